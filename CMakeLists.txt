@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.18)
+project(nanochat VERSION 0.1.0 LANGUAGES C)
+
+option(NANOCHAT_XLA "Build the XLA back end" ON)
+option(NANOCHAT_TESTS "Build the unit tests, which need cmocka" OFF)
+set(NANOCHAT_PJRT_INCLUDE_DIR "" CACHE PATH "A folder with pjrt_c_api.h; by default it comes from the pinned wheel")
+set(NANOCHAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE NANOCHAT_VERSION="${PROJECT_VERSION}")
+# Assertions stay on. Token ids and floats share the cpu back end's memory, hence no strict aliasing.
+add_compile_options(-O2 -g -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
+                    -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
+if(NANOCHAT_SANITIZE)
+  add_compile_options(-O1 -fsanitize=${NANOCHAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${NANOCHAT_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip libzstd snappy zlib libxxhash gmp)
+pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+list(REMOVE_ITEM library_sources ${cli_sources})
+
+# Each instruction set has its own file and flags, and is chosen at run time.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(src/cpu/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
+  set_source_files_properties(src/cpu/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq;-mfma")
+else()
+  list(FILTER library_sources EXCLUDE REGEX "/src/cpu/kernels/avx[^/]*$")
+endif()
+
+list(FILTER library_sources EXCLUDE REGEX "/src/xla/absent.c$")
+if(NANOCHAT_XLA)
+  include(cmake/PjrtHeader.cmake)
+else()
+  list(FILTER library_sources EXCLUDE REGEX "/src/xla/[^/]*$")
+  list(APPEND library_sources src/xla/absent.c)
+endif()
+
+add_library(nanochat_library STATIC ${library_sources})
+set_target_properties(nanochat_library PROPERTIES OUTPUT_NAME nanochat)
+target_include_directories(nanochat_library PUBLIC src)
+target_include_directories(nanochat_library SYSTEM PUBLIC ${pjrt_include_dir})
+target_link_libraries(nanochat_library PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
+
+add_executable(nanochat ${cli_sources})
+target_link_libraries(nanochat PRIVATE nanochat_library PkgConfig::EDIT)
+
+if(NANOCHAT_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,163 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool is_file(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISREG(status.st_mode);
+}
+
+bool is_folder(const char *path) {
+    struct stat status;
+    return !stat(path, &status) && S_ISDIR(status.st_mode);
+}
+
+int64_t file_size(const char *path) {
+    struct stat status;
+    return stat(path, &status) ? -1 : status.st_size;
+}
+
+char *path_join(const char *folder, const char *name) {
+    return format_string("%s%s%s", folder, ends_with(folder, "/") ? "" : "/", name);
+}
+
+char *path_folder(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? duplicate(path, slash == path ? 1 : (size_t)(slash - path)) : format_string(".");
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static const char *environment(const char *name) {
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+static const char *home(void) { return environment("HOME") ? environment("HOME") : "."; }
+
+char *base_dir_path(const char *name) {
+    const char *base = environment("NANOCHAT_BASE_DIR");
+    return base ? path_join(base, name) : format_string("%s/.cache/nanochat/%s", home(), name);
+}
+
+char *data_dir_path(const char *name) {
+    const char *data = environment("XDG_DATA_HOME");
+    return data ? format_string("%s/nanochat/%s", data, name)
+                : format_string("%s/.local/share/nanochat/%s", home(), name);
+}
+
+void strings_free(Strings *strings) {
+    for (size_t i = 0; i < strings->count; i++) free(strings->items[i]);
+    free(strings->items);
+    *strings = (Strings){0};
+}
+
+bool make_folders(const char *path) {
+    if (is_folder(path)) return true;
+    AUTO_FREE char *parent = path_folder(path);
+    if (strcmp(parent, path) != 0 && !make_folders(parent)) return false;
+    if (!mkdir(path, 0777) || (errno == EEXIST && is_folder(path))) return true;
+    return fail_errno("cannot make the folder %s", path);
+}
+
+static int compare_strings(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
+
+bool list_folder(const char *path, Strings *names) {
+    DIR *folder = opendir(path);
+    if (!folder) return fail_errno("%s", path);
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] != '.') PUSH(names, format_string("%s", entry->d_name));
+    closedir(folder);
+    if (names->count) qsort(names->items, names->count, sizeof *names->items, compare_strings);
+    return true;
+}
+
+bool read_stream(FILE *stream, const char *name, Text *out) {
+    char block[1 << 16];
+    for (size_t size; (size = fread(block, 1, sizeof block, stream));) text_append(out, block, size);
+    return !ferror(stream) || fail_errno("%s", name);
+}
+
+static bool map_descriptor(int descriptor, const char *path, Slice *contents) {
+    struct stat status;
+    if (fstat(descriptor, &status)) return fail_errno("%s", path);
+    if (!S_ISREG(status.st_mode)) return fail("%s: not a regular file", path);
+    if (!status.st_size) return fail("%s: the file is empty", path);
+    void *data = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+    if (data == MAP_FAILED) return fail_errno("%s", path);
+    *contents = (Slice){data, (size_t)status.st_size};
+    return true;
+}
+
+bool file_map(const char *path, Slice *contents) {
+    *contents = (Slice){0};
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return fail_errno("%s", path);
+    bool ok = map_descriptor(descriptor, path, contents);
+    close(descriptor);
+    return ok;
+}
+
+void file_unmap(Slice *contents) {
+    if (contents->data) munmap((void *)contents->data, contents->size);
+    *contents = (Slice){0};
+}
+
+bool new_file_open(NewFile *file, const char *path) {
+    AUTO_FREE char *folder = path_folder(path);
+    *file = (NewFile){.path = format_string("%s", path)};
+    if (!make_folders(folder)) return false;
+    file->temporary = format_string("%s/.%s.%d.partial", folder, path_name(path), (int)getpid());
+    file->stream = fopen(file->temporary, "wbe");
+    return file->stream || fail_errno("cannot write %s", path);
+}
+
+void new_file_write(NewFile *file, const void *data, size_t size) {
+    if (!file->error && size && fwrite(data, 1, size, file->stream) != size) file->error = errno ? errno : EIO;
+}
+
+bool new_file_finish(NewFile *file) {
+    if (file->stream) {
+        if (!file->error && (fflush(file->stream) || fsync(fileno(file->stream)))) file->error = errno;
+        if (fclose(file->stream) && !file->error) file->error = errno;
+        file->stream = NULL;
+    }
+    errno = file->error;
+    return !file->error || fail_errno("cannot write %s", file->path);
+}
+
+bool new_file_commit(NewFile *file) {
+    if (!new_file_finish(file)) return false;
+    if (rename(file->temporary, file->path)) return fail_errno("cannot write %s", file->path);
+    // The new name must reach the disk before any later file that refers to it. Not every file system can do this.
+    AUTO_FREE char *folder = path_folder(file->path);
+    int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
+    if (descriptor >= 0) {
+        fsync(descriptor);
+        close(descriptor);
+    }
+    return true;
+}
+
+void new_file_close(NewFile *file) {
+    if (file->stream) fclose(file->stream);
+    if (file->temporary) unlink(file->temporary);
+    free(file->path);
+    free(file->temporary);
+    *file = (NewFile){0};
+}
+
+bool write_file(const char *path, Slice contents) {
+    AUTO(new_file_close) NewFile file = {0};
+    if (!new_file_open(&file, path)) return false;
+    new_file_write(&file, contents.data, contents.size);
+    return new_file_commit(&file);
+}

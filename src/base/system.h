@@ -1,0 +1,18 @@
+// What this machine offers, and other programs on it. The calls that only Linux has are here.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+int system_cores(void);      // that this process may use, within its container's quota
+int64_t system_memory(void); // in bytes, within its container's limit
+int64_t system_peak_memory(void);
+double seconds_now(void); // from a clock that never steps
+
+// Runs a program found on PATH, with its standard output sent to standard error, and waits for it to succeed.
+bool system_run(const char *const *arguments);
+
+// From now on SIGINT and SIGTERM only raise a flag. A second Ctrl-C, while the flag is up, ends the process.
+void interrupts_catch(void);
+void interrupts_release(void);
+bool interrupted(void);

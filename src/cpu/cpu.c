@@ -1,0 +1,118 @@
+#include "cpu/cpu.h"
+
+#include <stdio.h>
+
+#include "base/system.h"
+#include "base/text.h"
+#include "cpu/steps.h"
+
+typedef struct {
+    Device device;
+    Machine machine;
+    float *arena; // shared by all programs, as only one runs at a time
+    size_t arena_bytes;
+    int64_t bytes_in_use, bytes_installed;
+} Cpu;
+
+// The kernel hands out more memory than it has and kills the process later, so count for ourselves.
+static void *take_memory(Cpu *cpu, size_t bytes) {
+    if (cpu->bytes_in_use + (int64_t)bytes > cpu->bytes_installed)
+        return fail_null("out of memory: this needs over %.1f GB, and the machine has %.1f GB",
+                         (double)(cpu->bytes_in_use + (int64_t)bytes) / 1e9, (double)cpu->bytes_installed / 1e9);
+    void *memory = pages_new(bytes);
+    if (memory) cpu->bytes_in_use += (int64_t)bytes;
+    return memory;
+}
+
+static void return_memory(Cpu *cpu, void *memory, size_t bytes) {
+    if (!memory) return;
+    pages_free(memory, bytes);
+    cpu->bytes_in_use -= (int64_t)bytes;
+}
+
+static bool cpu_write(Variable *variable, const void *data) {
+    size_t bytes = type_bytes(variable->type);
+    if (variable->storage && !data) memset(variable->storage, 0, bytes);
+    if (!variable->storage) variable->storage = take_memory((Cpu *)variable->device, bytes);
+    if (variable->storage && data) memcpy(variable->storage, data, bytes);
+    return variable->storage;
+}
+
+static bool cpu_read(const Variable *variable, void *data) {
+    memcpy(data, variable->storage, type_bytes(variable->type));
+    return true;
+}
+
+static void cpu_release(Variable *variable) {
+    return_memory((Cpu *)variable->device, variable->storage, type_bytes(variable->type));
+}
+
+static bool cpu_compile(Program *program) {
+    Cpu *cpu = (Cpu *)program->device;
+    graph_prune(program->graph);
+    program->compiled = plan_new(program->graph, pool_threads(cpu->machine.pool));
+    cpu->device.stats.compilations++;
+    return program->compiled;
+}
+
+static bool reserve_arena(Cpu *cpu, size_t bytes) {
+    if (bytes <= cpu->arena_bytes) return true;
+    return_memory(cpu, cpu->arena, cpu->arena_bytes);
+    cpu->arena = take_memory(cpu, bytes);
+    cpu->arena_bytes = cpu->arena ? bytes : 0;
+    return cpu->arena;
+}
+
+static bool cpu_run(Program *program, const void *const *feeds, void *const *fetches) {
+    Cpu *cpu = (Cpu *)program->device;
+    const Graph *graph = program->graph;
+    Plan *plan = program->compiled;
+    if (!reserve_arena(cpu, plan->arena_words * sizeof(float))) return false;
+    Storage *external = plan->storages.items;
+    for (size_t i = 0; i < graph->feeds.count; i++) external++->data = (float *)feeds[i];
+    for (size_t i = 0; i < graph->bindings.count; i++)
+        external++->data = graph->bindings.items[i].before->attributes.variable->storage;
+    for (size_t i = 0; i < graph->fetches.count; i++) external++->data = fetches[i];
+    plan_run(&cpu->machine, plan, cpu->arena);
+    return true;
+}
+
+static void cpu_discard(Program *program) { plan_free(program->compiled); }
+
+static size_t scratch_bytes(const Cpu *cpu) { return sizeof(float) * GEMM_SCRATCH * pool_threads(cpu->machine.pool); }
+
+static void cpu_close(Device *device) {
+    Cpu *cpu = (Cpu *)device;
+    return_memory(cpu, cpu->arena, cpu->arena_bytes);
+    return_memory(cpu, cpu->machine.scratch, scratch_bytes(cpu));
+    pool_free(cpu->machine.pool);
+    free(cpu);
+}
+
+static const Backend cpu_backend = {cpu_write, cpu_read, cpu_release, cpu_compile, cpu_run, cpu_discard, cpu_close};
+
+static const Kernels *find_kernels(const char *name) {
+    const Kernels *sets[MAX_KERNEL_SETS];
+    kernels_available(sets);
+    AUTO(text_free) Text names = {0};
+    for (int i = 0; sets[i]; i++) {
+        if (!name || !strcmp(name, sets[i]->name)) return sets[i];
+        text_printf(&names, "%s%s", i ? ", " : "", sets[i]->name);
+    }
+    return fail_null("this processor cannot run the kernels \"%s\"; it has %s", name, names.items);
+}
+
+Device *cpu_open(int threads, const char *kernels) {
+    const Kernels *chosen = find_kernels(kernels);
+    if (!chosen) return NULL;
+    Cpu *cpu = NEW(Cpu, 1);
+    cpu->device = (Device){.backend = &cpu_backend, .name = "cpu", .compiles_quickly = true};
+    cpu->bytes_installed = system_memory();
+    cpu->machine = (Machine){.kernels = chosen, .pool = pool_new(threads)};
+    cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu));
+    snprintf(cpu->device.description, sizeof cpu->device.description, "cpu (%s, %d threads)", chosen->name,
+             pool_threads(cpu->machine.pool));
+    if (cpu->machine.scratch) return &cpu->device;
+    cpu_close(&cpu->device);
+    return NULL;
+}

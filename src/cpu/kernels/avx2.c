@@ -1,0 +1,23 @@
+// The kernels for AVX2 with FMA.
+#define LANES 8
+#include "cpu/kernels/x86_transpose.h"
+
+enum { TILE_VECTORS = 2 }; // 12 of the 16 registers hold sums
+
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
+INLINE Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
+INLINE Floats choose(Masks test, Floats a, Floats b) { return _mm256_blendv_ps(b, a, (Floats)test); }
+
+INLINE float sum_lanes(Floats x) {
+    __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    __m128 two = four + _mm_movehl_ps(four, four);
+    return two[0] + two[1];
+}
+
+INLINE __m256i first_lanes(int count) { return (__m256i)((Masks){0, 1, 2, 3, 4, 5, 6, 7} < count); }
+INLINE Floats load_first(const float *from, int count) { return _mm256_maskload_ps(from, first_lanes(count)); }
+INLINE void store_first(float *to, Floats vector, int count) { _mm256_maskstore_ps(to, first_lanes(count), vector); }
+
+#include "cpu/kernels/bodies.h"
+
+const Kernels avx2_kernels = KERNEL_TABLE("avx2");

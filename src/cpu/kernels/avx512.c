@@ -1,0 +1,21 @@
+// The kernels for AVX-512.
+#define LANES 16
+#include "cpu/kernels/x86_transpose.h"
+
+enum { TILE_VECTORS = 4 }; // 24 of the 32 registers hold sums
+
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
+INLINE float sum_lanes(Floats x) { return _mm512_reduce_add_ps(x); }
+
+INLINE Floats choose(Masks test, Floats a, Floats b) {
+    return _mm512_mask_blend_ps(_mm512_movepi32_mask((__m512i)test), b, a);
+}
+
+INLINE __mmask16 first_lanes(int count) { return (__mmask16)((1U << count) - 1); }
+INLINE Floats load_first(const float *from, int count) { return _mm512_maskz_loadu_ps(first_lanes(count), from); }
+INLINE void store_first(float *to, Floats vector, int count) { _mm512_mask_storeu_ps(to, first_lanes(count), vector); }
+
+#include "cpu/kernels/bodies.h"
+
+const Kernels avx512_kernels = KERNEL_TABLE("avx512");

@@ -1,0 +1,13 @@
+// Every kernel, compiled over the primitives that the including file has defined.
+#pragma once
+
+#include "cpu/kernels/gemm_body.h"
+#include "cpu/kernels/map_body.h"
+#include "cpu/kernels/rows_body.h"
+
+#define KERNEL_TABLE(set_name)                                                                                         \
+    {                                                                                                                  \
+        .name = (set_name), .gemm = gemm, .map = map, .fill = fill, .sum = sum, .largest = largest, .dot = dot,        \
+        .scale = scale, .combine = combine, .rope = rope, .exp_sum = exp_sum, .softmax_gradient = softmax_gradient,    \
+        .soft_cap = soft_cap, .soft_cap_gradient = soft_cap_gradient,                                                  \
+    }

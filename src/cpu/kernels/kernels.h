@@ -1,0 +1,94 @@
+// The single-threaded inner loops. Each instruction set's file supplies a few vector primitives and compiles the
+// *_body.h files over them, so every kernel has a scalar twin.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+    const float *data;
+    int64_t row_stride, column_stride; // one of the two is 1
+} Matrix;
+
+static inline Matrix by_rows(const float *data, int64_t stride) { return (Matrix){data, stride, 1}; }
+static inline Matrix by_columns(const float *data, int64_t stride) { return (Matrix){data, 1, stride}; }
+
+// c [m, n] = a [m, k] b [k, n], or += if `accumulate`. Each element's sum has an order that depends only on k and on
+// whether m is at most GEMM_FEW_ROWS, so cutting c into pieces does not change the result.
+typedef struct {
+    int64_t m, n, k;
+    Matrix a, b;
+    float *c;
+    int64_t c_stride;
+    bool accumulate;
+} Gemm;
+
+enum {
+    GEMM_FEW_ROWS = 8,
+    GEMM_BLOCK_K = 384, // with GEMM_BLOCK_N, a block of b fills about half of a 512 KB L2 cache
+    GEMM_BLOCK_N = 192,
+    GEMM_BLOCK_M = 96,
+    GEMM_SCRATCH = GEMM_BLOCK_K * (GEMM_BLOCK_N + GEMM_BLOCK_M) + 64, // floats
+};
+
+// Element-wise operations on 32-bit words. A bool is 0 or 1.
+typedef enum {
+    E_COPY,
+    E_NEGATE,
+    E_EXP,
+    E_LOG,
+    E_TANH,
+    E_SIGMOID,
+    E_SQRT,
+    E_RSQRT,
+    E_RELU_SQUARED,
+    E_TO_FLOAT,
+    E_TO_INT,
+    E_ADD,
+    E_SUB,
+    E_MUL,
+    E_DIV,
+    E_MAX,
+    E_MIN,
+    E_LESS,
+    E_LESS_EQUAL,
+    E_EQUAL,
+    E_INT_ADD,
+    E_INT_SUB,
+    E_INT_MUL,
+    E_INT_MAX,
+    E_INT_MIN,
+    E_INT_LESS,
+    E_INT_LESS_EQUAL,
+    E_INT_EQUAL,
+    E_AND,
+    E_XOR,
+    E_SHIFT_RIGHT,
+    E_SELECT,
+} Elementwise;
+
+// An output may be the very same array as an input.
+typedef struct {
+    const char *name;
+    void (*gemm)(const Gemm *gemm, float *scratch);
+    // All three operands must be readable, used or not.
+    void (*map)(Elementwise operation, int64_t n, float *out, const float *a, const float *b, const float *c);
+    void (*fill)(int64_t n, float *out, const float *word);
+    float (*sum)(int64_t n, const float *x);
+    float (*largest)(int64_t n, const float *x);
+    float (*dot)(int64_t n, const float *x, const float *y);
+    void (*scale)(int64_t n, float *out, float a, const float *x);                            // a x
+    void (*combine)(int64_t n, float *out, float a, const float *x, float b, const float *y); // a x + b y
+    void (*rope)(int64_t half, float *out, const float *x, const float *cos, const float *sin);
+    float (*exp_sum)(int64_t n, float *out, const float *x, float scale, float shift); // exp(scale x - shift); its sum
+    void (*softmax_gradient)(int64_t n, float *dp, const float *p, float expected, float scale);
+    void (*soft_cap)(int64_t n, float *x, float cap);
+    // capped = scale * dy * the cap's slope there
+    void (*soft_cap_gradient)(int64_t n, float *capped, const float *dy, float scale, float cap);
+} Kernels;
+
+extern const Kernels scalar_kernels, avx2_kernels, avx512_kernels;
+
+// The sets that this processor can run, fastest first, then NULL.
+enum { MAX_KERNEL_SETS = 4 };
+void kernels_available(const Kernels *sets[MAX_KERNEL_SETS]);

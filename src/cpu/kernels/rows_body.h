@@ -1,0 +1,69 @@
+// Reductions and other work on one row at a time.
+#pragma once
+
+#include "cpu/kernels/math_body.h"
+
+static float sum(int64_t n, const float *x) {
+    Floats total = {0};
+    EACH_VECTOR(n, total += GET(x));
+    return sum_lanes(total);
+}
+
+static float largest(int64_t n, const float *x) {
+    Floats best = splat(-INFINITY);
+    EACH_VECTOR(n, best = larger(fill_dead_lanes(GET(x), live, -INFINITY), best));
+    float result = best[0];
+    for (int lane = 1; lane < LANES; lane++) result = best[lane] > result || isnan(best[lane]) ? best[lane] : result;
+    return result;
+}
+
+static float dot(int64_t n, const float *x, const float *y) {
+    Floats total = {0};
+    EACH_VECTOR(n, total = multiply_add(GET(x), GET(y), total));
+    return sum_lanes(total);
+}
+
+static void scale(int64_t n, float *out, float a, const float *x) { EACH_VECTOR(n, PUT(out, a * GET(x))); }
+
+static void combine(int64_t n, float *out, float a, const float *x, float b, const float *y) {
+    EACH_VECTOR(n, PUT(out, multiply_add(splat(a), GET(x), b * GET(y))));
+}
+
+static void rope(int64_t half, float *out, const float *x, const float *cos, const float *sin) {
+    EACH_VECTOR(half, {
+        Floats a = GET(x);
+        Floats b = GET(x + half);
+        PUT(out, multiply_add(a, GET(cos), b * GET(sin)));
+        PUT(out + half, multiply_add(b, GET(cos), -a * GET(sin)));
+    });
+}
+
+static float exp_sum(int64_t n, float *out, const float *x, float scale, float shift) {
+    enum { RUN = 1024 }; // summing a vocabulary in one go would lose digits
+    double total = 0;
+    for (; n > 0; n -= RUN, out += RUN, x += RUN) {
+        Floats run_total = {0};
+        EACH_VECTOR(MIN(n, RUN), {
+            Floats e = exponential(multiply_add(GET(x), splat(scale), splat(-shift)));
+            PUT(out, e);
+            run_total += fill_dead_lanes(e, live, 0);
+        });
+        total += sum_lanes(run_total);
+        if (n <= RUN) break;
+    }
+    return (float)total;
+}
+
+static void softmax_gradient(int64_t n, float *dp, const float *p, float expected, float scale) {
+    EACH_VECTOR(n, PUT(dp, scale * GET(p) * (GET(dp) - expected)));
+}
+
+static void soft_cap(int64_t n, float *x, float cap) {
+    float inverse = 1 / cap;
+    EACH_VECTOR(n, PUT(x, cap * hyperbolic_tangent(inverse * GET(x))));
+}
+
+static void soft_cap_gradient(int64_t n, float *capped, const float *dy, float scale, float cap) {
+    float curve = cap > 0 ? -scale / (cap * cap) : 0;
+    EACH_VECTOR(n, PUT(capped, multiply_add(curve * GET(capped), GET(capped), splat(scale)) * GET(dy)));
+}

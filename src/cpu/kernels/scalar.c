@@ -1,0 +1,25 @@
+// The kernels for any processor, one number at a time.
+#define LANES 1
+#include "cpu/kernels/vector.h"
+
+enum { TILE_VECTORS = 2, TRANSPOSE_SIZE = 1 };
+
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
+INLINE Floats square_root(Floats x) { return splat(sqrtf(x[0])); }
+INLINE Floats choose(Masks test, Floats a, Floats b) { return test[0] ? a : b; }
+INLINE float sum_lanes(Floats x) { return x[0]; }
+INLINE Floats load_first(const float *from, int count) { return count ? load(from) : splat(0); }
+
+INLINE void store_first(float *to, Floats vector, int count) {
+    if (count) store(to, vector);
+}
+
+INLINE void transpose_square(float *to, int64_t to_stride, const float *from, int64_t from_stride) {
+    (void)to_stride;
+    (void)from_stride;
+    *to = *from;
+}
+
+#include "cpu/kernels/bodies.h"
+
+const Kernels scalar_kernels = KERNEL_TABLE("scalar");

@@ -1,0 +1,237 @@
+// Turns nodes into steps. Every step gets fresh storage here, with explicit copies; plan_memory then shares what it
+// can.
+#include "cpu/plan.h"
+
+#include "cpu/fusion.h"
+#include "cpu/steps.h"
+
+typedef struct {
+    Plan *plan;
+    int threads;
+    View *views;       // by node id
+    Value *fused_into; // by node id
+} Lowering;
+
+View dense_view(int storage, Type type) {
+    View view = {.storage = storage, .type = type};
+    for (int axis = 0; axis < type.rank; axis++) view.strides[axis] = type_span(type, axis + 1, type.rank);
+    return view;
+}
+
+bool view_is_dense(const View *view) {
+    int64_t stride = 1;
+    for (int axis = view->type.rank; axis--; stride *= view->type.dims[axis])
+        if (view->type.dims[axis] > 1 && view->strides[axis] != stride) return false;
+    return true;
+}
+
+static int add_storage(Plan *plan, StorageKind kind, int64_t words) {
+    int index = (int)plan->storages.count;
+    PUSH(&plan->storages, (Storage){.kind = kind, .words = words, .merged_into = index, .final_copy = -1});
+    return index;
+}
+
+static View temporary(Plan *plan, Type type) {
+    return dense_view(add_storage(plan, STORAGE_TEMPORARY, type_count(type)), type);
+}
+
+static Step *add_step(Plan *plan, StepKind kind, Value node, const View *inputs, int input_count, const View *outputs,
+                      int output_count) {
+    PUSH(&plan->steps, (Step){
+                           .kind = kind,
+                           .node = node,
+                           .inputs = arena_duplicate(&plan->arena, inputs, input_count * sizeof(View)),
+                           .outputs = arena_duplicate(&plan->arena, outputs, output_count * sizeof(View)),
+                           .input_count = input_count,
+                           .output_count = output_count,
+                           .scratch = -1,
+                       });
+    return &plan->steps.items[plan->steps.count - 1];
+}
+
+static bool is_whole(const Plan *plan, const View *view) {
+    return view_is_dense(view) && type_count(view->type) == plan->storages.items[view->storage].words;
+}
+
+static View copy_of(Plan *plan, View view) {
+    View copy = temporary(plan, view.type);
+    add_step(plan, is_whole(plan, &view) ? STEP_COPY : STEP_MAP, NULL, &view, 1, &copy, 1);
+    return copy;
+}
+
+static View dense(Lowering *lowering, Value value) {
+    View *view = &lowering->views[value->id];
+    if (!view_is_dense(view)) *view = copy_of(lowering->plan, *view);
+    return *view;
+}
+
+static View constant_view(Plan *plan, Value node) {
+    int storage = add_storage(plan, STORAGE_CONSTANT, 1);
+    float *word = plan->storages.items[storage].data = ARENA_NEW(&plan->arena, float, 1);
+    if (is_float(node->type.dtype)) {
+        *word = (float)node->attributes.constant;
+    } else {
+        uint32_t bits = (uint32_t)(int64_t)node->attributes.constant;
+        memcpy(word, &bits, sizeof bits);
+    }
+    return (View){.storage = storage, .type = node->type};
+}
+
+static View rearranged(Lowering *lowering, Value node) {
+    View from = node->op == OP_RESHAPE ? dense(lowering, node->inputs[0]) : lowering->views[node->inputs[0]->id];
+    View view = dense_view(from.storage, node->type);
+    view.offset = from.offset;
+    for (int axis = 0; axis < node->type.rank && node->op != OP_RESHAPE; axis++) {
+        int source = node->op == OP_TRANSPOSE ? node->attributes.order[axis] : axis;
+        view.strides[axis] = from.type.dims[source] == 1 ? 0 : from.strides[source];
+    }
+    if (node->op == OP_SLICE) view.offset += node->attributes.slice.begin * from.strides[node->attributes.slice.axis];
+    return view;
+}
+
+static View lower_chain(Lowering *lowering, Value root) {
+    Chain chain;
+    chain_of(root, lowering->fused_into, &chain);
+    View inputs[MAX_FUSED_INPUTS], output = temporary(lowering->plan, root->type);
+    for (int i = 0; i < chain.input_count; i++) inputs[i] = lowering->views[chain.inputs[i]->id];
+    Step *step = add_step(lowering->plan, root->op == OP_MAP ? STEP_MAP : STEP_REDUCE, root, inputs, chain.input_count,
+                          &output, 1);
+    step->instruction_count = chain.instruction_count;
+    step->instructions =
+        arena_duplicate(&lowering->plan->arena, chain.instructions, chain.instruction_count * sizeof(Instruction));
+    return output;
+}
+
+static View operand(Lowering *lowering, Value node, int index) {
+    View view = lowering->views[node->inputs[index]->id];
+    int rank = view.type.rank;
+    bool is_matrix = node->op == OP_MATMUL && (view.strides[rank - 1] == 1 || view.strides[rank - 2] == 1);
+    return is_matrix || node->op == OP_CONCAT ? view : dense(lowering, node->inputs[index]);
+}
+
+static Plan *plan_body(const Region *body, int threads);
+
+static void lower_kernel(Lowering *lowering, Value node) {
+    Plan *plan = lowering->plan;
+    const Region *body = node->op == OP_IF || node->op == OP_WHILE ? node->attributes.body : NULL;
+    int in_place = body ? node->result_count : node->op == OP_UPDATE_SLICE || node->op == OP_SCATTER_ADD_ROWS;
+    int captured = body ? (int)body->captured.count : 0, input_count = 0, output_count = MAX(node->result_count, 1);
+    if (node->op == OP_LINEAR_CROSS_ENTROPY && !node->attributes.loss.with_gradient) output_count = 2;
+
+    AUTO_FREE View *inputs = NEW(View, node->input_count + captured);
+    AUTO_FREE View *outputs = NEW(View, output_count);
+    for (int i = in_place; i < node->input_count; i++) inputs[input_count++] = operand(lowering, node, i);
+    for (int i = 0; i < captured; i++) inputs[input_count++] = dense(lowering, body->captured.items[i]);
+    for (int i = 0; i < output_count; i++) {
+        Value result = node->result_count ? node->results[i] : node;
+        outputs[i] = i < in_place ? copy_of(plan, lowering->views[node->inputs[i]->id]) : temporary(plan, result->type);
+        lowering->views[result->id] = outputs[i];
+    }
+    Step *step = add_step(plan, STEP_NODE, node, inputs, input_count, outputs, output_count);
+    if (body) step->body = plan_body(body, lowering->threads);
+    int64_t scratch = body ? step->body->arena_words : step_scratch_words(node, lowering->threads);
+    if (scratch) step->scratch = add_storage(plan, STORAGE_TEMPORARY, scratch);
+}
+
+static void lower_node(Lowering *lowering, Value node) {
+    View *view = &lowering->views[node->id];
+    switch (node->op) {
+    case OP_FEED:
+    case OP_VARIABLE:
+    case OP_CARRIED:
+    case OP_RESULT: break; // these have their views already
+    case OP_CONSTANT: *view = constant_view(lowering->plan, node); break;
+    case OP_RESHAPE:
+    case OP_TRANSPOSE:
+    case OP_BROADCAST:
+    case OP_SLICE: *view = rearranged(lowering, node); break;
+    case OP_MAP:
+    case OP_REDUCE:
+        if (lowering->fused_into[node->id] == node) *view = lower_chain(lowering, node);
+        break;
+    default: lower_kernel(lowering, node);
+    }
+}
+
+// Each external has a value on entry, a value to leave there, or both.
+static Plan *plan_region(const Region *region, const Output *externals, int count, int threads) {
+    Plan *plan = NEW(Plan, 1);
+    Lowering lowering = {plan, threads, NEW(View, region->graph->node_count), NULL};
+    AUTO_FREE Output *outputs = NEW(Output, count);
+    int output_count = 0;
+    plan->external_count = count;
+    for (int i = 0; i < count; i++) {
+        Type type = (externals[i].value ? externals[i].value : externals[i].replaces)->type;
+        add_storage(plan, STORAGE_EXTERNAL, type_count(type));
+        if (externals[i].replaces) lowering.views[externals[i].replaces->id] = dense_view(i, type);
+        if (externals[i].value) outputs[output_count++] = externals[i];
+    }
+    lowering.fused_into = find_fusions(region, outputs, output_count);
+    for (size_t at = 0; at < region->nodes.count; at++) lower_node(&lowering, region->nodes.items[at]);
+
+    // Results pass through temporaries, in case one external's new value is another's old one.
+    AUTO_FREE View *results = NEW(View, count);
+    for (int i = 0; i < count; i++) {
+        if (!externals[i].value || externals[i].value == externals[i].replaces) continue;
+        View view = lowering.views[externals[i].value->id];
+        bool ready = is_whole(plan, &view) && plan->storages.items[view.storage].kind == STORAGE_TEMPORARY;
+        results[i] = ready ? view : copy_of(plan, view);
+    }
+    for (int i = 0; i < count; i++) {
+        if (!externals[i].value || externals[i].value == externals[i].replaces) continue;
+        plan->storages.items[i].final_copy = (int)plan->steps.count;
+        add_step(plan, STEP_COPY, NULL, &results[i], 1, (View[]){dense_view(i, results[i].type)}, 1);
+    }
+    free(lowering.views);
+    free(lowering.fused_into);
+    plan_memory(plan);
+    return plan;
+}
+
+static Plan *plan_body(const Region *body, int threads) {
+    int carried = (int)body->carried.count, count = carried + (int)body->captured.count;
+    AUTO_FREE Output *externals = NEW(Output, count);
+    for (int i = 0; i < count; i++)
+        externals[i] = i < carried ? (Output){body->yielded.items[i], body->carried.items[i]}
+                                   : (Output){NULL, body->captured.items[i - carried]};
+    return plan_region(body, externals, count, threads);
+}
+
+static bool is_all_32_bits(const Graph *graph) {
+    for (size_t r = 0; r < graph->regions.count; r++) {
+        const Values *nodes = &graph->regions.items[r]->nodes;
+        for (size_t at = 0; at < nodes->count; at++)
+            if (nodes->items[at]->type.dtype == BF16) return fail("the cpu device computes in f32, not bf16");
+    }
+    return true;
+}
+
+Plan *plan_new(const Graph *graph, int threads) {
+    if (!is_all_32_bits(graph)) return NULL;
+    AUTO_FREE Output *externals = NEW(Output, graph->feeds.count + graph->bindings.count + graph->fetches.count);
+    int count = 0;
+    for (size_t i = 0; i < graph->feeds.count; i++) externals[count++] = (Output){NULL, graph->feeds.items[i]};
+    for (size_t i = 0; i < graph->bindings.count; i++)
+        externals[count++] = (Output){graph->bindings.items[i].after, graph->bindings.items[i].before};
+    for (size_t i = 0; i < graph->fetches.count; i++) externals[count++] = (Output){graph->fetches.items[i], NULL};
+    Plan *plan = plan_region(graph->root, externals, count, threads);
+
+    for (size_t i = 0; i < graph->bindings.count; i++) {
+        int final_copy = plan->storages.items[graph->feeds.count + i].final_copy;
+        if (final_copy < 0 || plan->steps.items[final_copy].kind == STEP_NOTHING) continue;
+        plan_free(plan);
+        return fail_null(
+            "program %s: a variable of shape %s cannot be updated in place, as its old value is needed later",
+            graph->name, shape_name(graph->bindings.items[i].before->type).text);
+    }
+    return plan;
+}
+
+void plan_free(Plan *plan) {
+    if (!plan) return;
+    for (size_t i = 0; i < plan->steps.count; i++) plan_free(plan->steps.items[i].body);
+    free(plan->steps.items);
+    free(plan->storages.items);
+    arena_free(&plan->arena);
+    free(plan);
+}

@@ -1,0 +1,75 @@
+// A region of a graph, compiled for the cpu: a list of steps over storage that was laid out beforehand.
+// Every element is a 32-bit word, bools included.
+#pragma once
+
+#include "cpu/kernels/kernels.h"
+#include "graph/graph.h"
+
+typedef enum { STORAGE_TEMPORARY, STORAGE_EXTERNAL, STORAGE_CONSTANT } StorageKind;
+
+typedef struct {
+    StorageKind kind;
+    int64_t words;
+    int first_step, last_step; // its lifetime
+    int merged_into;           // itself, or the storage that it turned out to share
+    int final_copy;            // external: the step that writes its new value, or -1 if it is only read
+    int64_t offset;            // temporary: in the arena
+    float *data;               // constant: always; otherwise during a run
+} Storage;
+
+// Reshapes, transposes, broadcasts and slices only make new views.
+typedef struct {
+    int storage;
+    int64_t offset;
+    Type type;
+    int64_t strides[MAX_RANK];
+} View;
+
+View dense_view(int storage, Type type);
+bool view_is_dense(const View *view);
+
+// One operation of a fused chain. Operands number the step's inputs first, then the instructions.
+typedef struct {
+    Elementwise operation;
+    int operands[3];
+} Instruction;
+
+enum { MAX_FUSED = 32, MAX_FUSED_INPUTS = 2 * MAX_FUSED + 1 };
+
+typedef enum {
+    STEP_NODE,   // its node's kernel
+    STEP_MAP,    // a fused chain
+    STEP_REDUCE, // a fused chain, then its node's reduction
+    STEP_COPY,   // one whole storage to another; most are planned away
+    STEP_NOTHING,
+} StepKind;
+
+typedef struct Plan Plan;
+
+typedef struct {
+    StepKind kind;
+    Value node;
+    View *inputs, *outputs; // an op that works in place finds its first operand in outputs[0]
+    int input_count, output_count;
+    Instruction *instructions;
+    int instruction_count;
+    Plan *body;
+    int scratch; // a storage, or -1
+} Step;
+
+// The externals come first among the storages. The whole program's are its feeds, variables and fetches; a body's are
+// the values that it carries and captures.
+struct Plan {
+    Arena arena;
+    ARRAY(Storage) storages;
+    ARRAY(Step) steps;
+    int external_count;
+    int64_t arena_words;
+};
+
+// `graph` must be pruned. NULL and an error if it cannot run here.
+Plan *plan_new(const Graph *graph, int threads);
+void plan_free(Plan *plan);
+
+// Removes the copies that sharing storage makes needless, then gives every temporary its offset.
+void plan_memory(Plan *plan);

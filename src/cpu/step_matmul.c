@@ -1,0 +1,84 @@
+// Matrix products, cut into pieces of the result that need no barrier between them.
+#include "cpu/steps.h"
+
+enum {
+    ROW_GRAIN = 48,          // whole tiles, and more than GEMM_FEW_ROWS
+    MOST_ROWS = 1536,        // in one piece; more would not make packing b noticeably cheaper
+    WORK_PER_TASK = 1 << 16, // multiplications
+};
+
+typedef struct {
+    const Machine *machine;
+    Gemm first;
+    const View *a, *b; // for their leading axes; NULL if there are none
+    int64_t row_parts, column_parts, columns;
+} Pieces;
+
+static int64_t batch_offset(const View *view, int64_t batch) {
+    int64_t offset = 0;
+    for (int axis = view ? view->type.rank - 3 : -1; axis >= 0; batch /= view->type.dims[axis--])
+        offset += batch % view->type.dims[axis] * view->strides[axis];
+    return offset;
+}
+
+static int64_t first_row(const Pieces *pieces, int64_t part) {
+    int64_t m = pieces->first.m;
+    return part == pieces->row_parts ? m : m / ROW_GRAIN * part / pieces->row_parts * ROW_GRAIN;
+}
+
+static void multiply_piece(void *context, int64_t task, int worker) {
+    const Pieces *pieces = context;
+    int64_t column = task % pieces->column_parts * pieces->columns;
+    int64_t row_part = task / pieces->column_parts % pieces->row_parts, row = first_row(pieces, row_part);
+    int64_t batch = task / pieces->column_parts / pieces->row_parts;
+    Gemm piece = pieces->first;
+    piece.a.data += batch_offset(pieces->a, batch) + row * piece.a.row_stride;
+    piece.b.data += batch_offset(pieces->b, batch) + column * piece.b.column_stride;
+    piece.c += (batch * piece.m + row) * piece.c_stride + column;
+    piece.m = first_row(pieces, row_part + 1) - row;
+    piece.n = MIN(pieces->columns, piece.n - column);
+    pieces->machine->kernels->gemm(&piece, worker_scratch(pieces->machine, worker));
+}
+
+static void multiply(Pieces *pieces, int64_t batches) {
+    const Gemm *g = &pieces->first;
+    int64_t threads = pool_threads(pieces->machine->pool);
+    int64_t wanted = MAX(1, MIN(threads, batches * g->m * g->n * g->k / WORK_PER_TASK));
+    if (g->m <= GEMM_FEW_ROWS) { // bound by reading b: one long stream for each thread
+        pieces->columns = round_up(divide_up(g->n, divide_up(wanted, batches)), 16);
+    } else {
+        pieces->columns = MIN(GEMM_BLOCK_N, round_up(divide_up(g->n, divide_up(g->n, GEMM_BLOCK_N)), 64));
+    }
+    pieces->column_parts = divide_up(g->n, pieces->columns);
+    // A few pieces must divide evenly among the threads. Many even out by themselves.
+    int64_t most_parts = MAX(1, g->m / ROW_GRAIN), others = batches * pieces->column_parts;
+    pieces->row_parts = divide_up(g->m, MOST_ROWS);
+    while (pieces->row_parts < most_parts && others * pieces->row_parts < 8 * wanted &&
+           others * pieces->row_parts % wanted)
+        pieces->row_parts++;
+    pool_run(pieces->machine->pool, others * pieces->row_parts, multiply_piece, pieces);
+}
+
+void run_gemm(const Machine *machine, const Gemm *gemm) { multiply(&(Pieces){.machine = machine, .first = *gemm}, 1); }
+
+static Matrix matrix_of(const Call *call, const View *view, bool transposed) {
+    const int64_t *strides = view->strides + view->type.rank - 2;
+    return (Matrix){view_data(call, view), strides[transposed], strides[!transposed]};
+}
+
+void run_matmul(const Call *call) {
+    Value node = call->step->node;
+    const View *a = &call->step->inputs[0], *b = &call->step->inputs[1];
+    int batch_rank = node->type.rank - 2;
+    bool transpose_a = node->attributes.matmul.transpose_a;
+    Gemm first = {
+        .m = node->type.dims[batch_rank],
+        .n = node->type.dims[batch_rank + 1],
+        .k = a->type.dims[batch_rank + !transpose_a],
+        .a = matrix_of(call, a, transpose_a),
+        .b = matrix_of(call, b, node->attributes.matmul.transpose_b),
+        .c = output(call, 0),
+        .c_stride = node->type.dims[batch_rank + 1],
+    };
+    multiply(&(Pieces){.machine = call->machine, .first = first, .a = a, .b = b}, type_span(node->type, 0, batch_rank));
+}

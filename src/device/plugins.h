@@ -1,0 +1,15 @@
+// The PJRT plugins: where each comes from, and where it is on this machine.
+#pragma once
+
+#include <stdbool.h>
+
+typedef struct {
+    const char *device;      // as --device spells it
+    const char *requirement; // for pip: its makers' wheel, pinned
+    const char *library;     // inside the wheel
+    const char *variable;    // an environment variable that may name the library
+} Plugin;
+
+const Plugin *plugin_named(const char *device); // NULL if there is none
+char *plugin_find(const Plugin *plugin);        // the library's path, or NULL and an error
+bool plugin_install(const Plugin *plugin);      // does nothing if it is installed

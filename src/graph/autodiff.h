@@ -1,0 +1,12 @@
+// Reverse-mode differentiation, as more nodes in the same graph.
+#pragma once
+
+#include "graph/op_table.h"
+
+// Adds the gradient of the scalar `loss` with respect to sources[i] to sums[i], where NULL stands for zero.
+// A sum may be f32 when its source is bf16.
+void graph_gradients(Value loss, const Value *sources, Value *sums, int count);
+
+// For gradient rules.
+void backward_add(Backward *backward, Value value, Value gradient);
+Value backward_take(Backward *backward, Value value); // removes the sum so far, for the rule to add to and give back

@@ -1,0 +1,214 @@
+#include "graph/definitions.h"
+
+#include <math.h>
+
+#include "graph/layers.h"
+#include "graph/ops.h"
+
+static Value row_mean(Value x) {
+    int last = x->type.rank - 1;
+    return op_scale(op_sum(x, last), 1.0 / (double)x->type.dims[last]);
+}
+
+static Value inverse_rms(Value x, float epsilon) { return op_rsqrt(op_offset(row_mean(op_mul(x, x)), epsilon)); }
+
+void define_rms_norm(Value node, Value *results) {
+    NormOptions options = node->attributes.norm;
+    Value x = op_cast(node->inputs[0], F32);
+    results[0] = op_cast(op_mul(x, op_scale(inverse_rms(x, options.epsilon), options.gain)), node->type.dtype);
+}
+
+void define_rms_norm_gradient(Value node, Value *results) {
+    NormOptions options = node->attributes.norm;
+    Value x = op_cast(node->inputs[0], F32), dy = op_cast(node->inputs[1], F32);
+    Value inverse = inverse_rms(x, options.epsilon);
+    Value along_x = op_mul(row_mean(op_mul(x, dy)), op_mul(inverse, inverse));
+    results[0] = op_cast(op_mul(op_sub(dy, op_mul(x, along_x)), op_scale(inverse, options.gain)), node->type.dtype);
+}
+
+void define_rope(Value node, Value *results) {
+    int64_t rows = node->type.dims[0], half = node->type.dims[2] / 2;
+    Value x = op_cast(node->inputs[0], F32);
+    Value cos = RESHAPE(node->inputs[1], rows, 1, half), sin = RESHAPE(node->inputs[2], rows, 1, half);
+    Value a = op_slice(x, 2, 0, half), b = op_slice(x, 2, half, half);
+    Value turned[] = {op_add(op_mul(a, cos), op_mul(b, sin)), op_sub(op_mul(b, cos), op_mul(a, sin))};
+    results[0] = op_cast(op_concat(turned, 2, 2), node->type.dtype);
+}
+
+// ---- Attention, by blocks of queries. Each block meets only the keys that its window reaches.
+
+enum { MIN_QUERY_BLOCK = 128, MAX_QUERY_BLOCKS = 8 };
+
+typedef struct {
+    AttentionOptions options;
+    int64_t batch, groups, group_size, queries, keys, block_size; // B, G, H / G, T, S
+    Value q, k, v;                                                // [B, G, H/G, T, D], and twice [B, G, S, D]
+    Value start;
+} Attention;
+
+typedef struct {
+    int64_t first_query, queries, first_key, keys;
+    Value q, k, v; // [B, G, H/G * queries, D], and twice [B, G, keys, D]
+    Value scores;  // f32 [B, G, H/G * queries, keys], -inf where hidden
+} Block;
+
+static Value by_group(const Attention *a, Value x) { // [B, T, H, D] -> [B, G, H/G, T, D]
+    return RESHAPE(TRANSPOSE(x, 0, 2, 1, 3), a->batch, a->groups, a->group_size, a->queries, x->type.dims[3]);
+}
+
+static Attention attention_of(Value node, Value start) {
+    Value q = node->inputs[0], k = node->inputs[1], v = node->inputs[2];
+    Attention a = {.options = node->attributes.attention, .start = start};
+    a.batch = q->type.dims[0];
+    a.queries = q->type.dims[1];
+    a.keys = k->type.dims[1];
+    a.groups = k->type.dims[2];
+    a.group_size = q->type.dims[2] / a.groups;
+    a.block_size = round_up(divide_up(a.queries, MAX_QUERY_BLOCKS), MIN_QUERY_BLOCK);
+    a.q = by_group(&a, q);
+    a.k = TRANSPOSE(k, 0, 2, 1, 3);
+    a.v = TRANSPOSE(v, 0, 2, 1, 3);
+    return a;
+}
+
+static Value block_rows(const Attention *a, const Block *block, Value x) { // [B, G, H/G, T, W] -> [B, G, rows, W]
+    return RESHAPE(op_slice(x, 3, block->first_query, block->queries), a->batch, a->groups,
+                   a->group_size * block->queries, x->type.dims[4]);
+}
+
+static Value by_head(const Attention *a, const Block *block, Value rows) { // [B, G, rows, W] -> [B, H, queries, W]
+    return RESHAPE(rows, a->batch, a->groups * a->group_size, block->queries, rows->type.dims[3]);
+}
+
+static Block block_at(const Attention *a, int64_t first_query) {
+    Graph *graph = a->q->graph;
+    Block block = {.first_query = first_query, .queries = MIN(a->block_size, a->queries - first_query)};
+    block.first_key = a->start ? 0 : MAX(0, first_query - a->options.window);
+    block.keys = (a->start ? a->keys : first_query + block.queries) - block.first_key;
+    block.q = block_rows(a, &block, a->q);
+    block.k = op_slice(a->k, 2, block.first_key, block.keys);
+    block.v = op_slice(a->v, 2, block.first_key, block.keys);
+
+    Value query = op_offset(op_iota(graph, block.queries), (double)(first_query - block.first_key));
+    if (a->start) query = op_add(query, a->start);
+    query = RESHAPE(op_broadcast(query, TYPE(I32, a->group_size, block.queries)), a->group_size * block.queries, 1);
+    Value distance = op_sub(query, op_iota(graph, block.keys)); // [rows, keys]
+    Value visible = op_and(op_less_equal(op_scalar_like(distance, 0), distance),
+                           op_less_equal(distance, op_scalar_like(distance, (double)MIN(a->options.window, a->keys))));
+    Value scores = op_scale(op_matmul(block.q, block.k, TRANSPOSE_B | RESULT_F32), a->options.scale);
+    block.scores = op_keep(visible, scores, -INFINITY);
+    return block;
+}
+
+void define_attention(Value node, Value *results) {
+    Attention a = attention_of(node, node->input_count > 3 ? node->inputs[3] : NULL);
+    DType dtype = a.q->type.dtype;
+    Value outputs[MAX_QUERY_BLOCKS] = {0}, log_sums[MAX_QUERY_BLOCKS] = {0};
+    int count = 0;
+    for (int64_t first = 0; first < a.queries; first += a.block_size, count++) {
+        Block block = block_at(&a, first);
+        Value largest = op_largest(block.scores, 3);
+        Value weights = op_exp(op_sub(block.scores, largest)), sum = op_sum(weights, 3);
+        Value y = op_div(op_matmul(op_cast(weights, dtype), block.v, RESULT_F32), sum);
+        outputs[count] = by_head(&a, &block, op_cast(y, dtype));
+        log_sums[count] = by_head(&a, &block, op_add(largest, op_log(sum)));
+    }
+    results[0] = TRANSPOSE(op_concat(outputs, count, 2), 0, 2, 1, 3);
+    results[1] = op_reshape(op_concat(log_sums, count, 2), node->results[1]->type);
+}
+
+static Value add_to_keys(const Attention *a, const Block *block, Value sum, Value part) {
+    part = op_pad(part, 2, block->first_key, a->keys - block->first_key - block->keys, 0);
+    return sum ? op_add(sum, part) : part;
+}
+
+void define_attention_gradient(Value node, Value *results) {
+    Attention a = attention_of(node, NULL);
+    DType dtype = a.q->type.dtype;
+    Value y = node->inputs[3], dy = node->inputs[5];
+    Value log_sums = RESHAPE(node->inputs[4], a.batch, a.groups, a.group_size, a.queries, 1);
+    Value expected = by_group(&a, op_sum(op_mul(op_cast(y, F32), op_cast(dy, F32)), 3)); // of dp under p
+    dy = by_group(&a, dy);
+    Value dq[MAX_QUERY_BLOCKS] = {0}, dk = NULL, dv = NULL;
+    int count = 0;
+    for (int64_t first = 0; first < a.queries; first += a.block_size, count++) {
+        Block block = block_at(&a, first);
+        Value block_dy = block_rows(&a, &block, dy);
+        Value p = op_exp(op_sub(block.scores, block_rows(&a, &block, log_sums)));
+        Value dp = op_matmul(block_dy, block.v, TRANSPOSE_B | RESULT_F32);
+        Value ds = op_cast(op_scale(op_mul(p, op_sub(dp, block_rows(&a, &block, expected))), a.options.scale), dtype);
+        dq[count] = by_head(&a, &block, op_matmul(ds, block.k, 0));
+        dk = add_to_keys(&a, &block, dk, op_matmul(ds, block.q, TRANSPOSE_A | RESULT_F32));
+        dv = add_to_keys(&a, &block, dv, op_matmul(op_cast(p, dtype), block_dy, TRANSPOSE_A | RESULT_F32));
+    }
+    results[0] = TRANSPOSE(op_concat(dq, count, 2), 0, 2, 1, 3);
+    results[1] = TRANSPOSE(op_cast(dk, dtype), 0, 2, 1, 3);
+    results[2] = TRANSPOSE(op_cast(dv, dtype), 0, 2, 1, 3);
+}
+
+// ---- The head and its loss, in a loop over chunks of rows.
+
+typedef struct {
+    Value losses, dx, dhead; // [rows, 1], [rows, C], [V, C]
+} LossChunk;
+
+static LossChunk loss_chunk(LossOptions options, Value head, Value x, Value targets, Value weights) {
+    Value counts = op_less_equal(op_scalar_like(targets, 0), targets); // [rows, 1]
+    Value column = op_iota(x->graph, head->type.dims[0]), is_target = op_equal(column, targets);
+    x = op_keep(counts, x, 0);
+    Value capped = op_soft_cap(op_matmul(x, head, TRANSPOSE_B | RESULT_F32), options.cap), logits = capped; // [rows, V]
+    if (options.vocab_size < head->type.dims[0])
+        logits = op_keep(op_less(column, op_scalar_like(column, (double)options.vocab_size)), logits, -INFINITY);
+    Value largest = op_largest(logits, 1);
+    Value log_sum = op_add(largest, op_log(op_sum(op_exp(op_sub(logits, largest)), 1)));
+    LossChunk chunk = {.losses = op_keep(counts, op_sub(log_sum, op_sum(op_keep(is_target, logits, 0), 1)), 0)};
+    if (!options.with_gradient) return chunk;
+
+    Value dlogits =
+        op_mul(op_sub(op_exp(op_sub(logits, log_sum)), op_cast(is_target, F32)), op_keep(counts, weights, 0));
+    if (options.cap > 0)
+        dlogits = op_mul(dlogits, op_offset(op_scale(op_mul(capped, capped), -1.0 / options.cap / options.cap), 1));
+    dlogits = op_cast(dlogits, x->type.dtype);
+    chunk.dx = op_matmul(dlogits, head, 0);
+    chunk.dhead = op_matmul(dlogits, x, TRANSPOSE_A | RESULT_F32);
+    return chunk;
+}
+
+static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value targets, Value weights) {
+    Graph *graph = x->graph;
+    int64_t rows = x->type.dims[0], chunks = divide_up(rows, options.chunk_rows), size = divide_up(rows, chunks);
+    if (chunks == 1) return loss_chunk(options, head, x, targets, weights);
+    int64_t padding = chunks * size - rows;
+    x = op_pad(x, 0, 0, padding, 0);
+    targets = op_pad(targets, 0, 0, padding, -1);
+    weights = op_pad(weights, 0, 0, padding, 0);
+
+    enum { MORE, BEGIN, LOSSES, DX, DHEAD };
+    Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 0),
+                     op_constant(graph, weights->type, 0), op_constant(graph, x->type, 0),
+                     op_constant(graph, with_dtype(head->type, F32), 0)};
+    Region *loop = while_begin(state, options.with_gradient ? DHEAD + 1 : LOSSES + 1);
+    Value begin = state[BEGIN];
+    LossChunk chunk = loss_chunk(options, head, op_slice_at(x, 0, begin, size), op_slice_at(targets, 0, begin, size),
+                                 op_slice_at(weights, 0, begin, size));
+    state[LOSSES] = op_update_slice(state[LOSSES], 0, begin, chunk.losses);
+    if (options.with_gradient) {
+        state[DX] = op_update_slice(state[DX], 0, begin, chunk.dx);
+        state[DHEAD] = op_add(state[DHEAD], chunk.dhead);
+    }
+    state[BEGIN] = op_offset(begin, (double)size);
+    state[MORE] = op_less(state[BEGIN], op_scalar_like(begin, (double)rows));
+    region_end(loop, state);
+    return (LossChunk){op_slice(state[LOSSES], 0, 0, rows), op_slice(state[DX], 0, 0, rows), state[DHEAD]};
+}
+
+void define_linear_cross_entropy(Value node, Value *results) {
+    Value x = node->inputs[0], head = node->inputs[1];
+    int64_t rows = x->type.dims[0];
+    Value targets = RESHAPE(node->inputs[2], rows, 1), weights = RESHAPE(node->inputs[3], rows, 1);
+    LossChunk whole = loss_by_chunks(node->attributes.loss, head, x, targets, weights);
+    results[LOSS_TOTAL] = op_sum_all(op_mul(whole.losses, weights));
+    results[LOSS_EACH] = RESHAPE(whole.losses, rows);
+    results[LOSS_DX] = whole.dx;
+    results[LOSS_DHEAD] = whole.dhead;
+}

@@ -1,0 +1,65 @@
+// The shape rule of each coarse op.
+#include "graph/layers.h"
+
+#include "graph/ops.h"
+
+Value op_rms_norm(Value x, NormOptions options) {
+    if (!x->type.rank || !is_float(x->type.dtype)) return graph_fail(x->graph, "rms_norm takes rows of floats");
+    return graph_add(x->graph, OP_RMS_NORM, x->type, INPUTS(x), (Attributes){.norm = options});
+}
+
+Value op_rms_norm_gradient(Value x, Value dy, NormOptions options) {
+    return graph_add(x->graph, OP_RMS_NORM_GRADIENT, x->type, INPUTS(x, dy), (Attributes){.norm = options});
+}
+
+Value op_rope(Value x, Value cos, Value sin) {
+    Type angles = TYPE(F32, x->type.dims[0], x->type.dims[2] / 2);
+    if (x->type.rank != 3 || x->type.dims[2] % 2 || !same_type(cos->type, angles) || !same_type(sin->type, angles))
+        return graph_fail(x->graph, "rope cannot turn %s by %s", shape_name(x->type).text, shape_name(cos->type).text);
+    return graph_add(x->graph, OP_ROPE, x->type, INPUTS(x, cos, sin), NO_ATTRIBUTES);
+}
+
+Value op_attention(Value q, Value k, Value v, Value start, AttentionOptions options) {
+    const int64_t *dims = q->type.dims, *key_dims = k->type.dims;
+    bool fits = q->type.rank == 4 && same_type(k->type, v->type) &&
+                same_type(k->type, TYPE(q->type.dtype, dims[0], key_dims[1], key_dims[2], dims[3])) &&
+                dims[2] % key_dims[2] == 0 && options.window >= 0 &&
+                (start ? same_type(start->type, SCALAR(I32)) && dims[1] <= key_dims[1] : dims[1] == key_dims[1]);
+    if (!fits)
+        return graph_fail(q->graph, "queries %s cannot attend to %s", shape_name(q->type).text,
+                          shape_name(k->type).text);
+    Value node = graph_add(q->graph, OP_ATTENTION, SCALAR(F32), (Value[]){q, k, v, start}, start ? 4 : 3,
+                           (Attributes){.attention = options});
+    Value results[2];
+    graph_add_results(node, (Type[]){q->type, TYPE(F32, dims[0], dims[2], dims[1])}, results, 2);
+    return results[0];
+}
+
+void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]) {
+    Value q = attention_node->inputs[0], k = attention_node->inputs[1], v = attention_node->inputs[2];
+    Value y = attention_node->results[0], log_sums = attention_node->results[1];
+    if (attention_node->input_count > 3) graph_fail(q->graph, "attention on a cache has no gradient");
+    Value node = graph_add(q->graph, OP_ATTENTION_GRADIENT, SCALAR(F32), INPUTS(q, k, v, y, log_sums, dy),
+                           attention_node->attributes);
+    graph_add_results(node, (Type[]){q->type, k->type, v->type}, dq_dk_dv, 3);
+}
+
+Loss op_linear_cross_entropy(Value x, Value head, Value targets, Value weights, LossOptions options) {
+    int64_t rows = x->type.dims[0];
+    bool fits = x->type.rank == 2 && same_type(head->type, with_dim(x->type, 0, head->type.dims[0])) &&
+                same_type(targets->type, TYPE(I32, rows)) && same_type(weights->type, TYPE(F32, rows)) &&
+                options.vocab_size > 0 && options.vocab_size <= head->type.dims[0] && options.chunk_rows > 0;
+    if (!fits)
+        graph_fail(x->graph, "the head %s, targets or weights do not fit the rows %s", shape_name(head->type).text,
+                   shape_name(x->type).text);
+    Value node = graph_add(x->graph, OP_LINEAR_CROSS_ENTROPY, SCALAR(F32), INPUTS(x, head, targets, weights),
+                           (Attributes){.loss = options});
+    Value results[LOSS_RESULTS];
+    Type types[LOSS_RESULTS] = {SCALAR(F32), TYPE(F32, rows), x->type, with_dtype(head->type, F32)};
+    graph_add_results(node, types, results, LOSS_RESULTS);
+    return (Loss){results[LOSS_TOTAL], results[LOSS_EACH]};
+}
+
+Value op_soft_cap(Value logits, float cap) {
+    return cap > 0 ? op_scale(op_tanh(op_scale(logits, 1.0 / cap)), cap) : logits;
+}

@@ -1,0 +1,31 @@
+// The coarse ops. A back end either has a kernel for one or expands its definition (definitions.c).
+#pragma once
+
+#include "graph/graph.h"
+
+// gain * x / sqrt(mean(x²) + epsilon), over the last axis.
+Value op_rms_norm(Value x, NormOptions options);
+Value op_rms_norm_gradient(Value x, Value dy, NormOptions options);
+
+// With each head split in halves: (a, b) -> (a cos + b sin, b cos - a sin). x is [N, H, D]; cos and sin are f32 [N,
+// D/2].
+Value op_rope(Value x, Value cos, Value sin);
+
+// Causal attention of q [B, T, H, D] on k and v [B, S, G, D], where G divides H.
+// Without `start`, S is T. With it (a scalar i32), query t is at position start + t, keys past the last query may hold
+// any finite numbers, and there is no gradient.
+// Returns [B, T, H, D]; the node's second result is each query's log-sum-exp, f32 [B, H, T].
+Value op_attention(Value q, Value k, Value v, Value start, AttentionOptions options);
+void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]);
+
+// The output head and its loss in one op, so that all the logits never exist at once.
+// x is [N, C], head [V, C], targets i32 [N] and weights f32 [N]. A negative target is ignored, whatever its row holds.
+typedef struct {
+    Value total; // the scalar sum of weight * loss; gradients flow from here to x and head
+    Value each;  // f32 [N]: -log p(target), or 0 where ignored
+} Loss;
+enum { LOSS_TOTAL, LOSS_EACH, LOSS_DX, LOSS_DHEAD, LOSS_RESULTS }; // the node's results
+Loss op_linear_cross_entropy(Value x, Value head, Value targets, Value weights, LossOptions options);
+
+// cap * tanh(logits / cap), or the logits themselves for a cap of 0.
+Value op_soft_cap(Value logits, float cap);

@@ -1,0 +1,46 @@
+#include "xla/pjrt.h"
+
+#include <dlfcn.h>
+
+enum { MOST_MESSAGE_BYTES = 1500 };
+
+bool pjrt_has(const PJRT_Api *api, size_t offset, const char *function) {
+    void (*entry)(void) = NULL;
+    if (offset + sizeof entry <= api->struct_size) memcpy(&entry, (const char *)api + offset, sizeof entry);
+    return entry || fail("the XLA plugin has PJRT API %d.%d, which lacks %s; this program was built for %d.%d",
+                         api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, function,
+                         PJRT_API_MAJOR, PJRT_API_MINOR);
+}
+
+bool pjrt_succeeded(const PJRT_Api *api, PJRT_Error *error, const char *function) {
+    if (!error) return true;
+    PJRT_ARGUMENTS(text, Error_Message, .error = error);
+    api->PJRT_Error_Message(&text);
+    fail("XLA (%s): %.*s", function, (int)MIN(text.message_size, MOST_MESSAGE_BYTES), text.message);
+    PJRT_ARGUMENTS(destroy, Error_Destroy, .error = error);
+    api->PJRT_Error_Destroy(&destroy);
+    return false;
+}
+
+bool pjrt_await(const PJRT_Api *api, PJRT_Event *event) {
+    if (!event) return true;
+    bool ok = PJRT_DO(api, Event_Await, .event = event);
+    return PJRT_DO(api, Event_Destroy, .event = event) && ok;
+}
+
+const PJRT_Api *pjrt_load(const char *path) {
+    setenv("TF_CPP_MIN_LOG_LEVEL", "3", 0); // plugins chatter on standard error; their errors reach us as values
+    void *known = dlopen(path, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+    void *library = known ? known : dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    if (!library) return fail_null("cannot load the XLA plugin: %s", dlerror());
+    const PJRT_Api *(*get_api)(void);
+    void *symbol = dlsym(library, "GetPjrtApi");
+    memcpy(&get_api, &symbol, sizeof symbol);
+    const PJRT_Api *api = symbol ? get_api() : NULL;
+    if (!api) return fail_null("%s is not a PJRT plugin: it has no GetPjrtApi", path);
+    if (api->pjrt_api_version.major_version != PJRT_API_MAJOR)
+        return fail_null("%s has PJRT API %d.%d, and this program was built for %d.%d", path,
+                         api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, PJRT_API_MAJOR,
+                         PJRT_API_MINOR);
+    return known || PJRT_DO(api, Plugin_Initialize, .extension_start = NULL) ? api : NULL;
+}

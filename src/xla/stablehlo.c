@@ -1,0 +1,305 @@
+// Only bytecode has a compatibility promise, so this keeps to long-standing ops, in generic form where they have
+// regions.
+#include "xla/stablehlo.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+typedef struct {
+    char text[128];
+} Word;
+
+static PRINTF_LIKE(1) Word word(const char *format, ...) {
+    Word result;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(result.text, sizeof result.text, format, arguments);
+    va_end(arguments);
+    return result;
+}
+
+static Word tensor_word(Type type) {
+    Word result = {"tensor<"};
+    size_t used = strlen(result.text);
+    for (int axis = 0; axis < type.rank; axis++)
+        used += snprintf(result.text + used, sizeof result.text - used, "%" PRId64 "x", type.dims[axis]);
+    snprintf(result.text + used, sizeof result.text - used, "%s>", type.dtype == BOOL ? "i1" : dtype_name(type.dtype));
+    return result;
+}
+
+static Word name_word(Value value) {
+    if (value->op == OP_RESULT) return word("%%v%d#%d", value->inputs[0]->id, value->attributes.index);
+    if (value->op == OP_CARRIED && value->region->owner->op == OP_IF) // its body has no arguments of its own
+        return name_word(value->region->owner->inputs[value->attributes.index]);
+    return word("%%v%d", value->id);
+}
+
+static Word numbers_word(const int64_t *numbers, int count) {
+    Word result = {""};
+    for (size_t i = 0, used = 0; i < (size_t)count; i++)
+        used += snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, i ? ", " : "", numbers[i]);
+    return result;
+}
+
+static Word axes_word(int first, int end) {
+    int64_t axes[MAX_RANK] = {0};
+    for (int axis = first; axis < end; axis++) axes[axis - first] = axis;
+    return numbers_word(axes, end - first);
+}
+
+#define NAME(value) name_word(value).text
+#define TENSOR(type) tensor_word(type).text
+#define TYPE_OF(value) TENSOR((value)->type)
+
+typedef enum { NAMES, TYPES, NAMES_WITH_TYPES } ListOf;
+
+static void print_list(Text *out, ListOf what, const Value *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        text_printf(out, "%s%s%s%s", i ? ", " : "", what == TYPES ? "" : NAME(values[i]),
+                    what == NAMES_WITH_TYPES ? ": " : "", what == NAMES ? "" : TYPE_OF(values[i]));
+}
+
+static void print_return(Text *out, const char *op, const Value *values, size_t count) {
+    text_printf(out, "%s ", op);
+    print_list(out, NAMES, values, count);
+    if (count) text_add(out, " : ");
+    print_list(out, TYPES, values, count);
+    text_add(out, "\n");
+}
+
+// "%v7 = <op> <inputs>", to be followed by attributes and print_signature.
+static void print_head(Text *out, Value node, const char *op) {
+    text_printf(out, "%s = %s", NAME(node), op);
+    print_list(out, NAMES, node->inputs, node->input_count);
+}
+
+static void print_signature(Text *out, Value node) {
+    text_add(out, " : (");
+    print_list(out, TYPES, node->inputs, node->input_count);
+    text_printf(out, ") -> %s\n", TYPE_OF(node));
+}
+
+static void print_constant(Text *out, const char *name, Type type, double value) {
+    float single = (float)value;
+    uint32_t bits;
+    memcpy(&bits, &single, sizeof bits);
+    Word literal = type.dtype == F32    ? word("0x%08" PRIX32, bits)
+                   : type.dtype == BF16 ? word("0x%04X", bf16_from_float(single))
+                   : type.dtype == I32  ? word("%" PRId32, (int32_t)(uint32_t)(int64_t)value)
+                                        : word("%s", value != 0 ? "true" : "false");
+    text_printf(out, "%s = stablehlo.constant dense<%s> : %s\n", name, literal.text, TENSOR(type));
+}
+
+static void print_combiner(Text *out, Value node, const char *op) {
+    Word scalar = tensor_word(SCALAR(node->type.dtype));
+    int id = node->id;
+    text_printf(out, "({\n^bb0(%%a%d: %s, %%b%d: %s):\n", id, scalar.text, id, scalar.text);
+    text_printf(out, "%%c%d = stablehlo.%s %%a%d, %%b%d : %s\n", id, op, id, id, scalar.text);
+    text_printf(out, "stablehlo.return %%c%d : %s\n})", id, scalar.text);
+}
+
+static void print_map(Text *out, Value node) {
+    static const char *const ops[] = {
+        [MAP_NEGATE] = "negate",
+        [MAP_EXP] = "exponential",
+        [MAP_LOG] = "log",
+        [MAP_TANH] = "tanh",
+        [MAP_SIGMOID] = "logistic",
+        [MAP_SQRT] = "sqrt",
+        [MAP_RSQRT] = "rsqrt",
+        [MAP_CAST] = "convert",
+        [MAP_BITCAST] = "bitcast_convert",
+        [MAP_ADD] = "add",
+        [MAP_SUB] = "subtract",
+        [MAP_MUL] = "multiply",
+        [MAP_DIV] = "divide",
+        [MAP_MAX] = "maximum",
+        [MAP_MIN] = "minimum",
+        [MAP_LESS] = "compare LT,",
+        [MAP_LESS_EQUAL] = "compare LE,",
+        [MAP_EQUAL] = "compare EQ,",
+        [MAP_AND] = "and",
+        [MAP_XOR] = "xor",
+        [MAP_SHIFT_RIGHT] = "shift_right_logical",
+        [MAP_SELECT] = "select",
+    };
+    if (node->attributes.map == MAP_RELU_SQUARED) {
+        int id = node->id;
+        print_constant(out, word("%%z%d", id).text, node->type, 0);
+        text_printf(out, "%%r%d = stablehlo.maximum %s, %%z%d : %s\n", id, NAME(node->inputs[0]), id, TYPE_OF(node));
+        text_printf(out, "%s = stablehlo.multiply %%r%d, %%r%d : %s\n", NAME(node), id, id, TYPE_OF(node));
+        return;
+    }
+    print_head(out, node, word("stablehlo.%s ", ops[node->attributes.map]).text);
+    print_signature(out, node);
+}
+
+static void print_reduce(Text *out, Value node) {
+    int first = node->attributes.reduce.first_axis, end = node->attributes.reduce.end_axis, id = node->id;
+    bool sum = node->attributes.reduce.kind == REDUCE_SUM;
+    Type reduced = SCALAR(node->type.dtype), scalar = reduced;
+    for (int axis = 0; axis < node->type.rank; axis++)
+        if (axis < first || axis >= end) reduced.dims[reduced.rank++] = node->type.dims[axis];
+    print_constant(out, word("%%z%d", id).text, scalar, sum ? 0 : -INFINITY);
+    text_printf(out, "%%r%d = \"stablehlo.reduce\"(%s, %%z%d) ", id, NAME(node->inputs[0]), id);
+    print_combiner(out, node, sum ? "add" : "maximum");
+    text_printf(out, " {dimensions = array<i64: %s>} : (%s, %s) -> %s\n", axes_word(first, end).text,
+                TYPE_OF(node->inputs[0]), TENSOR(scalar), TENSOR(reduced));
+    text_printf(out, "%s = stablehlo.reshape %%r%d : (%s) -> %s\n", NAME(node), id, TENSOR(reduced), TYPE_OF(node));
+}
+
+static void print_matmul(Text *out, Value node) {
+    int batch_rank = node->type.rank - 2;
+    print_head(out, node, "stablehlo.dot_general ");
+    Word batch = axes_word(0, batch_rank);
+    if (batch_rank) text_printf(out, ", batching_dims = [%s] x [%s]", batch.text, batch.text);
+    text_printf(out, ", contracting_dims = [%d] x [%d]", batch_rank + !node->attributes.matmul.transpose_a,
+                batch_rank + node->attributes.matmul.transpose_b);
+    // Without this an accelerator rounds f32 operands to fewer bits.
+    if (node->inputs[0]->type.dtype == F32) text_add(out, ", precision = [HIGHEST, HIGHEST]");
+    print_signature(out, node);
+}
+
+static void print_slice(Text *out, Value node) {
+    print_head(out, node, "stablehlo.slice ");
+    for (int axis = 0; axis < node->type.rank; axis++) {
+        int64_t begin = axis == node->attributes.slice.axis ? node->attributes.slice.begin : 0;
+        text_printf(out, "%s%" PRId64 ":%" PRId64, axis ? ", " : " [", begin, begin + node->type.dims[axis]);
+    }
+    text_add(out, "]");
+    print_signature(out, node);
+}
+
+static void print_dynamic_slice(Text *out, Value node) {
+    Value operands[] = {node->inputs[0], node->op == OP_UPDATE_SLICE ? node->inputs[2] : NULL};
+    size_t count = operands[1] ? 2 : 1;
+    Word zero = word("%%z%d", node->id);
+    print_constant(out, zero.text, SCALAR(I32), 0);
+    text_printf(out, "%s = stablehlo.dynamic_%s ", NAME(node), operands[1] ? "update_slice" : "slice");
+    print_list(out, NAMES, operands, count);
+    for (int axis = 0; axis < node->type.rank; axis++)
+        text_printf(out, ", %s", axis == node->attributes.slice.axis ? NAME(node->inputs[1]) : zero.text);
+    if (!operands[1]) text_printf(out, ", sizes = [%s]", numbers_word(node->type.dims, node->type.rank).text);
+    text_add(out, " : (");
+    print_list(out, TYPES, operands, count);
+    for (int axis = 0; axis < node->type.rank; axis++) text_add(out, ", tensor<i32>");
+    text_printf(out, ") -> %s\n", TYPE_OF(node));
+}
+
+static void print_region(Text *out, const Region *region);
+
+static void print_control(Text *out, Value node) {
+    const Region *body = node->attributes.body;
+    size_t count = body->carried.count;
+    text_printf(out, "%%v%d:%zu = ", node->id, count);
+    if (node->op == OP_IF) {
+        text_printf(out, "\"stablehlo.if\"(%s) ({\n", NAME(node->inputs[count]));
+        print_region(out, body);
+        print_return(out, "stablehlo.return", body->yielded.items, count);
+        text_add(out, "}, {\n");
+        print_return(out, "stablehlo.return", node->inputs, count);
+        text_add(out, "}) : (tensor<i1>");
+    } else {
+        text_add(out, "\"stablehlo.while\"(");
+        print_list(out, NAMES, node->inputs, count);
+        text_add(out, ") ({\n^bb0(");
+        print_list(out, NAMES_WITH_TYPES, body->carried.items, count);
+        text_add(out, "):\n");
+        print_return(out, "stablehlo.return", body->carried.items, 1);
+        text_add(out, "}, {\n^bb0(");
+        print_list(out, NAMES_WITH_TYPES, body->carried.items, count);
+        text_add(out, "):\n");
+        print_region(out, body);
+        print_return(out, "stablehlo.return", body->yielded.items, count);
+        text_add(out, "}) : (");
+        print_list(out, TYPES, node->inputs, count);
+    }
+    text_add(out, ") -> (");
+    print_list(out, TYPES, node->inputs, count);
+    text_add(out, ")\n");
+}
+
+// The ops that are their inputs, a few attributes and a signature.
+static void print_plain(Text *out, Value node) {
+    int64_t order[MAX_RANK] = {0};
+    switch (node->op) {
+    case OP_RESHAPE: print_head(out, node, "stablehlo.reshape "); break;
+    case OP_TRANSPOSE:
+        for (int axis = 0; axis < node->type.rank; axis++) order[axis] = node->attributes.order[axis];
+        print_head(out, node, "stablehlo.transpose ");
+        text_printf(out, ", dims = [%s]", numbers_word(order, node->type.rank).text);
+        break;
+    case OP_BROADCAST:
+        print_head(out, node, "stablehlo.broadcast_in_dim ");
+        text_printf(out, ", dims = [%s]", axes_word(0, node->type.rank).text);
+        break;
+    case OP_CONCAT:
+        print_head(out, node, "stablehlo.concatenate ");
+        text_printf(out, ", dim = %d", node->attributes.slice.axis);
+        break;
+    case OP_GATHER_ROWS:
+        print_head(out, node, "\"stablehlo.gather\"(");
+        text_printf(out,
+                    ") {dimension_numbers = #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0], "
+                    "start_index_map = [0], index_vector_dim = 1>, slice_sizes = array<i64: 1, %" PRId64 ">}",
+                    node->type.dims[1]);
+        break;
+    case OP_SCATTER_ADD_ROWS:
+        print_head(out, node, "\"stablehlo.scatter\"(");
+        text_add(out, ") ");
+        print_combiner(out, node, "add");
+        text_add(out, " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], "
+                      "inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}");
+        break;
+    default: assert(!"coarse ops are expanded before printing");
+    }
+    print_signature(out, node);
+}
+
+static void print_region(Text *out, const Region *region) {
+    for (size_t at = 0; at < region->nodes.count; at++) {
+        Value node = region->nodes.items[at];
+        switch (node->op) {
+        case OP_FEED:
+        case OP_VARIABLE:
+        case OP_CARRIED:
+        case OP_RESULT: break; // named by whatever declares them
+        case OP_CONSTANT: print_constant(out, NAME(node), node->type, node->attributes.constant); break;
+        case OP_IOTA: text_printf(out, "%s = stablehlo.iota dim = 0 : %s\n", NAME(node), TYPE_OF(node)); break;
+        case OP_SLICE: print_slice(out, node); break;
+        case OP_SLICE_AT:
+        case OP_UPDATE_SLICE: print_dynamic_slice(out, node); break;
+        case OP_MAP: print_map(out, node); break;
+        case OP_REDUCE: print_reduce(out, node); break;
+        case OP_MATMUL: print_matmul(out, node); break;
+        case OP_IF:
+        case OP_WHILE: print_control(out, node); break;
+        default: print_plain(out, node);
+        }
+    }
+}
+
+void print_stablehlo(const Graph *graph, Text *out) {
+    Values results = {0};
+    for (size_t i = 0; i < graph->fetches.count; i++) PUSH(&results, graph->fetches.items[i]);
+    text_printf(out, "module @%s {\nfunc.func public @main(", graph->name);
+    print_list(out, NAMES_WITH_TYPES, graph->feeds.items, graph->feeds.count);
+    for (size_t i = 0; i < graph->bindings.count; i++) {
+        Binding binding = graph->bindings.items[i];
+        if (i || graph->feeds.count) text_add(out, ", ");
+        print_list(out, NAMES_WITH_TYPES, &binding.before, 1);
+        if (!binding.after) continue;
+        text_printf(out, " {tf.aliasing_output = %zu : i32}", results.count);
+        PUSH(&results, binding.after);
+    }
+    text_add(out, ") -> (");
+    print_list(out, TYPES, results.items, results.count);
+    text_add(out, ") {\n");
+    print_region(out, graph->root);
+    print_return(out, "return", results.items, results.count);
+    text_add(out, "}\n}\n");
+    free(results.items);
+}

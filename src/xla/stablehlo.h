@@ -1,0 +1,9 @@
+// Prints a graph as StableHLO text.
+#pragma once
+
+#include "base/text.h"
+#include "graph/graph.h"
+
+// The graph must be expanded and pruned. @main takes the feeds, then the variables. It returns the fetches, then the
+// assigned variables, each in the memory of the argument that it replaces.
+void print_stablehlo(const Graph *graph, Text *out);
