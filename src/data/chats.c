@@ -1,0 +1,151 @@
+#include "data/chats.h"
+
+#include "base/random.h"
+#include "data/messages.h"
+#include "formats/records.h"
+#include "tokenizer/conversation.h"
+
+enum { CHOICE = 100 }; // conversations to choose among when filling a row
+
+static bool add_record(Chats *chats, const json_t *record, const Tokenizer *tokenizer, int64_t row_length) {
+    AUTO_JSON json_t *messages = messages_of_record(record);
+    AUTO(ints_free) Ints ids = {0};
+    AUTO(ints_free) Ints trained = {0};
+    if (!messages || !render_conversation(tokenizer, messages, &ids, &trained)) return false;
+    size_t size = MIN(ids.count, (size_t)row_length + 1);
+    while (size && !trained.items[size - 1]) size--; // what follows the last target teaches nothing
+    chats->skipped += !size;
+    chats->cut += size && ids.count > (size_t)row_length + 1;
+    if (size) PUSH(&chats->chats, (Chat){chats->tokens.count, (int32_t)size});
+    for (size_t i = 0; i < size; i++) PUSH(&chats->tokens, ids.items[i] * 2 + trained.items[i]);
+    return true;
+}
+
+static bool read_file(Chats *chats, const char *path, const Tokenizer *tokenizer, int64_t row_length) {
+    Records *records = records_open(path, CONVERSATION_COLUMNS);
+    json_t *record = NULL;
+    bool ok = records && records_next(records, &record) && (record || fail("%s holds no conversations", path));
+    while (ok && record)
+        ok = (add_record(chats, record, tokenizer, row_length) || records_blame(records)) &&
+             records_next(records, &record);
+    records_close(records);
+    return ok;
+}
+
+bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length) {
+    for (size_t i = 0; i < files->count; i++)
+        if (!read_file(chats, files->items[i], tokenizer, row_length)) return false;
+    return chats->chats.count || !files->count ||
+           fail("%s: no conversation has an assistant's reply within its first %lld tokens", files->items[0],
+                (long long)row_length + 1);
+}
+
+void chats_free(Chats *chats) {
+    ints_free(&chats->tokens);
+    free(chats->chats.items);
+}
+
+void chats_hold_out(Chats *chats, int64_t most_tokens, Chats *held_out) {
+    size_t fewest_kept = MAX(1, chats->chats.count - divide_up((int64_t)chats->chats.count, 20));
+    while (chats->chats.count > fewest_kept && (int64_t)held_out->tokens.count < most_tokens) {
+        Chat chat = chats->chats.items[--chats->chats.count];
+        PUSH(&held_out->chats, (Chat){held_out->tokens.count, chat.size});
+        ints_append(&held_out->tokens, chats->tokens.items + chat.begin, chat.size);
+    }
+}
+
+typedef struct {
+    RowSource source;
+    const Chats *chats;
+    uint64_t seed;
+    bool one_pass;
+    int32_t pass, row; // the next row to give
+    Ints order;        // this pass's conversations, row by row
+    Ints row_ends;     // in `order`
+} ChatPacker;
+
+// Each row takes the longest of the next CHOICE conversations that still fits, until none does.
+static void lay_out_pass(ChatPacker *packer) {
+    const Chat *chats = packer->chats->chats.items;
+    size_t count = packer->chats->chats.count;
+    packer->order.count = packer->row_ends.count = 0;
+    for (size_t i = 0; i < count; i++) PUSH(&packer->order, (int32_t)i);
+    int32_t *order = packer->order.items;
+    Random random = random_stream(packer->seed, packer->pass);
+    random_shuffle(&random, order, count);
+    int64_t room = packer->source.length + 1;
+    for (size_t placed = 0; placed < count;) {
+        size_t best = SIZE_MAX;
+        for (size_t i = placed; i < MIN(count, placed + CHOICE); i++)
+            if (chats[order[i]].size <= room && (best == SIZE_MAX || chats[order[i]].size > chats[order[best]].size))
+                best = i;
+        if (best != SIZE_MAX) {
+            int32_t chosen = order[best];
+            memmove(order + placed + 1, order + placed, (best - placed) * sizeof *order);
+            order[placed++] = chosen;
+            room -= chats[chosen].size;
+        }
+        if (best == SIZE_MAX || placed == count) {
+            PUSH(&packer->row_ends, (int32_t)placed);
+            room = packer->source.length + 1;
+        }
+    }
+}
+
+static bool next_chat_row(RowSource *source, int32_t *inputs, int32_t *targets, bool *ended) {
+    ChatPacker *packer = (ChatPacker *)source;
+    bool pass_is_over = (size_t)packer->row == packer->row_ends.count;
+    *ended = pass_is_over && (packer->one_pass || !packer->row);
+    if (*ended) return true;
+    if (pass_is_over) {
+        packer->row = 0;
+        note_new_pass(++packer->pass + 1);
+        lay_out_pass(packer);
+    }
+    AUTO(ints_free) Ints ids = {0};
+    AUTO(ints_free) Ints trained = {0};
+    const int32_t *ends = packer->row_ends.items + packer->row;
+    for (int32_t i = packer->row++ ? ends[-1] : 0; i < ends[0]; i++) {
+        Chat chat = packer->chats->chats.items[packer->order.items[i]];
+        for (size_t at = chat.begin; at < chat.begin + chat.size; at++) {
+            PUSH(&ids, packer->chats->tokens.items[at] / 2);
+            PUSH(&trained, packer->chats->tokens.items[at] % 2);
+        }
+    }
+    fill_row(ids.items, trained.items, (int64_t)ids.count, source->length, inputs, targets);
+    return true;
+}
+
+static void save_chat_packer(const RowSource *source, Ints *state) {
+    const ChatPacker *packer = (const ChatPacker *)source;
+    ints_append(state, (int32_t[]){packer->pass, packer->row}, 2);
+}
+
+static bool restore_chat_packer(RowSource *source, const Ints *state) {
+    ChatPacker *packer = (ChatPacker *)source;
+    if (state->count == 2) {
+        packer->pass = state->items[0];
+        packer->row = state->items[1];
+        lay_out_pass(packer);
+    }
+    return (state->count == 2 && (size_t)packer->row <= packer->row_ends.count) ||
+           fail("the saved place in the data is damaged");
+}
+
+static void close_chat_packer(RowSource *source) {
+    ChatPacker *packer = (ChatPacker *)source;
+    ints_free(&packer->order);
+    ints_free(&packer->row_ends);
+    free(packer);
+}
+
+RowSource *pack_chats(const Chats *chats, int64_t length, uint64_t seed, bool one_pass, int64_t *rows_per_pass) {
+    ChatPacker *packer = NEW(ChatPacker, 1);
+    *packer = (ChatPacker){.source = {length, next_chat_row, save_chat_packer, restore_chat_packer, close_chat_packer},
+                           .chats = chats,
+                           .seed = seed,
+                           .one_pass = one_pass};
+    lay_out_pass(packer);
+    if (rows_per_pass) *rows_per_pass = (int64_t)packer->row_ends.count;
+    return &packer->source;
+}

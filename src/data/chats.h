@@ -1,0 +1,26 @@
+// Conversations for fine-tuning: rendered once, held in memory, and packed whole into rows.
+#pragma once
+
+#include "base/file.h"
+#include "data/rows.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct {
+    size_t begin;
+    int32_t size;
+} Chat;
+
+// Start from {0}.
+typedef struct {
+    Ints tokens; // each is its id times two, plus one if it is trained on
+    ARRAY(Chat) chats;
+    int64_t cut, skipped; // those longer than a row; those with nothing to learn from, once cut
+} Chats;
+
+bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length);
+void chats_free(Chats *chats);
+// Moves the last 5%, up to `most_tokens`, to `held_out`. At least one conversation stays.
+void chats_hold_out(Chats *chats, int64_t most_tokens, Chats *held_out);
+
+// Each pass is shuffled by the seed. `rows_per_pass`, if not NULL, gets the first pass's size. It borrows `chats`.
+RowSource *pack_chats(const Chats *chats, int64_t length, uint64_t seed, bool one_pass, int64_t *rows_per_pass);

@@ -1,0 +1,16 @@
+// Packs documents, each after a <|bos|>, into rows for pretraining.
+#pragma once
+
+#include "base/pool.h"
+#include "data/documents.h"
+#include "data/rows.h"
+#include "tokenizer/tokenizer.h"
+
+typedef enum {
+    PACKING_SPLIT, // one stream cut into rows: every token is a target once
+    PACKING_CROP,  // upstream's: each row starts a document, and what does not fit is dropped
+} Packing;
+
+// Training goes round the span for ever; validation ends after one pass. It borrows all of its arguments.
+RowSource *pack_documents(Span span, const Tokenizer *tokenizer, Pool *pool, Packing packing, int64_t length,
+                          bool one_pass);

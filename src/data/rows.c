@@ -1,0 +1,16 @@
+#include "data/rows.h"
+
+#include "base/progress.h"
+
+void fill_row(const int32_t *tokens, const int32_t *trained, int64_t count, int64_t length, int32_t *inputs,
+              int32_t *targets) {
+    for (int64_t t = 0; t < length; t++) {
+        inputs[t] = t < count ? tokens[t] : 0;
+        targets[t] = t + 1 < count && (!trained || trained[t + 1]) ? tokens[t + 1] : IGNORED;
+    }
+}
+
+void note_new_pass(int64_t pass) {
+    if (pass <= 3 || !(pass & (pass - 1))) // a tiny corpus would fill the screen
+        note("The training data has been read to its end: starting epoch %lld", (long long)pass);
+}

@@ -1,0 +1,58 @@
+#include "formats/json.h"
+
+#include <math.h>
+#include <strings.h>
+
+json_t *json_read_object(const char *path) {
+    AUTO(file_unmap) Slice contents = {0};
+    if (!file_map(path, &contents)) return NULL;
+    json_error_t error;
+    size_t mark = contents.size >= 3 && !memcmp(contents.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
+    json_t *value = json_loadb(contents.data + mark, contents.size - mark, JSON_ALLOW_NUL, &error);
+    if (!value) return fail_null("%s:%d: not valid JSON: %s", path, error.line, error.text);
+    if (json_is_object(value)) return value;
+    json_decref(value);
+    return fail_null("%s: expected a JSON object", path);
+}
+
+void json_write(NewFile *file, const json_t *value) {
+    AUTO_FREE char *text = json_dumps(value, JSON_INDENT(1));
+    new_file_write(file, text, strlen(text));
+    new_file_write(file, "\n", 1);
+}
+
+bool json_save(const char *path, const json_t *value) {
+    AUTO(new_file_close) NewFile file = {0};
+    if (!new_file_open(&file, path)) return false;
+    json_write(&file, value);
+    return new_file_commit(&file);
+}
+
+json_t *json_member(const json_t *object, const char *name) {
+    json_t *found = json_object_get(object, name);
+    json_t *members = (json_t *)object;
+    for (void *at = json_object_iter(members); at && !found; at = json_object_iter_next(members, at))
+        if (!strcasecmp(json_object_iter_key(at), name)) found = json_object_iter_value(at);
+    return json_is_null(found) ? NULL : found;
+}
+
+const char *json_text(const json_t *object, const char *name) {
+    const char *text = json_string_value(json_member(object, name));
+    return text ? text : "";
+}
+
+json_t *json_from_ids(const int32_t *ids, size_t count) {
+    json_t *array = json_array();
+    for (size_t i = 0; i < count; i++) json_array_append_new(array, json_integer(ids[i]));
+    return array;
+}
+
+json_t *json_from_double(double value) { return isfinite(value) ? json_real(value) : json_null(); }
+
+bool json_check_format(const json_t *object, const char *format, int newest_version) {
+    json_int_t version = json_integer_value(json_object_get(object, "version"));
+    if (strcmp(json_text(object, "format"), format) != 0 || version < 1) return fail("not a %s", format);
+    return version <= newest_version ||
+           fail("it has format version %lld, and this release reads up to %d: upgrade nanochat", (long long)version,
+                newest_version);
+}

@@ -1,0 +1,26 @@
+// Conveniences over jansson.
+#pragma once
+
+#include <jansson.h>
+
+#include "base/file.h"
+
+static inline void json_release(json_t **value) { json_decref(*value); }
+#define AUTO_JSON AUTO(json_release)
+
+json_t *json_read_object(const char *path); // NULL and an error that names the file and line
+void json_write(NewFile *file, const json_t *value);
+bool json_save(const char *path, const json_t *value);
+
+// A member by name, in any letter case. NULL if it is absent or null.
+json_t *json_member(const json_t *object, const char *name);
+
+static inline Slice json_slice(const json_t *string) {
+    return (Slice){json_string_value(string), json_string_length(string)};
+}
+const char *json_text(const json_t *object, const char *name); // the member if it is a string, or else ""
+json_t *json_from_ids(const int32_t *ids, size_t count);
+json_t *json_from_double(double value); // null if it is not finite
+
+// Checks the "format" and "version" members that begin each of our own files.
+bool json_check_format(const json_t *object, const char *format, int newest_version);

@@ -1,0 +1,207 @@
+// The footer, the schema, and putting rows together from their columns' levels.
+#include "formats/parquet.h"
+
+#include <strings.h>
+
+#include "formats/json.h"
+#include "formats/parquet_pages.h"
+
+// Field ids and constants of parquet.thrift.
+enum { FILE_SCHEMA = 2, FILE_GROUPS = 4, GROUP_CHUNKS = 1, GROUP_ROWS = 3, CHUNK_METADATA = 3 };
+enum {
+    ELEMENT_TYPE = 1,
+    ELEMENT_REPETITION = 3,
+    ELEMENT_NAME,
+    ELEMENT_CHILDREN,
+    ELEMENT_CONVERTED,
+    ELEMENT_LOGICAL = 10
+};
+enum { REQUIRED, OPTIONAL, REPEATED, LIST = 3 };
+enum { MAX_DEPTH = 16 };
+
+typedef struct Field Field;
+struct Field {
+    const char *name;
+    int64_t type;
+    bool repeats, is_list;
+    int defined, repeated; // the levels at which this field is present, and repeats
+    int depth;
+    Field *parent, *children;
+    size_t child_count;
+};
+
+struct Parquet {
+    Slice contents;
+    Arena arena;
+    Field root;
+    ARRAY(const Field *) leaves;
+    ARRAY(const Thrift *) groups;
+};
+
+// The schema lists its elements depth first.
+static bool read_field(Parquet *parquet, Field *field, const Thrift **next, size_t *left) {
+    const Thrift *element = *next, *name = thrift_field(element, ELEMENT_NAME);
+    int64_t children = thrift_integer(element, ELEMENT_CHILDREN, 0);
+    if (!name || children < 0 || (uint64_t)children > *left || field->depth > MAX_DEPTH) return false;
+    *next = element->next;
+    *left -= children;
+    int64_t repetition = thrift_integer(element, ELEMENT_REPETITION, REQUIRED);
+    field->name = arena_duplicate(&parquet->arena, name->bytes.data, name->bytes.size);
+    field->type = thrift_integer(element, ELEMENT_TYPE, -1);
+    field->is_list = thrift_integer(element, ELEMENT_CONVERTED, -1) == LIST ||
+                     thrift_field(thrift_field(element, ELEMENT_LOGICAL), LIST);
+    if (field->parent) {
+        field->repeats = repetition == REPEATED;
+        field->defined = field->parent->defined + (repetition != REQUIRED);
+        field->repeated = field->parent->repeated + field->repeats;
+        if (!children) PUSH(&parquet->leaves, field);
+        if (!children && (field->type < 0 || field->type > P_FIXED_BYTES)) return false;
+    }
+    field->child_count = children;
+    field->children = ARENA_NEW(&parquet->arena, Field, children);
+    for (Field *child = field->children; child < field->children + children; child++) {
+        *child = (Field){.parent = field, .depth = field->depth + 1};
+        if (!read_field(parquet, child, next, left)) return false;
+    }
+    return utf8_valid_prefix(name->bytes) == name->bytes.size;
+}
+
+static bool read_footer(Parquet *parquet) {
+    Slice file = parquet->contents;
+    if (file.size >= 4 && !memcmp(file.data, "PARE", 4)) return fail("encrypted Parquet is not supported");
+    if (file.size < 4 || memcmp(file.data, "PAR1", 4) != 0) return fail("not a Parquet file");
+    if (file.size < 12 || memcmp(file.data + file.size - 4, "PAR1", 4) != 0)
+        return fail("the Parquet file is cut short: it has no footer");
+    Cursor cursor = cursor_over((Slice){file.data + file.size - 8, 4});
+    uint64_t size = MIN(cursor_integer(&cursor, 4), file.size - 8);
+    cursor = cursor_over((Slice){file.data + file.size - 8 - size, size});
+    const Thrift *footer = thrift_read_struct(&cursor, &parquet->arena);
+    const Thrift *schema = thrift_field(footer, FILE_SCHEMA), *groups = thrift_field(footer, FILE_GROUPS);
+    const Thrift *next = schema ? schema->first : NULL;
+    bool ok = next && groups && read_field(parquet, &parquet->root, &next, &(size_t){schema->count});
+    for (const Thrift *group = ok ? groups->first : NULL; group && ok; group = group->next) {
+        const Thrift *chunks = thrift_field(group, GROUP_CHUNKS);
+        ok = chunks && chunks->count == parquet->leaves.count && thrift_integer(group, GROUP_ROWS, -1) >= 0;
+        PUSH(&parquet->groups, group);
+    }
+    return ok || fail("the Parquet footer is damaged");
+}
+
+Parquet *parquet_open(Slice contents) {
+    Parquet *parquet = NEW(Parquet, 1);
+    parquet->contents = contents;
+    if (read_footer(parquet)) return parquet;
+    parquet_close(parquet);
+    return NULL;
+}
+
+void parquet_close(Parquet *parquet) {
+    if (!parquet) return;
+    free(parquet->leaves.items);
+    free(parquet->groups.items);
+    arena_free(&parquet->arena);
+    free(parquet);
+}
+
+size_t parquet_group_count(const Parquet *parquet) { return parquet->groups.count; }
+
+int64_t parquet_group_rows(const Parquet *parquet, size_t group) {
+    return thrift_integer(parquet->groups.items[group], GROUP_ROWS, 0);
+}
+
+static json_t *member_or_new(json_t *object, const char *name, json_t *(*make)(void)) {
+    if (!json_object_get(object, name)) json_object_set_new(object, name, make());
+    return json_object_get(object, name);
+}
+
+static json_t *element_or_new(json_t *array, size_t index) {
+    if (index == json_array_size(array)) json_array_append_new(array, json_object());
+    return json_array_get(array, index);
+}
+
+// Hangs one entry on its row, making the containers on its path as far as its definition level goes.
+static void place_entry(json_t *row, const Field *const *path, int defined, const size_t *indices, json_t *value) {
+    for (json_t *container = row; *path && container; path++) {
+        const Field *field = *path;
+        json_t *array = field->repeats ? member_or_new(container, field->name, json_array) : NULL;
+        if (defined < field->defined) return;
+        if (path[1] && field->repeats)
+            container = element_or_new(array, indices[field->repeated]);
+        else if (path[1])
+            container = member_or_new(container, field->name, json_object);
+        else if (field->repeats)
+            json_array_append(array, value);
+        else
+            json_object_set(container, field->name, value);
+    }
+}
+
+static bool add_column(const Parquet *parquet, const Field *const *path, const Thrift *chunk, int64_t row_count,
+                       json_t *rows) {
+    const Field *leaf = path[0];
+    for (int i = 1; path[i]; i++) leaf = path[i];
+    AUTO(column_free)
+    Column column = {.type = leaf->type, .most_defined = leaf->defined, .most_repeated = leaf->repeated};
+    if (!column_read(&column, parquet->contents, thrift_field(chunk, CHUNK_METADATA))) return false;
+    size_t indices[MAX_DEPTH + 1] = {0}, next_value = 0; // where we are at each level of repetition; level 0 is the row
+    for (size_t i = 0; i < column.defined.count; i++) {
+        int repeated = column.repeated.items[i], defined = column.defined.items[i];
+        indices[repeated] += i > 0;
+        for (int level = repeated + 1; level <= leaf->repeated; level++) indices[level] = 0;
+        json_t *value = defined == leaf->defined ? json_array_get(column.values, next_value++) : NULL;
+        place_entry(element_or_new(rows, indices[0]), path, defined, indices, value);
+    }
+    return (int64_t)indices[0] + (column.defined.count > 0) == row_count || fail("it has the wrong number of rows");
+}
+
+// A list is stored as {"list": [{"element": x}, ...]}. Returns `value` with each of those made [x, ...].
+static json_t *unwrap_lists(const Field *field, json_t *value, bool is_element) {
+    if (!value) return json_null();
+    if (field->repeats && !is_element) {
+        json_t *array = json_array();
+        for (size_t i = 0; i < json_array_size(value); i++)
+            json_array_append_new(array, unwrap_lists(field, json_array_get(value, i), true));
+        return array;
+    }
+    bool wraps_list = field->is_list && field->child_count == 1 && field->children[0].repeats;
+    bool wraps_element = field->repeats && field->parent->is_list && field->child_count == 1;
+    if (wraps_list || wraps_element)
+        return unwrap_lists(field->children, json_object_get(value, field->children[0].name), false);
+    for (const Field *child = field->children; child < field->children + field->child_count; child++) {
+        json_t *member = child->child_count ? json_object_get(value, child->name) : NULL;
+        if (member) json_object_set_new(value, child->name, unwrap_lists(child, member, false));
+    }
+    return json_incref(value);
+}
+
+static bool is_wanted(const char *name, const char *const *wanted) {
+    while (*wanted && strcasecmp(*wanted, name) != 0) wanted++;
+    return *wanted;
+}
+
+static json_t *refuse_columns(const Parquet *parquet, const char *const *wanted) {
+    AUTO(text_free) Text names = {0};
+    for (size_t i = 0; i < parquet->root.child_count; i++)
+        text_printf(&names, "%s%s", i ? ", " : "", parquet->root.children[i].name);
+    return fail_null("it has no column \"%s\"; its columns are: %s", wanted[0], text_slice(&names).data);
+}
+
+json_t *parquet_read_group(const Parquet *parquet, size_t group, const char *const *wanted) {
+    AUTO_JSON json_t *rows = json_array();
+    const Thrift *chunk = thrift_field(parquet->groups.items[group], GROUP_CHUNKS)->first;
+    bool any = false;
+    for (size_t i = 0; i < parquet->leaves.count; i++, chunk = chunk->next) {
+        const Field *path[MAX_DEPTH + 1] = {parquet->leaves.items[i]};
+        for (const Field *field = path[0]; field->parent; field = field->parent) path[field->depth - 1] = field;
+        if (!is_wanted(path[0]->name, wanted)) continue;
+        any = true;
+        if (!add_column(parquet, path, chunk, parquet_group_rows(parquet, group), rows)) {
+            fail_in("row group %zu, column %s", group, path[0]->name);
+            return NULL;
+        }
+    }
+    if (!any) return refuse_columns(parquet, wanted);
+    for (size_t i = 0; i < json_array_size(rows); i++)
+        json_decref(unwrap_lists(&parquet->root, json_array_get(rows, i), false));
+    return json_incref(rows);
+}

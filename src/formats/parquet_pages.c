@@ -1,0 +1,132 @@
+#include "formats/parquet_pages.h"
+
+#include <snappy-c.h>
+#include <zlib.h>
+#include <zstd.h>
+
+#include "formats/json.h"
+
+// Field ids and constants of parquet.thrift.
+enum { CHUNK_CODEC = 4, CHUNK_ENTRIES = 5, CHUNK_BYTES = 7, CHUNK_DATA_OFFSET = 9, CHUNK_DICTIONARY_OFFSET = 11 };
+enum { PAGE_TYPE = 1, PAGE_RAW_BYTES, PAGE_STORED_BYTES, PAGE_CRC, PAGE_V1, PAGE_DICTIONARY = 7, PAGE_V2 };
+enum { ENTRY_COUNT = 1, V1_ENCODING = 2, V1_LEVEL_ENCODING = 3, RLE_LEVELS = 3 };
+enum { V2_ENCODING = 4, V2_DEFINED_BYTES, V2_REPEATED_BYTES, V2_IS_COMPRESSED };
+enum { UNCOMPRESSED, SNAPPY, GZIP, LZO, BROTLI, LZ4, ZSTD, LZ4_RAW };
+enum { MAX_PAGE_BYTES = 1 << 30, MAX_ENTRIES = 1 << 27 };
+
+typedef struct {
+    Column *column;
+    int64_t codec, entries;
+    json_t *dictionary;
+    char *buffer; // the current page, decompressed
+} Pages;
+
+static bool damaged(void) { return fail("a page is damaged"); }
+
+static bool inflate_all(Slice from, char *to, size_t size) {
+    z_stream stream = {
+        .next_in = (Bytef *)from.data, .avail_in = from.size, .next_out = (Bytef *)to, .avail_out = size};
+    if (inflateInit2(&stream, 15 + 32) != Z_OK) return false;
+    bool ok = inflate(&stream, Z_FINISH) == Z_STREAM_END && !stream.avail_out;
+    inflateEnd(&stream);
+    return ok;
+}
+
+static bool decompress(Pages *pages, int64_t codec, Slice *bytes, int64_t size) {
+    static const char *const refused[] = {[LZO] = "LZO", [BROTLI] = "BROTLI", [LZ4] = "LZ4", [LZ4_RAW] = "LZ4_RAW"};
+    if (codec == UNCOMPRESSED || !size) return true;
+    if (codec < 0 || codec > LZ4_RAW || refused[codec])
+        return fail("the codec %s is not supported: write the file with zstd, snappy or gzip",
+                    codec < 0 || codec > LZ4_RAW ? "it uses" : refused[codec]);
+    if (size < 0 || size > MAX_PAGE_BYTES) return damaged();
+    free(pages->buffer);
+    char *out = pages->buffer = NEW(char, size);
+    size_t got = (size_t)size;
+    bool ok = codec == GZIP     ? inflate_all(*bytes, out, got)
+              : codec == SNAPPY ? snappy_uncompress(bytes->data, bytes->size, out, &got) == SNAPPY_OK
+                                : ZSTD_decompress(out, got, bytes->data, bytes->size) == got;
+    *bytes = (Slice){out, got};
+    return (ok && got == (size_t)size) || damaged();
+}
+
+// Appends `count` levels. `size` is that of their bytes, or -1 if they start with it.
+static void read_levels(Cursor *page, int64_t size, int most, size_t count, Ints *levels) {
+    RESERVE(levels, levels->count + count);
+    int32_t *added = memset(levels->items + levels->count, 0, count * sizeof *added);
+    levels->count += count;
+    if (!most && size <= 0) return;
+    Cursor runs = cursor_over(cursor_take(page, size < 0 ? cursor_integer(page, 4) : (uint64_t)size));
+    if (most) decode_runs(&runs, 32 - __builtin_clz(most), count, added);
+    page->broken |= runs.broken;
+    for (size_t i = 0; i < count; i++) page->broken |= added[i] < 0 || added[i] > most;
+}
+
+static bool read_data_page(Pages *pages, const Thrift *header, Slice bytes) {
+    Column *column = pages->column;
+    const Thrift *v2 = thrift_field(header, PAGE_V2), *details = v2 ? v2 : thrift_field(header, PAGE_V1);
+    int64_t count = thrift_integer(details, ENTRY_COUNT, -1), raw_size = thrift_integer(header, PAGE_RAW_BYTES, -1);
+    if (count < 0 || raw_size < 0 || count > pages->entries - (int64_t)column->defined.count) return damaged();
+    if (!v2 && column->most_defined && thrift_integer(details, V1_LEVEL_ENCODING, 0) != RLE_LEVELS)
+        return fail("levels in the old BIT_PACKED encoding are not supported");
+    // Version 1 compresses the levels with the values; version 2 leaves them plain.
+    if (!v2 && !decompress(pages, pages->codec, &bytes, raw_size)) return false;
+    Cursor page = cursor_over(bytes);
+    read_levels(&page, thrift_integer(v2, V2_REPEATED_BYTES, -1), column->most_repeated, count, &column->repeated);
+    read_levels(&page, thrift_integer(v2, V2_DEFINED_BYTES, -1), column->most_defined, count, &column->defined);
+    Slice values = cursor_take(&page, cursor_left(&page));
+    if (page.broken) return damaged();
+    if (v2 && thrift_integer(v2, V2_IS_COMPRESSED, 1) &&
+        !decompress(pages, pages->codec, &values, raw_size - (int64_t)(bytes.size - values.size)))
+        return false;
+    size_t present = 0;
+    for (size_t i = column->defined.count - count; i < column->defined.count; i++)
+        present += column->defined.items[i] == column->most_defined;
+    page = cursor_over(values);
+    int64_t encoding = thrift_integer(details, v2 ? V2_ENCODING : V1_ENCODING, -1);
+    return decode_values(&page, column->type, encoding, present, pages->dictionary, column->values) &&
+           (!page.broken || damaged());
+}
+
+static bool read_dictionary_page(Pages *pages, const Thrift *header, Slice bytes) {
+    int64_t count = thrift_integer(thrift_field(header, PAGE_DICTIONARY), ENTRY_COUNT, -1);
+    if (pages->dictionary || count < 0 || count > MAX_ENTRIES) return damaged();
+    if (!decompress(pages, pages->codec, &bytes, thrift_integer(header, PAGE_RAW_BYTES, -1))) return false;
+    Cursor page = cursor_over(bytes);
+    pages->dictionary = json_array();
+    return decode_values(&page, pages->column->type, 0, count, NULL, pages->dictionary) && (!page.broken || damaged());
+}
+
+static bool read_page(Pages *pages, Cursor *chunk) {
+    AUTO(arena_free) Arena arena = {0};
+    const Thrift *header = thrift_read_struct(chunk, &arena), *crc = thrift_field(header, PAGE_CRC);
+    Slice bytes = cursor_take(chunk, thrift_integer(header, PAGE_STORED_BYTES, -1));
+    if (chunk->broken || (crc && crc32_z(0, (const Bytef *)bytes.data, bytes.size) != (uint32_t)crc->integer))
+        return damaged();
+    return thrift_field(header, PAGE_DICTIONARY) ? read_dictionary_page(pages, header, bytes)
+                                                 : read_data_page(pages, header, bytes);
+}
+
+bool column_read(Column *column, Slice file, const Thrift *metadata) {
+    if (column->type == P_INT96 || column->type > P_BYTE_ARRAY)
+        return fail("the type %s is not supported", column->type == P_INT96 ? "INT96" : "FIXED_LEN_BYTE_ARRAY");
+    Pages pages = {column, thrift_integer(metadata, CHUNK_CODEC, -1), thrift_integer(metadata, CHUNK_ENTRIES, -1), NULL,
+                   NULL};
+    if (pages.entries < 0) return fail("its metadata is damaged or encrypted");
+    if (pages.entries > MAX_ENTRIES) return fail("a row group holds more than %d values", MAX_ENTRIES);
+    int64_t start = thrift_integer(metadata, CHUNK_DICTIONARY_OFFSET, 0);
+    Cursor whole = cursor_over(file);
+    cursor_take(&whole, start > 0 ? start : thrift_integer(metadata, CHUNK_DATA_OFFSET, -1));
+    Cursor chunk = cursor_over(cursor_take(&whole, thrift_integer(metadata, CHUNK_BYTES, -1)));
+    column->values = json_array();
+    bool ok = true;
+    while (ok && (int64_t)column->defined.count < pages.entries) ok = read_page(&pages, &chunk);
+    json_decref(pages.dictionary);
+    free(pages.buffer);
+    return ok;
+}
+
+void column_free(Column *column) {
+    ints_free(&column->defined);
+    ints_free(&column->repeated);
+    json_decref(column->values);
+}

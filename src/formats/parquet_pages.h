@@ -1,0 +1,16 @@
+// Reads the pages of one column in one row group.
+#pragma once
+
+#include "formats/parquet_encodings.h"
+#include "formats/thrift.h"
+
+typedef struct {
+    Physical type;
+    int most_defined, most_repeated;
+    Ints defined, repeated; // the two levels of every entry
+    json_t *values;         // those of the entries that are fully defined
+} Column;
+
+// `metadata` is the chunk's ColumnMetaData. Fill in the first three members beforehand.
+bool column_read(Column *column, Slice file, const Thrift *metadata);
+void column_free(Column *column);

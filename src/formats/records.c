@@ -1,0 +1,166 @@
+#include "formats/records.h"
+
+#include "formats/parquet.h"
+#include "formats/text_stream.h"
+
+enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20, MAX_RECORD_BYTES = 1 << 30 };
+
+struct Records {
+    char *path;
+    int64_t place; // the last record's line, or its row
+    // JSON
+    TextStream *stream;
+    json_t *record;
+    bool in_array;
+    // Parquet
+    Slice contents;
+    Parquet *parquet;
+    const char *const *columns;
+    json_t *rows;
+    size_t next_group, next_row;
+};
+
+bool is_parquet_file(const char *path) {
+    if (ends_with(path, ".parquet")) return true;
+    char magic[6] = "";
+    FILE *file = fopen(path, "rbe");
+    if (!file) return false;
+    bool found = fread(magic, 1, 5, file) == 5 && !strcmp(magic, "PAR1\x15"); // and the first page header's first byte
+    fclose(file);
+    return found;
+}
+
+// Leaves the stream at the first byte that is not in `skipped`, which goes to `next`; '\0' at the end.
+static bool skip_over(Records *records, const char *skipped, char *next) {
+    for (Slice text; text_stream_peek(records->stream, 1, &text);) {
+        size_t size = strspn(text.data, skipped);
+        text_stream_skip(records->stream, size);
+        *next = text.data[size];
+        if (*next || !text.size) return true;
+    }
+    return false;
+}
+
+// A file that starts with "[" is one array of records, unless its first line is a whole value and more follows.
+static bool open_json(Records *records) {
+    char first;
+    Slice text;
+    records->stream = text_stream_open(records->path);
+    if (!records->stream || !skip_over(records, " \t\n", &first)) return false;
+    if (first != '[') return true;
+    if (!text_stream_peek(records->stream, LONGEST_FIRST_LINE, &text)) return false;
+    size_t line = strcspn(text.data, "\n");
+    bool more_follows = text.data[line + strspn(text.data + line, " \t\n")];
+    AUTO_JSON json_t *whole = more_follows ? json_loadb(text.data, line, JSON_ALLOW_NUL, NULL) : NULL;
+    records->in_array = !whole;
+    if (records->in_array) text_stream_skip(records->stream, 1);
+    return true;
+}
+
+static bool open_parquet(Records *records) {
+    if (!file_map(records->path, &records->contents)) return false;
+    records->parquet = parquet_open(records->contents);
+    return records->parquet || fail_in("%s", records->path);
+}
+
+Records *records_open(const char *path, const char *const *columns) {
+    Records *records = NEW(Records, 1);
+    *records = (Records){.path = format_string("%s", path), .columns = columns};
+    if (is_parquet_file(path) ? open_parquet(records) : open_json(records)) return records;
+    records_close(records);
+    return NULL;
+}
+
+void records_close(Records *records) {
+    if (!records) return;
+    text_stream_close(records->stream);
+    json_decref(records->record);
+    json_decref(records->rows);
+    parquet_close(records->parquet);
+    file_unmap(&records->contents);
+    free(records->path);
+    free(records);
+}
+
+static bool parse_record(Records *records) {
+    for (size_t wanted = FIRST_LOOK; wanted <= MAX_RECORD_BYTES; wanted *= 2) {
+        Slice text;
+        json_error_t error;
+        if (!text_stream_peek(records->stream, wanted, &text)) return false;
+        size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+        records->record = json_loadb(text.data, text.size, flags, &error);
+        if (records->record) {
+            text_stream_skip(records->stream, error.position);
+            return true;
+        }
+        bool may_go_on = text.size >= wanted && (size_t)error.position + 16 >= text.size;
+        if (may_go_on) continue;
+        if (error.line <= 1)
+            return fail("%s:%lld: not valid JSON: %s", records->path, (long long)records->place, error.text);
+        return fail("%s:%lld: the record that starts here is not valid JSON: on line %lld, %s", records->path,
+                    (long long)records->place, (long long)records->place + error.line - 1, error.text);
+    }
+    return fail("%s:%lld: a record is longer than %d bytes", records->path, (long long)records->place,
+                MAX_RECORD_BYTES);
+}
+
+static bool next_json(Records *records) {
+    char next;
+    json_decref(records->record);
+    records->record = NULL;
+    if (!skip_over(records, " \t\n,", &next)) return false;
+    records->place = text_stream_line(records->stream);
+    if (records->in_array && !next)
+        return fail("%s: the JSON array is cut short: it has no closing \"]\"", records->path);
+    if (records->in_array && next == ']') {
+        records->in_array = false;
+        text_stream_skip(records->stream, 1);
+        return next_json(records);
+    }
+    return !next || parse_record(records);
+}
+
+static bool has_next_group(const Records *records) {
+    return records_at_group_end(records) && records->next_group < parquet_group_count(records->parquet);
+}
+
+bool records_next(Records *records, json_t **record) {
+    if (!records->parquet) {
+        bool ok = next_json(records);
+        *record = records->record;
+        return ok;
+    }
+    while (has_next_group(records)) {
+        json_decref(records->rows);
+        records->rows = parquet_read_group(records->parquet, records->next_group++, records->columns);
+        records->next_row = 0;
+        if (!records->rows) return fail_in("%s", records->path);
+    }
+    *record = json_array_get(records->rows, records->next_row);
+    records->next_row += *record != NULL;
+    records->place++;
+    return true;
+}
+
+bool records_skip(Records *records, int64_t count) {
+    for (json_t *record; count > 0;) {
+        int64_t rows = has_next_group(records) ? parquet_group_rows(records->parquet, records->next_group) : INT64_MAX;
+        if (rows <= count) { // no need to read the group
+            records->next_group++;
+            records->place += rows;
+            count -= rows;
+        } else {
+            if (!records_next(records, &record)) return false;
+            count = record ? count - 1 : 0;
+        }
+    }
+    return true;
+}
+
+bool records_at_group_end(const Records *records) {
+    return records->parquet && records->next_row == json_array_size(records->rows);
+}
+
+bool records_blame(const Records *records) {
+    return fail_in(records->parquet ? "%s, row %lld" : "%s:%lld", records->path, (long long)records->place);
+}

@@ -1,0 +1,15 @@
+// The safetensors format: a JSON header, then the tensors' bytes.
+#pragma once
+
+#include "base/file.h"
+#include "formats/tensors.h"
+
+bool safetensors_read(Slice contents, TensorSet *set); // the tensors point into `contents`
+
+typedef struct {
+    const char *name;
+    Type type;
+} TensorEntry;
+
+// The caller then writes each tensor's bytes, in the same order.
+void safetensors_write_header(NewFile *file, const TensorEntry *entries, size_t count);

@@ -1,0 +1,97 @@
+#include "formats/tensors.h"
+
+#include <math.h>
+
+#include "base/file.h"
+#include "formats/safetensors.h"
+#include "formats/torch.h"
+
+size_t stored_size(Stored stored) {
+    static const size_t sizes[] = {[STORED_F32] = 4, [STORED_BF16] = 2, [STORED_F16] = 2, [STORED_F64] = 8,
+                                   [STORED_I32] = 4, [STORED_I64] = 8,  [STORED_U8] = 1,  [STORED_BOOL] = 1};
+    return sizes[stored];
+}
+
+bool shape_extend(Type *shape, int64_t size) {
+    const int64_t most_elements = INT64_C(1) << 40;
+    if (shape->rank == MAX_RANK || size < 0 || size > most_elements / MAX(1, type_count(*shape))) return false;
+    shape->dims[shape->rank++] = size;
+    return true;
+}
+
+bool tensors_add_file(TensorSet *set, const char *path) {
+    Slice contents;
+    if (!file_map(path, &contents)) return false;
+    PUSH(&set->mappings, contents);
+    bool has_json_header = contents.size > 8 && contents.data[8] == '{';
+    bool is_torch = !has_json_header && !ends_with(path, ".safetensors");
+    return (is_torch ? torch_read_tensors(contents, set) : safetensors_read(contents, set)) || fail_in("%s", path);
+}
+
+void tensors_free(TensorSet *set) {
+    for (size_t i = 0; i < set->mappings.count; i++) file_unmap(&set->mappings.items[i]);
+    free(set->mappings.items);
+    free(set->tensors.items);
+    arena_free(&set->arena);
+    *set = (TensorSet){0};
+}
+
+const StoredTensor *tensors_find(const TensorSet *set, const char *name) {
+    for (size_t i = 0; i < set->tensors.count; i++)
+        if (!strcmp(set->tensors.items[i].name, name)) return &set->tensors.items[i];
+    return NULL;
+}
+
+static float half_to_float(uint16_t bits) {
+    int exponent = bits >> 10 & 31, fraction = bits & 1023;
+    float size = exponent == 31 ? (fraction ? NAN : INFINITY)
+                                : ldexpf((float)(fraction + (exponent ? 1024 : 0)), MAX(exponent, 1) - 25);
+    return bits >> 15 ? -size : size;
+}
+
+static double element_at(Stored stored, const char *data) {
+    union {
+        float f32;
+        double f64;
+        uint16_t half;
+        int32_t i32;
+        int64_t i64;
+    } element;
+    switch (stored) {
+    case STORED_F32: memcpy(&element, data, 4); return element.f32;
+    case STORED_BF16: memcpy(&element, data, 2); return bf16_to_float(element.half);
+    case STORED_F16: memcpy(&element, data, 2); return half_to_float(element.half);
+    case STORED_F64: memcpy(&element, data, 8); return element.f64;
+    case STORED_I32: memcpy(&element, data, 4); return element.i32;
+    case STORED_I64: memcpy(&element, data, 8); return (double)element.i64;
+    default: return (unsigned char)*data;
+    }
+}
+
+static void read_row(Stored stored, const char *from, int64_t stride, int64_t count, DType dtype, void *out) {
+    if (stride == 1 && stored == (dtype == F32 ? STORED_F32 : dtype == BF16 ? STORED_BF16 : STORED_I32)) {
+        memcpy(out, from, count * dtype_size(dtype));
+        return;
+    }
+    for (int64_t i = 0, step = stride * (int64_t)stored_size(stored); i < count; i++) {
+        double value = element_at(stored, from + i * step);
+        if (dtype == F32)
+            ((float *)out)[i] = (float)value;
+        else if (dtype == BF16)
+            ((uint16_t *)out)[i] = bf16_from_float((float)value);
+        else
+            ((int32_t *)out)[i] = (int32_t)fmax(INT32_MIN, fmin(value, INT32_MAX));
+    }
+}
+
+void tensor_read(const StoredTensor *tensor, DType dtype, void *out) {
+    int last = tensor->shape.rank - 1;
+    int64_t width = last < 0 ? 1 : tensor->shape.dims[last], rows = width ? type_count(tensor->shape) / width : 0;
+    for (int64_t row = 0; row < rows; row++) {
+        int64_t offset = 0, rest = row;
+        for (int axis = last - 1; axis >= 0; rest /= tensor->shape.dims[axis--])
+            offset += rest % tensor->shape.dims[axis] * tensor->strides[axis];
+        read_row(tensor->stored, tensor->data + offset * stored_size(tensor->stored),
+                 last < 0 ? 1 : tensor->strides[last], width, dtype, (char *)out + row * width * dtype_size(dtype));
+    }
+}

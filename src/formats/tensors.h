@@ -1,0 +1,33 @@
+// Named tensors in mapped files, whichever format they came in.
+#pragma once
+
+#include "base/text.h"
+#include "base/type.h"
+
+typedef enum { STORED_F32, STORED_BF16, STORED_F16, STORED_F64, STORED_I32, STORED_I64, STORED_U8, STORED_BOOL } Stored;
+size_t stored_size(Stored stored);
+
+typedef struct {
+    const char *name;
+    Stored stored;
+    Type shape;                // its dtype means nothing
+    int64_t strides[MAX_RANK]; // in elements
+    const char *data;
+} StoredTensor;
+
+// Start from {0}. Several files may be added to one set.
+typedef struct {
+    ARRAY(StoredTensor) tensors;
+    ARRAY(Slice) mappings;
+    Arena arena;
+} TensorSet;
+
+bool tensors_add_file(TensorSet *set, const char *path); // safetensors or torch.save, told apart by content
+void tensors_free(TensorSet *set);
+const StoredTensor *tensors_find(const TensorSet *set, const char *name); // NULL if absent
+
+// Converts to row-major elements of `dtype`, which is not BOOL.
+void tensor_read(const StoredTensor *tensor, DType dtype, void *out);
+
+// For the formats: appends a dimension, or returns false if the rank or the number of elements grows absurd.
+bool shape_extend(Type *shape, int64_t size);

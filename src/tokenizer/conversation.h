@@ -1,0 +1,15 @@
+// Turns conversations into tokens.
+//
+// A conversation is a JSON array of {"role", "content"}: perhaps a "system" message, then "user" and "assistant" by
+// turns. An assistant's content may be an array of {"type": "text" | "python" | "python_output", "text"}.
+#pragma once
+
+#include <jansson.h>
+
+#include "tokenizer/tokenizer.h"
+
+// Appends the tokens to `ids`. If `trained` is not NULL it gets, for each, 1 if fine-tuning should learn it, or else 0.
+bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *trained);
+
+// Appends a user's turn and the token that asks for the reply. `system` is NULL except before the first turn.
+bool render_question(const Tokenizer *tokenizer, const char *system, Slice text, Ints *ids);

@@ -1,0 +1,114 @@
+#include "tokenizer/store.h"
+
+#include "formats/json.h"
+#include "formats/pickle.h"
+
+static const char FORMAT[] = "nanochat.c tokenizer";
+static const char HEX_DIGITS[] = "0123456789abcdef";
+enum { FORMAT_VERSION = 1 };
+
+char *tokenizer_file_in(const char *folder) {
+    const char *names[] = {TOKENIZER_FILE, UPSTREAM_TOKENIZER_FILE};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        char *path = path_join(folder, names[i]);
+        if (is_file(path)) return path;
+        free(path);
+    }
+    return NULL;
+}
+
+// An ordinary token is its bytes in hex, and a special one is {"special": name}.
+static bool add_json_token(Tokenizer *tokenizer, const json_t *token, Text *bytes) {
+    if (json_is_object(token)) return tokenizer_add(tokenizer, slice_of(json_text(token, "special")), true);
+    Slice hex = json_slice(token);
+    if (!hex.data || hex.size % 2 || strspn(hex.data, HEX_DIGITS) != hex.size)
+        return fail("token %d is not in hex", tokenizer_size(tokenizer));
+    bytes->count = 0;
+    for (const char *at = hex.data; *at; at += 2)
+        PUSH(bytes, (char)((strchr(HEX_DIGITS, at[0]) - HEX_DIGITS) * 16 + (strchr(HEX_DIGITS, at[1]) - HEX_DIGITS)));
+    return tokenizer_add(tokenizer, text_slice(bytes), false);
+}
+
+static bool read_json(const json_t *root, Tokenizer **tokenizer) {
+    if (!json_check_format(root, FORMAT, FORMAT_VERSION)) return false;
+    if (!*json_text(root, "pattern")) return fail("it has no pattern");
+    *tokenizer = tokenizer_new(json_text(root, "pattern"));
+    const json_t *tokens = json_object_get(root, "tokens");
+    AUTO(text_free) Text bytes = {0};
+    for (size_t id = 0; id < json_array_size(tokens); id++)
+        if (!add_json_token(*tokenizer, json_array_get(tokens, id), &bytes)) return false;
+    return true;
+}
+
+static bool place_tokens(const Pickle *dict, PickleKind key_kind, Token *tokens, size_t count) {
+    for (size_t i = 0; i < dict->count; i += 2) {
+        const Pickle *key = dict->items[i], *id = dict->items[i + 1];
+        if (key->kind != key_kind || id->kind != PICKLE_INTEGER || (uint64_t)id->integer >= count)
+            return fail("its token ids are not 0 to %zu", count - 1);
+        tokens[id->integer] = (Token){key->text, key_kind == PICKLE_STRING};
+    }
+    return true;
+}
+
+static bool read_pickle(Slice contents, Tokenizer **tokenizer) {
+    AUTO(arena_free) Arena arena = {0};
+    const Pickle *root = pickle_read(contents, (const char *[]){"tiktoken.core.Encoding", NULL}, &arena);
+    if (!root) return false;
+    const Pickle *pattern = pickle_member(root->state, "pat_str");
+    const Pickle *ranks = pickle_member(root->state, "mergeable_ranks");
+    const Pickle *specials = pickle_member(root->state, "special_tokens");
+    if (!pickle_is(pattern, PICKLE_STRING) || !pickle_is(ranks, PICKLE_DICT) || !pickle_is(specials, PICKLE_DICT))
+        return fail("not a pickled tiktoken.Encoding with its vocabulary inside");
+    size_t count = (ranks->count + specials->count) / 2;
+    Token *tokens = ARENA_NEW(&arena, Token, count);
+    if (!place_tokens(ranks, PICKLE_BYTES, tokens, count) || !place_tokens(specials, PICKLE_STRING, tokens, count))
+        return false;
+    *tokenizer = tokenizer_new(pattern->text.data);
+    for (size_t id = 0; id < count; id++)
+        if (!tokenizer_add(*tokenizer, tokens[id].bytes, tokens[id].is_special)) return false;
+    return true;
+}
+
+static Tokenizer *load_file(const char *path) {
+    AUTO(file_unmap) Slice contents = {0};
+    if (!file_map(path, &contents)) return NULL;
+    bool is_pickle = (unsigned char)contents.data[0] == 0x80 || ends_with(path, ".pkl");
+    AUTO_JSON json_t *root = is_pickle ? NULL : json_read_object(path);
+    if (!is_pickle && !root) return NULL;
+    Tokenizer *tokenizer = NULL;
+    if ((is_pickle ? read_pickle(contents, &tokenizer) : read_json(root, &tokenizer)) && tokenizer_finish(tokenizer))
+        return tokenizer;
+    tokenizer_free(tokenizer);
+    fail_in("%s", path);
+    return NULL;
+}
+
+Tokenizer *tokenizer_load(const char *path) {
+    if (path && !is_folder(path)) return load_file(path);
+    AUTO_FREE char *folder = path ? format_string("%s", path) : base_dir_path("tokenizer");
+    AUTO_FREE char *file = tokenizer_file_in(folder);
+    return file ? load_file(file)
+                : fail_null("%s has no tokenizer: train one with `nanochat tok-train`, or pass --tokenizer", folder);
+}
+
+void tokenizer_write(const Tokenizer *tokenizer, NewFile *file) {
+    json_t *tokens = json_array();
+    AUTO(text_free) Text hex = {0};
+    for (size_t id = 0; id < tokenizer->tokens.count; id++) {
+        Token token = tokenizer->tokens.items[id];
+        hex.count = 0;
+        for (size_t i = 0; i < token.bytes.size; i++) text_printf(&hex, "%02x", (unsigned char)token.bytes.data[i]);
+        json_array_append_new(tokens, token.is_special ? json_pack("{s:s}", "special", token.bytes.data)
+                                                       : json_string(hex.items));
+    }
+    AUTO_JSON json_t *root = json_pack("{s:s, s:i, s:s, s:o}", "format", FORMAT, "version", FORMAT_VERSION, "pattern",
+                                       tokenizer->pattern, "tokens", tokens);
+    json_write(file, root);
+}
+
+bool tokenizer_save(const Tokenizer *tokenizer, const char *path) {
+    AUTO(new_file_close) NewFile file = {0};
+    if (!new_file_open(&file, path)) return false;
+    tokenizer_write(tokenizer, &file);
+    return new_file_commit(&file);
+}

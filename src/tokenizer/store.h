@@ -1,0 +1,14 @@
+// Tokenizers on disk: our own JSON file, and upstream's pickled tiktoken.Encoding.
+#pragma once
+
+#include "base/file.h"
+#include "tokenizer/tokenizer.h"
+
+#define TOKENIZER_FILE "tokenizer.bpe.json"
+#define UPSTREAM_TOKENIZER_FILE "tokenizer.pkl"
+
+char *tokenizer_file_in(const char *folder); // the path of ours if it is there, else of upstream's, else NULL
+
+Tokenizer *tokenizer_load(const char *path); // a file, or a folder with one; NULL for the base directory's
+void tokenizer_write(const Tokenizer *tokenizer, NewFile *file);
+bool tokenizer_save(const Tokenizer *tokenizer, const char *path);
