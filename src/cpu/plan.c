@@ -169,9 +169,10 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
     lowering.fused_into = find_fusions(region, outputs, output_count);
     for (size_t at = 0; at < region->nodes.count; at++) lower_node(&lowering, region->nodes.items[at]);
 
-    // Results pass through temporaries, in case one external's new value is another's old one.
+    // Results pass through temporaries, in case one external's new value is another's old one. Fetches, which come
+    // last, are taken first: they may read a variable that is about to be filled.
     AUTO_FREE View *results = NEW(View, count);
-    for (int i = 0; i < count; i++) {
+    for (int i = count; i--;) {
         if (!externals[i].value || externals[i].value == externals[i].replaces) continue;
         View view = lowering.views[externals[i].value->id];
         bool ready = is_whole(plan, &view) && plan->storages.items[view.storage].kind == STORAGE_TEMPORARY;

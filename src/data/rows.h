@@ -25,3 +25,6 @@ static inline void rows_close(RowSource *source) {
 void fill_row(const int32_t *tokens, const int32_t *trained, int64_t count, int64_t length, int32_t *inputs,
               int32_t *targets);
 void note_new_pass(int64_t pass);
+
+// Fills inputs and targets [rows, length] with the next `wanted` rows or as many as are left, then with ignored rows.
+bool take_rows(RowSource *source, int64_t rows, int64_t wanted, int32_t *inputs, int32_t *targets, int64_t *taken);

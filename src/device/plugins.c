@@ -61,19 +61,21 @@ static bool fetch(const Plugin *plugin, const char *staging, const char *folder)
     return !rename(target, folder) || fail_errno("cannot write %s", folder);
 }
 
-bool plugin_install(const Plugin *plugin) {
+static bool install(const Plugin *plugin) {
+    AUTO_FREE char *folder = data_dir_path(plugin->device);
+    AUTO_FREE char *staging = data_dir_path(".install-XXXXXX");
+    AUTO_FREE char *parent = path_folder(staging);
+    if (!make_folders(parent)) return false;
+    if (!mkdtemp(staging)) return fail_errno("cannot write in %s", parent);
+    note("Fetching %.*s with pip", (int)strcspn(plugin->requirement, " "), plugin->requirement);
+    bool ok = fetch(plugin, staging, folder);
+    remove_tree(staging);
+    return ok;
+}
+
+char *plugin_install(const Plugin *plugin) {
     AUTO_FREE char *library = installed_library(plugin);
-    if (!is_file(library)) {
-        AUTO_FREE char *folder = data_dir_path(plugin->device);
-        AUTO_FREE char *staging = data_dir_path(".install-XXXXXX");
-        AUTO_FREE char *parent = path_folder(staging);
-        if (!make_folders(parent)) return false;
-        if (!mkdtemp(staging)) return fail_errno("cannot write in %s", parent);
-        note("Fetching %.*s with pip", (int)strcspn(plugin->requirement, " "), plugin->requirement);
-        bool ok = fetch(plugin, staging, folder);
-        remove_tree(staging);
-        if (!ok) return false;
-    }
+    if (!is_file(library) && !install(plugin)) return NULL;
     note("The %s plugin is at %s", plugin->device, library);
-    return true;
+    return format_string("%s", library);
 }

@@ -1,8 +1,6 @@
 // The PJRT plugins: where each comes from, and where it is on this machine.
 #pragma once
 
-#include <stdbool.h>
-
 typedef struct {
     const char *device;      // as --device spells it
     const char *requirement; // for pip: its makers' wheel, pinned
@@ -12,4 +10,4 @@ typedef struct {
 
 const Plugin *plugin_named(const char *device); // NULL if there is none
 char *plugin_find(const Plugin *plugin);        // the library's path, or NULL and an error
-bool plugin_install(const Plugin *plugin);      // does nothing if it is installed
+char *plugin_install(const Plugin *plugin);     // the same, fetching it first if it is not installed

@@ -47,6 +47,14 @@ json_t *json_from_ids(const int32_t *ids, size_t count) {
     return array;
 }
 
+json_t *json_from_path(const char *path) {
+    AUTO(text_free) Text bytes = {0};
+    AUTO(text_free) Text text = {0};
+    text_add(&bytes, path);
+    utf8_drain(&bytes, true, &text);
+    return json_string(text_slice(&text).data);
+}
+
 json_t *json_from_double(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
 bool json_check_format(const json_t *object, const char *format, int newest_version) {

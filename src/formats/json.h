@@ -20,7 +20,8 @@ static inline Slice json_slice(const json_t *string) {
 }
 const char *json_text(const json_t *object, const char *name); // the member if it is a string, or else ""
 json_t *json_from_ids(const int32_t *ids, size_t count);
-json_t *json_from_double(double value); // null if it is not finite
+json_t *json_from_path(const char *path); // with U+FFFD for bytes that are not UTF-8
+json_t *json_from_double(double value);   // null if it is not finite
 
 // Checks the "format" and "version" members that begin each of our own files.
 bool json_check_format(const json_t *object, const char *format, int newest_version);

@@ -73,7 +73,8 @@ static bool read_footer(Parquet *parquet) {
     if (file.size < 12 || memcmp(file.data + file.size - 4, "PAR1", 4) != 0)
         return fail("the Parquet file is cut short: it has no footer");
     Cursor cursor = cursor_over((Slice){file.data + file.size - 8, 4});
-    uint64_t size = MIN(cursor_integer(&cursor, 4), file.size - 8);
+    uint64_t size = cursor_integer(&cursor, 4);
+    if (size > file.size - 8) size = 0;
     cursor = cursor_over((Slice){file.data + file.size - 8 - size, size});
     const Thrift *footer = thrift_read_struct(&cursor, &parquet->arena);
     const Thrift *schema = thrift_field(footer, FILE_SCHEMA), *groups = thrift_field(footer, FILE_GROUPS);

@@ -36,6 +36,7 @@ struct Device {
     const Backend *backend;
     const char *name;      // as --device spells it
     char description[128]; // for people
+    DType dtype;           // for activations
     bool compiles_quickly; // so that a program for each exact shape is worth having
     DeviceStats stats;
 };

@@ -1,0 +1,118 @@
+#include <ctype.h>
+#include <editline/readline.h>
+#include <locale.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/progress.h"
+#include "base/system.h"
+#include "cli/commands.h"
+#include "cli/common.h"
+#include "engine/dialogue.h"
+
+typedef struct {
+    Decoder *decoder;
+    Dialogue dialogue;
+    Request request;
+    ReplyText stream;
+    json_t *replies; // with --json
+    bool interactive;
+} Chat;
+
+static bool on_token(void *context, int32_t token) {
+    Chat *chat = context;
+    return (chat->replies || stream_token(&chat->stream, token)) && !interrupted();
+}
+
+static json_t *reply_to_json(Chat *chat, const int32_t *ids, size_t count) {
+    AUTO(text_free) Text text = {0};
+    for (size_t i = 0; i < count; i++) reply_text_add(&chat->stream, ids[i], &text);
+    reply_text_finish(&chat->stream, &text);
+    return json_pack("{s:o, s:s%}", "ids", json_from_ids(ids, count), "text", text_slice(&text).data, text.count);
+}
+
+static bool answer(Chat *chat, Slice question) {
+    AUTO(ints_free) Ints sequence = {0};
+    size_t forgotten;
+    int64_t room = MIN(chat->request.max_tokens, chat->request.context / 4);
+    if (!dialogue_ask(&chat->dialogue, question, room, &sequence, &forgotten)) {
+        if (chat->interactive) note("%s", error_message());
+        return chat->interactive;
+    }
+    if (forgotten) note("(The context is full: forgot the oldest %zu turn%s.)", forgotten, forgotten > 1 ? "s" : "");
+    size_t prompt_size = sequence.count;
+    Finish finish;
+    if (chat->interactive) {
+        fputs("Assistant: ", stdout);
+        interrupts_catch();
+    }
+    bool ok = generate(chat->decoder, chat->request, &sequence, &finish);
+    if (chat->interactive) interrupts_release();
+    const int32_t *reply = sequence.items + prompt_size;
+    if (chat->replies)
+        json_array_append_new(chat->replies, reply_to_json(chat, reply, sequence.count - prompt_size));
+    else
+        stream_end(&chat->stream);
+    if (ok && finish == FINISH_CONTEXT) note("(The reply reached the end of the context.)");
+    if (chat->interactive) putchar('\n');
+    dialogue_record(&chat->dialogue, question, reply, sequence.count - prompt_size);
+    return ok;
+}
+
+static char *read_line(const Chat *chat) {
+    char *line = chat->interactive ? readline("You: ") : NULL;
+    if (line && *line) add_history(line);
+    if (chat->interactive || getline(&line, &(size_t){0}, stdin) >= 0) return line;
+    free(line);
+    return NULL;
+}
+
+static bool converse(Chat *chat) {
+    if (chat->interactive) {
+        setlocale(LC_CTYPE, ""); // for editing UTF-8
+        note("Type a message. `clear` starts afresh, Ctrl-C stops a reply, and `quit` or Ctrl-D leaves.\n");
+    }
+    for (;;) {
+        AUTO_FREE char *line = read_line(chat);
+        if (!line) return true;
+        char *text = line + strspn(line, " \t"), *end = text + strlen(text);
+        while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';
+        if (!strcasecmp(text, "quit") || !strcasecmp(text, "exit")) return true;
+        if (!strcasecmp(text, "clear"))
+            dialogue_clear(&chat->dialogue);
+        else if (*text && !answer(chat, slice_of(text)))
+            return false;
+    }
+}
+
+static bool run(Flags *flags) {
+    AUTO(loaded_close) Loaded loaded = {.source = "sft"};
+    Chat chat = {.request = {.on_token = on_token, .listener = &chat}};
+    const char *prompt = NULL, *system = NULL;
+    int64_t seed;
+    flag_text(flags, "prompt|p", &prompt, "answer this one message, and leave");
+    flag_text(flags, "system", &system, "a system message");
+    declare_sampling(flags, &chat.request.sampling, &chat.request.max_tokens, &seed);
+    declare_model(flags, &loaded);
+    declare_device(flags, &loaded.device_options);
+    if (!flags_parse(flags) || !loaded_open(&loaded, true)) return false;
+
+    Random random = random_stream(seed, 0);
+    chat.request.random = &random;
+    chat.request.tokenizer = chat.stream.tokenizer = loaded.tokenizer;
+    chat.request.context = loaded.model->config.context;
+    chat.dialogue = (Dialogue){.tokenizer = loaded.tokenizer, .system = system, .context = chat.request.context};
+    chat.decoder = decoder_new(loaded.model);
+    chat.replies = flags->json ? json_array() : NULL;
+    bool is_single = prompt && *prompt; // upstream's default is ""
+    chat.interactive = !is_single && !flags->json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+    bool ok = is_single ? answer(&chat, slice_of(prompt)) : converse(&chat);
+    if (ok && chat.replies) print_json(json_pack("{s:O}", "replies", chat.replies));
+    json_decref(chat.replies);
+    dialogue_clear(&chat.dialogue);
+    decoder_free(chat.decoder);
+    return ok;
+}
+
+const Command chat_command = {"chat", "talk to a model; from a pipe, each line is a message",
+                              "nanochat chat --prompt 'What is 417 + 86?'", run};

@@ -1,0 +1,7 @@
+// One for each file of this folder that is a command.
+#pragma once
+
+#include "cli/flags.h"
+
+extern const Command tok_train_command, base_train_command, chat_sft_command, chat_command, tokenize_command,
+    score_command, generate_command, install_command, bench_command;

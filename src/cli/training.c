@@ -1,0 +1,70 @@
+#include "cli/training.h"
+
+void declare_unused(Flags *flags, const char *names, const char *help) {
+    static const char *ignored;
+    flag_text(flags, names, &ignored, help);
+}
+
+void declare_training(Flags *flags, TrainOptions *o) {
+    flag_list(flags, "data", &o->data, "a file or folder to train on; may be repeated");
+    flag_list(flags, "val-data", &o->validation_data, "the same, to validate on (default: the last 5% of --data)");
+    flag_text(flags, "tokenizer", &o->tokenizer, "a tokenizer's file or folder");
+    flag_text(flags, "revision", &o->start.revision, "of an upstream checkpoint, where its tensors don't tell");
+    flag_integer(flags, "max-seq-len", &o->length, 1, 1 << 20,
+                 "tokens in a row (default: the starting model's, or 2048)");
+    flag_integer(flags, "device-batch-size", &o->micro_rows, 1, 1 << 20, "rows at a time (default: chosen to fit)");
+    flag_integer(flags, "total-batch-size", &o->step_tokens, -1, 1 << 28, "tokens in a step; -1 to choose");
+    flag_integer(flags, "num-iterations", &o->steps, -1, INT32_MAX, "steps; -1 to choose");
+    flag_real(flags, "embedding-lr", &o->embedding_lr, 0, 1e30, "AdamW's rate for the embeddings");
+    flag_real(flags, "unembedding-lr", &o->unembedding_lr, 0, 1e30, "AdamW's rate for the head");
+    flag_real(flags, "matrix-lr", &o->matrix_lr, 0, 1e30, "Muon's rate");
+    flag_real(flags, "scalar-lr", &o->scalar_lr, 0, 1e30, "AdamW's rate for the lambdas");
+    flag_real(flags, "warmdown-ratio", &o->warmdown_ratio, 0, 1, "the share of the run over which the rates fall");
+    flag_real(flags, "final-lr-frac", &o->final_lr_fraction, 0, 1, "the fraction that they fall to");
+    flag_integer(flags, "eval-every", &o->eval_every, -1, INT32_MAX, "steps between validations; -1 for none");
+    flag_integer(flags, "eval-tokens", &o->eval_tokens, 1, 0x1p53, "most tokens to validate on");
+    flag_integer(flags, "save-every", &o->save_every, -1, INT32_MAX, "steps between saves (default: every 10 minutes)");
+    flag_integer(flags, "keep-checkpoints", &o->keep, 1, INT32_MAX,
+                 "how many to keep (default: 2, or all with --save-every)");
+    flag_integer(flags, "resume-from-step", &o->resume_step, -1, INT32_MAX, "go on from this save (default: the last)");
+    flag_switch(flags, "overwrite", &o->overwrite, "replace the run that has this tag");
+    declare_seed(flags, &o->seed);
+    declare_device(flags, &o->device);
+    declare_unused(flags, "run", "upstream's name for its metrics; no effect");
+}
+
+void declare_pretraining(Flags *flags, PretrainOptions *o) {
+    flag_integer(flags, "depth", &o->depth, 1, 256, "layers, which set every other size (default 20)");
+    flag_integer(flags, "aspect-ratio", &o->aspect_ratio, 1, 1 << 16, "width for each layer (default 64)");
+    flag_integer(flags, "head-dim", &o->head_dim, 2, 1 << 12, "the size of an attention head (default 128)");
+    flag_integer(flags, "n-kv-head", &o->kv_heads, 1, 1 << 10, "key-value heads (default: as many as heads)");
+    flag_text(flags, "window-pattern", &o->window_pattern, "short and long windows, over the layers (default SSSL)");
+    flag_real(flags, "target-param-data-ratio", &o->data_ratio, -1, 1e9, "tokens to train on, for each parameter");
+    flag_real(flags, "target-flops", &o->target_flops, -1, 1e30, "or train for this many FLOPs");
+    flag_real(flags, "weight-decay", &o->weight_decay, 0, 1e3, "Muon's");
+    flag_integer(flags, "warmup-steps", &o->warmup_steps, 0, INT32_MAX, "steps over which the rates rise");
+    flag_choice(flags, "packing", &o->packing, "split|crop",
+                "drop nothing, or crop as upstream does (default: split with --data)");
+    flag_text(flags, "model-tag", &o->train.tag, "names the output (default: d<depth>)");
+    flag_text(flags, "init-from", &o->train.start.path, "start from this checkpoint's weights");
+    flag_integer(flags, "sample-every", &o->train.sample_every, -1, INT32_MAX, "steps between samples; -1 for none");
+    declare_training(flags, &o->train);
+    declare_unused(flags, "core-metric-every|core-metric-max-per-task", "upstream's; CORE is not evaluated");
+    declare_unused(flags, "fp8-recipe", "upstream's; no effect");
+    flag_switch(flags, "fp8", &o->asks_for_fp8, "upstream's; training stays in --dtype, and says so");
+}
+
+bool check_tag(const char *tag) {
+    return !tag || (*tag && *tag != '.' && !strchr(tag, '/')) ||
+           fail_usage("--model-tag names one folder, so it cannot be \"%s\"", tag);
+}
+
+void print_train_result(const Flags *flags, const TrainResult *result) {
+    if (!flags->json) return;
+    json_t *losses = json_array();
+    for (size_t i = 0; i < result->losses.count; i++) json_array_append_new(losses, json_real(result->losses.items[i]));
+    print_json(json_pack("{s:o, s:o, s:f, s:o, s:I}", "step_losses", losses, "val_bpb",
+                         json_from_double(result->validation_bpb), "tokens_per_second", result->tokens_per_second,
+                         "checkpoint", json_from_path(result->checkpoint), "resumed_from_step",
+                         (json_int_t)result->resumed_from));
+}

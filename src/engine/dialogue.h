@@ -1,0 +1,19 @@
+// The turns of a chat, and which of them still fit the model's context.
+#pragma once
+
+#include "tokenizer/tokenizer.h"
+
+// Start from {tokenizer, system, context}.
+typedef struct {
+    const Tokenizer *tokenizer;
+    const char *system; // may be NULL
+    int64_t context;
+    ARRAY(struct Turn) turns;
+} Dialogue;
+
+void dialogue_clear(Dialogue *dialogue);
+
+// Gives the prompt for a new question. The oldest whole turns are forgotten until `room` tokens are left for the reply,
+// and counted in `forgotten`. A question that is too long by itself is an error, and changes nothing.
+bool dialogue_ask(Dialogue *dialogue, Slice question, int64_t room, Ints *prompt, size_t *forgotten);
+void dialogue_record(Dialogue *dialogue, Slice question, const int32_t *reply, size_t count);

@@ -1,0 +1,35 @@
+// Reads checkpoints, ours and upstream's. docs/formats.md describes ours.
+#pragma once
+
+#include "formats/tensors.h"
+#include "model/layout.h"
+#include "model/optimizer.h"
+#include "tokenizer/tokenizer.h"
+
+#define CHECKPOINT_FORMAT "nanochat.c checkpoint"
+#define DATA_STATE_TENSOR "data_state"
+enum { CHECKPOINT_VERSION = 1 };
+
+typedef struct {
+    char *path; // of the weights
+    json_t *meta;
+    bool is_ours;
+    Config config;
+    TensorSet weights;
+} Checkpoint;
+
+bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice); // close it even if this fails
+void checkpoint_close(Checkpoint *checkpoint);
+
+// `config` is the checkpoint's own, though it may have a longer context. Any tensor that is missing, misshapen or
+// unknown is refused by name.
+Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device);
+
+// The tokenizer at `path`, or if that is NULL the checkpoint's own. One that isn't the model's is refused.
+Tokenizer *checkpoint_tokenizer(const Checkpoint *checkpoint, const char *path);
+
+bool checkpoint_has_optimizer(const Checkpoint *checkpoint);
+// `data_state`, if not NULL, gets what the row source saved.
+bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer, Ints *data_state);
+
+Fingerprint checkpoint_fingerprint(const Checkpoint *checkpoint); // from a sample of every tensor

@@ -1,0 +1,104 @@
+#include "model/model.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "base/random.h"
+#include "model/nanochat.h"
+
+void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) {
+    // Tables that are only looked up are stored as they are used; matrices keep a master copy in f32.
+    bool looked_up = role == ROLE_EMBEDDING || role == ROLE_VALUE_EMBEDDING;
+    Parameter parameter = {.role = role, .type = with_dtype(shape, looked_up ? model->dtype : F32), .init = init};
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(parameter.name, sizeof parameter.name, format, arguments);
+    va_end(arguments);
+    parameter.variable = variable_new(model->device, parameter.type);
+    PUSH(&model->parameters, parameter);
+}
+
+// The angles are rounded to f32 as PyTorch's are, which shows at late positions.
+static bool write_rope_table(Model *model) {
+    int64_t half = model->config.head_dim / 2;
+    size_t bytes = type_bytes(model->rope->type);
+    float *table = pages_new(bytes);
+    for (int64_t i = 0; table && i < half; i++) {
+        float frequency = 1 / powf((float)model->config.rope_base, (float)i / (float)half);
+        for (int64_t position = 0; position < model->config.context; position++) {
+            table[position * 2 * half + i] = cosf((float)position * frequency);
+            table[position * 2 * half + half + i] = sinf((float)position * frequency);
+        }
+    }
+    bool ok = table && variable_write(model->rope, table);
+    pages_free(table, bytes);
+    return ok;
+}
+
+Model *model_new(const Config *config, Device *device) {
+    Model *model = NEW(Model, 1);
+    *model = (Model){.config = *config, .dtype = device ? device->dtype : F32, .device = device};
+    nanochat_declare(model);
+    model->rope = variable_new(device, TYPE(F32, config->context, config->head_dim));
+    if (!device || write_rope_table(model)) return model;
+    model_free(model);
+    return NULL;
+}
+
+void model_free(Model *model) {
+    if (!model) return;
+    for (size_t i = 0; i < model->parameters.count; i++) variable_free(model->parameters.items[i].variable);
+    free(model->parameters.items);
+    variable_free(model->rope);
+    free(model);
+}
+
+static float draw(Init init, Random *random, int64_t index, int64_t count) {
+    if (init.kind == INIT_NORMAL) return (float)(init.a + init.b * random_normal(random));
+    double fraction = init.kind == INIT_UNIFORM ? random_uniform(random) : (double)index / (double)MAX(count - 1, 1);
+    return (float)(init.a + (init.b - init.a) * fraction);
+}
+
+bool model_initialize(Model *model, uint64_t seed) {
+    bool ok = true;
+    for (size_t p = 0; p < model->parameters.count && ok; p++) {
+        const Parameter *parameter = &model->parameters.items[p];
+        Random random = random_stream(seed, p);
+        void *data = pages_new(type_bytes(parameter->type));
+        for (int64_t i = 0, count = type_count(parameter->type); data && i < count; i++) {
+            float value = draw(parameter->init, &random, i, count);
+            if (parameter->type.dtype == BF16)
+                ((uint16_t *)data)[i] = bf16_from_float(value);
+            else
+                ((float *)data)[i] = value;
+        }
+        ok = data && variable_write(parameter->variable, data);
+        pages_free(data, type_bytes(parameter->type));
+    }
+    return ok;
+}
+
+Parameter *model_parameter(const Model *model, const char *name) {
+    for (size_t i = 0; i < model->parameters.count; i++)
+        if (!strcmp(model->parameters.items[i].name, name)) return &model->parameters.items[i];
+    return NULL;
+}
+
+Census census_of(const Config *config) {
+    Model *model = model_new(config, NULL);
+    Census census = {0};
+    for (size_t i = 0; i < model->parameters.count; i++) {
+        const Parameter *parameter = &model->parameters.items[i];
+        int64_t count = type_count(parameter->type);
+        bool scales = parameter->role == ROLE_MATRIX || parameter->role == ROLE_HEAD;
+        census.parameters += count;
+        census.scaling_parameters += scales ? count : 0;
+        if (scales || (parameter->role == ROLE_GATE && parameter->type.rank == 2))
+            census.flops_per_token += 6.0 * (double)count;
+    }
+    for (int64_t layer = 0; layer < config->layers; layer++)
+        census.flops_per_token +=
+            12.0 * (double)(config->heads * config->head_dim * MIN(config_window(config, layer), config->context));
+    model_free(model);
+    return census;
+}

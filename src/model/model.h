@@ -1,0 +1,55 @@
+// A model: its architecture's constants, and its parameters on a device.
+#pragma once
+
+#include "graph/device.h"
+#include "model/config.h"
+
+// Decides a parameter's optimizer and learning rate.
+typedef enum {
+    ROLE_HEAD,
+    ROLE_EMBEDDING,
+    ROLE_VALUE_EMBEDDING,
+    ROLE_RESIDUAL_SCALE,
+    ROLE_INPUT_SCALE,
+    ROLE_GATE,
+    ROLE_MATRIX, // the only one that Muon takes
+} Role;
+
+typedef struct {
+    enum { INIT_NORMAL, INIT_UNIFORM, INIT_RAMP } kind;
+    double a, b; // mean and deviation; lowest and highest; first and last
+} Init;
+
+typedef struct {
+    char name[64];
+    Role role;
+    Type type;
+    Init init;
+    Variable *variable;
+} Parameter;
+
+typedef struct {
+    Config config;
+    DType dtype; // of activations
+    Device *device;
+    ARRAY(Parameter) parameters;
+    Variable *rope; // [context, head_dim]: each position's cosines, then its sines
+} Model;
+
+// The weights are zero until initialized or loaded. With no device, it is good only for counting.
+Model *model_new(const Config *config, Device *device);
+void model_free(Model *model);
+bool model_initialize(Model *model, uint64_t seed);
+Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
+
+static inline bool is_table(const Parameter *parameter) { return parameter->role <= ROLE_VALUE_EMBEDDING; }
+
+typedef struct {
+    int64_t parameters;
+    int64_t scaling_parameters; // the layers' matrices and the head: what the training horizon is a multiple of
+    double flops_per_token;     // forward and backward
+} Census;
+Census census_of(const Config *config);
+
+// For architectures.
+void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) PRINTF_LIKE(5);

@@ -1,0 +1,99 @@
+// N tokens, width C, H heads and G key-value heads of size D. No layer has a bias, and no norm has a weight.
+#include "model/nanochat.h"
+
+#include <math.h>
+
+static bool has_value_embedding(const Config *config, int layer) {
+    return config->value_gate_width && layer % 2 == (config->layers - 1) % 2;
+}
+
+void nanochat_declare(Model *model) {
+    const Config *config = &model->config;
+    int64_t c = config->width, rows = config_table_rows(config), hidden = config->mlp_width;
+    int64_t q = config->heads * config->head_dim, kv = config->kv_heads * config->head_dim;
+    double s = sqrt(3.0 / (double)c);
+    Init uniform = {INIT_UNIFORM, -s, s}, zero = {INIT_RAMP, 0, 0}, gate = {INIT_UNIFORM, 0, 0.02};
+
+    model_declare(model, ROLE_EMBEDDING, TYPE(F32, rows, c), (Init){INIT_NORMAL, 0, 0.8}, "transformer.wte.weight");
+    model_declare(model, ROLE_HEAD, TYPE(F32, rows, c), (Init){INIT_NORMAL, 0, 0.001}, "lm_head.weight");
+    for (int i = 0; i < config->layers; i++) {
+        model_declare(model, ROLE_MATRIX, TYPE(F32, q, c), uniform, "transformer.h.%d.attn.c_q.weight", i);
+        model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), uniform, "transformer.h.%d.attn.c_k.weight", i);
+        model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), uniform, "transformer.h.%d.attn.c_v.weight", i);
+        model_declare(model, ROLE_MATRIX, TYPE(F32, c, q), zero, "transformer.h.%d.attn.c_proj.weight", i);
+        model_declare(model, ROLE_MATRIX, TYPE(F32, hidden, c), (Init){INIT_UNIFORM, -0.4 * s, 0.4 * s},
+                      "transformer.h.%d.mlp.c_fc.weight", i);
+        model_declare(model, ROLE_MATRIX, TYPE(F32, c, hidden), zero, "transformer.h.%d.mlp.c_proj.weight", i);
+        if (!has_value_embedding(config, i)) continue;
+        model_declare(model, ROLE_MATRIX, TYPE(F32, config->kv_heads, config->value_gate_width), gate,
+                      "transformer.h.%d.attn.ve_gate.weight", i);
+        model_declare(model, ROLE_VALUE_EMBEDDING, TYPE(F32, rows, kv), uniform, "value_embeds.%d.weight", i);
+    }
+    if (config->has_lambdas) {
+        model_declare(model, ROLE_RESIDUAL_SCALE, TYPE(F32, config->layers), (Init){INIT_RAMP, 1.15, 1.05},
+                      "resid_lambdas");
+        model_declare(model, ROLE_INPUT_SCALE, TYPE(F32, config->layers), (Init){INIT_RAMP, 0.2, 0.05}, "x0_lambdas");
+    }
+    if (config->smear_width) {
+        model_declare(model, ROLE_GATE, TYPE(F32, 1, config->smear_width), gate, "smear_gate.weight");
+        model_declare(model, ROLE_GATE, TYPE(F32, 1), zero, "smear_lambda");
+    }
+    if (config->has_backout)
+        model_declare(model, ROLE_GATE, TYPE(F32, 1), (Init){INIT_RAMP, 0.2, 0.2}, "backout_lambda");
+}
+
+static Value norm(const Pass *pass, Value x, double gain) {
+    return op_rms_norm(x, (NormOptions){(float)pass->model->config.norm_epsilon, (float)gain});
+}
+
+// A gate reads only the first few channels.
+static Value gate_of(Value x, Value weight) {
+    return op_sigmoid(linear(op_slice(x, 1, 0, weight->type.dims[1]), weight));
+}
+
+static Value embed(const Pass *pass) {
+    Value table = pass_weight(pass, "transformer.wte.weight");
+    Value x = norm(pass, op_gather_rows(table, pass->tokens), 1); // [N, C]
+    if (!pass->model->config.smear_width) return x;
+    Value before = norm(pass, op_gather_rows(table, pass->previous), 1); // [N, C]
+    Value gate =
+        op_mul(gate_of(x, pass_weight(pass, "smear_gate.weight")), pass_weight(pass, "smear_lambda")); // [N, 1]
+    Value has_previous = op_reshape(op_less_equal(op_scalar_like(pass->previous, 0), pass->previous), gate->type);
+    return op_add(x, op_mul(op_keep(has_previous, gate, 0), before));
+}
+
+static Value attention(const Pass *pass, int i, Value x) {
+    const Config *config = &pass->model->config;
+    int64_t n = x->type.dims[0], h = config->heads, g = config->kv_heads, d = config->head_dim;
+    Value q = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_q.weight", i)), n, h, d);
+    Value k = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_k.weight", i)), n, g, d);
+    Value v = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_v.weight", i)), n, g, d);
+    if (has_value_embedding(config, i)) {
+        Value embedding = op_gather_rows(pass_weight(pass, "value_embeds.%d.weight", i), pass->tokens); // [N, G * D]
+        Value gate = gate_of(x, pass_weight(pass, "transformer.h.%d.attn.ve_gate.weight", i));          // [N, G]
+        v = op_add(v, op_mul(RESHAPE(op_scale(gate, config->value_gate_gain), n, g, 1), RESHAPE(embedding, n, g, d)));
+    }
+    q = norm(pass, pass_rope(pass, q), config->qk_gain);
+    k = norm(pass, pass_rope(pass, k), config->qk_gain);
+    return linear(pass_attend(pass, i, q, k, v), pass_weight(pass, "transformer.h.%d.attn.c_proj.weight", i)); // [N, C]
+}
+
+static Value mlp(const Pass *pass, int i, Value x) {
+    Value hidden = op_relu_squared(linear(x, pass_weight(pass, "transformer.h.%d.mlp.c_fc.weight", i))); // [N, 4C]
+    return linear(hidden, pass_weight(pass, "transformer.h.%d.mlp.c_proj.weight", i));                   // [N, C]
+}
+
+Value nanochat_forward(const Pass *pass) {
+    const Config *config = &pass->model->config;
+    Value x0 = embed(pass), x = x0, middle = x0; // [N, C]
+    for (int i = 0; i < config->layers; i++) {
+        if (config->has_lambdas)
+            x = op_add(op_mul(x, op_element(pass_weight(pass, "resid_lambdas"), i)),
+                       op_mul(x0, op_element(pass_weight(pass, "x0_lambdas"), i)));
+        x = op_add(x, attention(pass, i, norm(pass, x, 1)));
+        x = op_add(x, mlp(pass, i, norm(pass, x, 1)));
+        if (i == config->layers / 2) middle = x;
+    }
+    if (config->has_backout) x = op_sub(x, op_mul(middle, pass_weight(pass, "backout_lambda")));
+    return norm(pass, x, 1);
+}

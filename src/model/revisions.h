@@ -1,0 +1,15 @@
+// Upstream changed nanochat's constants over time without recording them. These are its revisions.
+#pragma once
+
+#include "formats/tensors.h"
+#include "model/config.h"
+
+// The sizes that upstream does record.
+typedef struct {
+    int64_t vocab_size, layers, width, heads, kv_heads, context;
+    const char *window_pattern;
+} Sizes;
+
+bool config_of_current_revision(Sizes sizes, Config *config);
+// Tells the revision from the tensors. Two have the same ones, so `revision`, if not NULL, names it.
+bool config_of_upstream(const json_t *model_config, const TensorSet *tensors, const char *revision, Config *config);

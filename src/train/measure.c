@@ -1,0 +1,73 @@
+#include "train/measure.h"
+
+#include "base/progress.h"
+#include "base/system.h"
+#include "engine/decoder.h"
+
+static void add_random_tokens(Ints *ids, int64_t count, const Model *model, Random *random) {
+    for (int64_t i = 0; i < count; i++) PUSH(ids, (int32_t)random_below(random, model->config.vocab_size));
+}
+
+static int compare_doubles(const void *a, const void *b) {
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static bool time_steps(const Recipe *recipe, const Model *model, Stepper *stepper, double *tokens_per_second) {
+    int64_t steps = recipe->options.train.steps, tokens = recipe->options.train.step_tokens;
+    AUTO_FREE double *speeds = NEW(double, steps + 1);
+    AUTO(ints_free) Ints ids = {0};
+    Random random = {0};
+    Progress progress = progress_start(0, steps + 1);
+    for (int64_t step = 0; step <= steps; step++) {
+        ids.count = 0;
+        add_random_tokens(&ids, tokens + 1, model, &random);
+        double started = seconds_now();
+        float loss;
+        if (!stepper_step(stepper, ids.items, ids.items + 1, recipe_settings(recipe, MAX(0, step - 1)), &loss))
+            return false;
+        speeds[step] = (double)tokens / (seconds_now() - started);
+        progress_show(&progress, step + 1, "step %lld/%lld on %s | %.0f tokens/s", (long long)step, (long long)steps,
+                      model->device->description, speeds[step]);
+    }
+    qsort(speeds + 1, steps, sizeof *speeds, compare_doubles);
+    *tokens_per_second = (speeds[(steps + 1) / 2] + speeds[steps / 2 + 1]) / 2;
+    return true;
+}
+
+bool measure_training(const Recipe *recipe, double *tokens_per_second) {
+    Device *device = device_open(recipe->options.train.device);
+    Model *model = device ? model_new(&recipe->config, device) : NULL;
+    Optimizer *optimizer = model && model_initialize(model, recipe->options.train.seed) ? optimizer_new(model) : NULL;
+    Stepper *stepper = optimizer ? stepper_new(optimizer, recipe->shape) : NULL;
+    bool ok = stepper && time_steps(recipe, model, stepper, tokens_per_second);
+    stepper_free(stepper);
+    optimizer_free(optimizer);
+    model_free(model);
+    device_close(device);
+    return ok;
+}
+
+static bool time_decoder(Decoder *decoder, const Model *model, int64_t prompt_tokens, int64_t calls, double *speed) {
+    AUTO(ints_free) Ints ids = {0};
+    Random random = {0};
+    add_random_tokens(&ids, prompt_tokens, model, &random);
+    decoder_forget(decoder);
+    double started = seconds_now();
+    for (int64_t i = 0; i < calls; i++) {
+        int32_t token;
+        if (!decoder_next(decoder, &ids, (Sampling){.top_p = 1}, &random, &token)) return false;
+        PUSH(&ids, token);
+    }
+    *speed = (double)(ids.count - 1) / (seconds_now() - started);
+    return true;
+}
+
+bool measure_inference(const Model *model, int64_t prompt_tokens, int64_t new_tokens, double *prefill, double *decode) {
+    Decoder *decoder = decoder_new(model);
+    bool ok = true;
+    for (int round = 0; round < 2 && ok; round++)
+        ok = time_decoder(decoder, model, MIN(prompt_tokens, model->config.context), 1, prefill) &&
+             time_decoder(decoder, model, 1, round ? MIN(new_tokens, model->config.context) : 1, decode);
+    decoder_free(decoder);
+    return ok;
+}

@@ -1,0 +1,45 @@
+// What the user decides about a run, in any stage.
+#pragma once
+
+#include "device/open.h"
+#include "model/layout.h"
+#include "model/optimizer.h"
+
+typedef struct {
+    DeviceOptions device;
+
+    int64_t seed;
+    Strings data, validation_data;
+    const char *tokenizer;
+    ModelChoice start; // the weights to begin from
+    const char *tag;   // of the output; NULL for d<depth>
+
+    // Sizes are 0, and rates negative, where the stage should choose or inherit them.
+    int64_t length, micro_rows, step_tokens, steps;
+    double embedding_lr, unembedding_lr, matrix_lr, scalar_lr;
+    double warmdown_ratio, final_lr_fraction;
+
+    // Intervals are in steps; none is above 0 for never.
+    int64_t eval_every, eval_tokens, sample_every;
+    int64_t save_every;  // if never, saves go by the clock
+    int64_t keep;        // how many checkpoints; 0 for all of those that save_every asks for, or else the last two
+    int64_t resume_step; // -1 for the run's last, if it has one
+    bool overwrite;
+} TrainOptions;
+
+typedef struct {
+    ARRAY(float) losses; // of the steps taken in this call
+    double validation_bpb, tokens_per_second;
+    char *checkpoint;
+    int64_t resumed_from;
+} TrainResult;
+
+static inline void train_options_free(TrainOptions *options) {
+    strings_free(&options->data);
+    strings_free(&options->validation_data);
+}
+
+static inline void train_result_free(TrainResult *result) {
+    free(result->losses.items);
+    free(result->checkpoint);
+}

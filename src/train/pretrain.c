@@ -1,0 +1,78 @@
+#include "train/pretrain.h"
+
+#include "data/corpus.h"
+#include "data/files.h"
+#include "data/packing.h"
+#include "tokenizer/store.h"
+#include "train/loop.h"
+
+typedef struct {
+    Checkpoint start;
+    Tokenizer *tokenizer;
+    Recipe recipe;
+    Corpus corpus;
+    Span training, validation;
+    Packing packing;
+    Pool *pool;
+    Run run;
+} Pretraining;
+
+static void pretraining_close(Pretraining *p) {
+    rows_close(p->run.rows);
+    json_decref(p->run.recipe);
+    pool_free(p->pool);
+    corpus_close(&p->corpus);
+    tokenizer_free(p->tokenizer);
+    checkpoint_close(&p->start);
+}
+
+static RowSource *open_validation(const Run *run) {
+    const Pretraining *p = run->stage_data;
+    return pack_documents(p->validation, p->tokenizer, p->pool, p->packing, run->shape.length, true);
+}
+
+static StepSettings schedule(const Run *run, int64_t step) {
+    return recipe_settings(&((const Pretraining *)run->stage_data)->recipe, step);
+}
+
+static json_t *stage_recipe(const Pretraining *p) {
+    const PretrainOptions *o = &p->recipe.options;
+    Strings files = {p->corpus.files.items, p->corpus.training_files, 0};
+    Place end = p->training.end;
+    return json_pack("{s:{s:s, s:s, s:[III]}, s:f, s:I}", "data", "files", files_fingerprint(&files).hex, "packing",
+                     p->packing == PACKING_CROP ? "crop" : "split", "end", (json_int_t)end.file,
+                     (json_int_t)end.document, (json_int_t)end.byte, "weight_decay", o->weight_decay, "warmup_steps",
+                     (json_int_t)o->warmup_steps);
+}
+
+bool pretrain(const PretrainOptions *options, TrainResult *result) {
+    AUTO(pretraining_close) Pretraining p = {0};
+    const TrainOptions *given = &options->train;
+    bool has_start = given->start.path, validates = given->eval_every > 0;
+    if (has_start && !checkpoint_open(&p.start, given->start)) return false;
+    // Impossible flags are reported first, as they need no files to be wrong.
+    if (!has_start && !recipe_check(options)) return false;
+    p.tokenizer = has_start ? checkpoint_tokenizer(&p.start, given->tokenizer) : tokenizer_load(given->tokenizer);
+    if (!p.tokenizer ||
+        !recipe_decide(&p.recipe, options, tokenizer_size(p.tokenizer), has_start ? &p.start.config : NULL) ||
+        !corpus_open(&p.corpus, &given->data, &given->validation_data) ||
+        !corpus_divide(&p.corpus, p.tokenizer, validates ? given->eval_tokens : 0, &p.training, &p.validation))
+        return false;
+    p.packing =
+        (options->packing ? !strcmp(options->packing, "crop") : p.corpus.is_shards) ? PACKING_CROP : PACKING_SPLIT;
+    p.pool = pool_new((int)given->device.threads);
+    p.run = (Run){
+        .stage = STAGE_BASE,
+        .options = &p.recipe.options.train,
+        .config = p.recipe.config,
+        .shape = p.recipe.shape,
+        .tokenizer = p.tokenizer,
+        .start = has_start ? &p.start : NULL,
+        .recipe = stage_recipe(&p),
+        .rows = pack_documents(p.training, p.tokenizer, p.pool, p.packing, p.recipe.shape.length, false),
+        .open_validation = open_validation,
+        .schedule = schedule,
+        .stage_data = &p,
+    };
+    return train(&p.run, result);
+}

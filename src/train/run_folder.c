@@ -1,0 +1,89 @@
+#include "train/run_folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+static void remove_partial_files(const char *path) { // which a killed run leaves
+    DIR *folder = opendir(path);
+    if (!folder) return;
+    for (struct dirent *entry; (entry = readdir(folder));)
+        if (entry->d_name[0] == '.' && ends_with(entry->d_name, ".partial")) unlinkat(dirfd(folder), entry->d_name, 0);
+    closedir(folder);
+}
+
+// This also shows, before any work is done, that the folder can be written.
+static bool claim(RunFolder *folder) {
+    AUTO_FREE char *lock_path = path_join(folder->path, ".lock");
+    if (!make_folders(folder->path)) return false;
+    folder->lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (folder->lock < 0) return fail_errno("cannot write in %s", folder->path);
+    if (flock(folder->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) // some file systems have no locks
+        return fail("another run is saving into %s: wait for it, or choose another --model-tag", folder->path);
+    remove_partial_files(folder->path);
+    return true;
+}
+
+static bool agree_on(const json_t *a, const json_t *b, const char *key) {
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+static const char *first_difference(const json_t *recipe, const json_t *saved) {
+    for (void *at = json_object_iter((json_t *)recipe); at; at = json_object_iter_next((json_t *)recipe, at))
+        if (!agree_on(recipe, saved, json_object_iter_key(at))) return json_object_iter_key(at);
+    return NULL;
+}
+
+static bool refuse(const RunFolder *folder, const char *difference) {
+    return fail("%s holds a run whose %s differs: choose another --model-tag, or pass --overwrite to replace it",
+                folder->path, difference);
+}
+
+static bool examine(RunFolder *folder, const Ints *steps, const json_t *recipe, const TrainOptions *options) {
+    bool chosen = options->resume_step >= 0;
+    for (size_t i = 0; i < steps->count; i++) {
+        AUTO_FREE char *weights = step_weights_path(folder->path, steps->items[i]);
+        if (ends_with(weights, ".pt"))
+            return fail("%s holds upstream's checkpoints: choose another --model-tag", folder->path);
+        if (options->overwrite && steps->items[i] > options->resume_step) PUSH(&folder->replaced, steps->items[i]);
+    }
+    if (!chosen && (!steps->count || options->overwrite)) return true;
+    if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = options->resume_step}))
+        return false;
+    const json_t *saved = json_object_get(folder->resumed.meta, "recipe");
+    const char *difference = first_difference(recipe, saved);
+    folder->same_data = agree_on(recipe, saved, "data") && agree_on(recipe, saved, "max_seq_len");
+    if (!difference || !chosen) return !difference || refuse(folder, difference);
+
+    // Naming a step is how to go on with other options, such as more steps.
+    if (!agree_on(recipe, saved, "model") || !agree_on(recipe, saved, "tokenizer"))
+        return fail("%s has another model or tokenizer, so this run cannot resume from it", folder->resumed.path);
+    return options->overwrite || steps->items[steps->count - 1] == options->resume_step || refuse(folder, difference);
+}
+
+bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe,
+                     const TrainOptions *options) {
+    *folder = (RunFolder){.path = stage_folder(stage, tag), .lock = -1, .protected_step = options->resume_step};
+    folder->keep = options->keep || options->save_every > 0 ? options->keep : 2;
+    AUTO(ints_free) Ints steps = {0};
+    return claim(folder) && list_steps(folder->path, &steps) && examine(folder, &steps, recipe, options);
+}
+
+void run_folder_close(RunFolder *folder) {
+    if (folder->path && folder->lock >= 0) close(folder->lock);
+    checkpoint_close(&folder->resumed);
+    ints_free(&folder->replaced);
+    free(folder->path);
+}
+
+bool run_folder_save(RunFolder *folder, Snapshot snapshot) {
+    if (!checkpoint_save(folder->path, snapshot, &folder->replaced)) return false;
+    folder->replaced.count = 0;
+    AUTO(ints_free) Ints steps = {0};
+    if (!list_steps(folder->path, &steps)) return false;
+    for (size_t i = 0; folder->keep && i + folder->keep < steps.count && steps.items[i] < snapshot.step; i++)
+        if (steps.items[i] > folder->protected_step && !checkpoint_remove(folder->path, steps.items[i])) return false;
+    return true;
+}

@@ -1,0 +1,21 @@
+// The folder that a run saves into: claiming it, deciding whether to carry on from what it holds, and pruning it.
+#pragma once
+
+#include "model/save.h"
+#include "train/options.h"
+
+typedef struct {
+    char *path;
+    int lock;
+    Checkpoint resumed;     // its path is NULL for a fresh start
+    bool same_data;         // the resumed checkpoint's place in the data applies
+    Ints replaced;          // steps that go when the first new one is saved
+    int64_t keep;           // 0 for all
+    int64_t protected_step; // the one that the user named to resume from; it and those before it are never pruned
+} RunFolder;
+
+// `recipe` holds all that decides the run's weights. Checkpoints made to another recipe are never replaced unasked.
+bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe,
+                     const TrainOptions *options);
+void run_folder_close(RunFolder *folder);
+bool run_folder_save(RunFolder *folder, Snapshot snapshot);

@@ -1,0 +1,12 @@
+// Learns a tokenizer from a corpus.
+#pragma once
+
+#include "data/corpus.h"
+
+typedef struct {
+    int64_t vocab_size;
+    int64_t most_characters, document_cap; // in all, and from each document
+    int64_t threads;
+} TokenizerOptions;
+
+Tokenizer *train_tokenizer(const Corpus *corpus, TokenizerOptions options, int64_t *characters_read);
