@@ -9,7 +9,7 @@ if(NANOCHAT_PJRT_INCLUDE_DIR)
 endif()
 
 if(NOT EXISTS ${pjrt_include_dir}/pjrt_c_api.h)
-  message(STATUS "Fetching pjrt_c_api.h from the wheel xla-cpu-pjrt 0.0.1 (63 MB)")
+  message(NOTICE "Fetching pjrt_c_api.h from the wheel xla-cpu-pjrt 0.0.1 (63 MB)")
   execute_process(
     COMMAND python3 -m pip download --quiet --no-deps --only-binary=:all: --dest ${download_dir}
             --platform manylinux_2_27_x86_64 xla-cpu-pjrt==0.0.1

@@ -1,0 +1,32 @@
+# A front for CMake. `make demo` and `make test` also install what they need, and say so.
+BUILD ?= build
+CMAKE_FLAGS ?=
+DEVICE ?= cpu
+JOBS ?= $(shell nproc)
+VENV = build/venv
+
+.PHONY: all demo test clean
+.NOTPARALLEL:
+
+all:
+	@cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) --log-level=NOTICE
+	@cmake --build $(BUILD) --target nanochat
+
+demo:
+	@scripts/install-packages.sh build $(if $(DATA),,demo)
+	@$(MAKE) --no-print-directory all
+	@DEVICE='$(DEVICE)' DATA='$(DATA)' runs/demo.sh $(BUILD)
+
+# The tests keep their plugins under build/, away from the user's own.
+test: export XDG_DATA_HOME = $(CURDIR)/build/data
+test:
+	@scripts/install-packages.sh build test
+	@scripts/install-python.sh $(VENV) tests/requirements.txt
+	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
+	@cmake --build $(BUILD)
+	@$(BUILD)/nanochat install xla-cpu
+	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -n $(JOBS) tests/cli $(PYTEST_FLAGS)
+
+clean:
+	rm -rf $(BUILD)

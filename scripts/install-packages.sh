@@ -1,0 +1,39 @@
+#!/bin/sh
+# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, test, lint.
+set -eu
+
+packages=
+for group in "$@"; do
+    case $group in
+    build)
+        packages="$packages gcc libc6-dev cmake ninja-build pkg-config python3-pip ca-certificates libedit-dev libgmp-dev
+            libjansson-dev libpcre2-dev libsnappy-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
+        ;;
+    demo) packages="$packages wordnet-base" ;;
+    test) packages="$packages libcmocka-dev python3-venv" ;;
+    lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
+    *)
+        echo "unknown group of packages: $group" >&2
+        exit 2
+        ;;
+    esac
+done
+
+if ! command -v apt-get >/dev/null; then
+    # shellcheck disable=SC2086 # split, to print them on one line
+    echo "There is no apt-get here, so nothing is installed. You need the equivalents of:" $packages
+    exit 0
+fi
+
+missing=
+for package in $packages; do
+    dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+echo "Installing with apt-get:$missing"
+as_root=
+[ "$(id -u)" = 0 ] || as_root=sudo
+$as_root apt-get update -qq
+# shellcheck disable=SC2086 # one argument for each package
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null

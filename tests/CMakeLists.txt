@@ -1,0 +1,15 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC GOLDEN="${CMAKE_CURRENT_SOURCE_DIR}/golden/" WITH_XLA=$<BOOL:${NANOCHAT_XLA}>)
+target_link_libraries(test_support PUBLIC nanochat_library PkgConfig::CMOCKA)
+
+file(GLOB test_sources CONFIGURE_DEPENDS */test_*.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND ${name})
+endforeach()

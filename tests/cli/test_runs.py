@@ -1,0 +1,113 @@
+"""Saving, stopping and resuming."""
+
+import json
+import resource
+import signal
+
+import pytest
+from conftest import TINY, contents
+
+TRAIN = ["base-train", *TINY, "--eval-tokens=256"]
+
+
+def test_resuming_from_a_step_gives_the_same_weights(on_each_device):
+    nanochat, flags = on_each_device, [*TRAIN, "--num-iterations=20", "--save-every=10"]
+    whole = nanochat.json(*flags)
+    expected = nanochat.weights("d2", 20).read_bytes()
+    (nanochat.home / "base_checkpoints/d2/meta_000020.json").unlink()  # as if killed during that save
+    resumed = nanochat.json(*flags)
+    assert (whole["resumed_from_step"], resumed["resumed_from_step"]) == (0, 10)
+    assert resumed["step_losses"] == whole["step_losses"][10:]
+    assert nanochat.weights("d2", 20).read_bytes() == expected
+
+
+@pytest.mark.parametrize("stage", ["base", "chatsft"])
+def test_sigterm_saves_and_the_same_command_carries_on(nanochat, sums, stage):
+    sft = ["chat-sft", "--data", sums, "--model", nanochat.start, "--max-seq-len=32", "--total-batch-size=64"]
+    flags = [*(TRAIN if stage == "base" else sft), "--num-iterations=300"]
+    nanochat.run(*flags, "--model-tag=whole")
+    with nanochat.spawn(*flags, "--model-tag=stopped") as process:
+        next(line for line in process.stderr if line.startswith(b"step 1/"))
+        process.send_signal(signal.SIGTERM)
+        assert b"which is saved" in process.stderr.read()
+    assert process.returncode == 1
+    assert 0 < nanochat.json(*flags, "--model-tag=stopped")["resumed_from_step"] < 300
+    assert nanochat.weights("stopped", 300, stage).read_bytes() == nanochat.weights("whole", 300, stage).read_bytes()
+
+
+def test_a_finished_run_is_never_replaced_unasked(nanochat):
+    folder = nanochat.home / "base_checkpoints/d2"
+    first = nanochat.json(*TRAIN, "--num-iterations=3")
+    saved = contents(folder)
+    again = nanochat.json(*TRAIN, "--num-iterations=3")
+    assert (again["step_losses"], again["resumed_from_step"], again["val_bpb"]) == ([], 3, first["val_bpb"])
+    nanochat.refuses(*TRAIN, "--num-iterations=2", saying=[folder, "num_iterations", "--overwrite"])
+    nanochat.refuses(*TRAIN, "--model-tag=start", "--overwrite", saying=["upstream's checkpoints"])
+    assert contents(folder) == saved
+    assert nanochat.json(*TRAIN, "--num-iterations=5", "--resume-from-step=3")["resumed_from_step"] == 3
+    nanochat.run(*TRAIN, "--num-iterations=2", "--overwrite")
+    assert [path.name for path in folder.glob("model_*")] == ["model_000002.safetensors"]
+
+
+def test_a_failed_save_loses_nothing(nanochat):
+    nanochat.run(*TRAIN, "--num-iterations=2")
+    saved = contents(nanochat.home / "base_checkpoints/d2")
+
+    def little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    flags = [*TRAIN, "--num-iterations=2", "--overwrite", "--seed=1"]
+    nanochat.refuses(*flags, preexec_fn=little_room, saying=["cannot write", "optim_000002"])
+    assert contents(nanochat.home / "base_checkpoints/d2") == saved
+
+
+@pytest.mark.parametrize("saves", [[], ["--save-every=1"]])
+def test_a_run_that_diverges_replaces_nothing(nanochat, saves):
+    nanochat.run(*TRAIN, "--num-iterations=2")
+    saved = contents(nanochat.home / "base_checkpoints/d2")
+    flags = ["--num-iterations=9", "--resume-from-step=2", "--scalar-lr=1e30", "--matrix-lr=1e30", *saves]
+    nanochat.refuses(*TRAIN, *flags, saying=["saved"])
+    assert "NaN" in nanochat.log or "no longer finite" in nanochat.log
+    assert saved.items() <= contents(nanochat.home / "base_checkpoints/d2").items()
+
+
+def test_two_runs_cannot_share_a_tag(nanochat):
+    with nanochat.spawn(*TRAIN, "--num-iterations=1000000") as first:
+        first.stderr.readline()
+        try:
+            nanochat.refuses(*TRAIN, "--num-iterations=1", saying=["another run"])
+        finally:
+            first.kill()
+
+
+def test_old_saves_are_pruned(nanochat):
+    nanochat.run(*TRAIN, "--num-iterations=5", "--save-every=1", "--keep-checkpoints=2")
+    names = sorted(path.name for path in (nanochat.home / "base_checkpoints/d2").glob("*_0*"))
+    assert [name.split(".")[0] for name in names] == [f"{p}_00000{s}" for p in ["meta", "model", "optim"] for s in "45"]
+
+
+def test_the_newest_step_is_found_by_number(nanochat):
+    (nanochat.start / "meta_999999.json").write_text("damaged")
+    (nanochat.start / "model_999999.pt").write_text("damaged")
+    (nanochat.start / "meta_000000.json").rename(nanochat.start / "meta_1000000.json")
+    (nanochat.start / "model_000000.pt").rename(nanochat.start / "model_1000000.pt")
+    assert len(nanochat.json("score", "--ids=1,2")["logprobs"]) == 1
+
+
+def test_a_checkpoint_stands_alone(nanochat, tmp_path):
+    nanochat.run(*TRAIN, "--num-iterations=2", "--n-kv-head=1", "--sample-every=2")
+    assert "sample: Water freezes at" in nanochat.log
+    expected = nanochat.json("score", "--prompt=The cat")
+    moved = (nanochat.home / "base_checkpoints/d2").rename(tmp_path / "moved")
+    nanochat.env["NANOCHAT_BASE_DIR"] = str(tmp_path / "nowhere")
+    assert nanochat.json("score", "--prompt=The cat", "--model", moved) == expected
+    meta = json.loads((moved / "meta_000002.json").read_text())
+    assert meta["version"] == 1
+    assert {"n_kv_head": 1, "rope_base": 1e5, "logit_cap": 15, "qk_gain": 1.2}.items() <= meta["model_config"].items()
+
+
+def test_progress_is_plain_lines_in_a_pipe(nanochat):
+    nanochat.run(*TRAIN, "--num-iterations=3")
+    assert "\r" not in nanochat.log and "\033" not in nanochat.log
+    first = next(line for line in nanochat.log.splitlines() if line.startswith("step 1/3"))
+    assert "| loss 5." in first and "tokens/s" in first and first.endswith("left")

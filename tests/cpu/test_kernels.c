@@ -1,0 +1,77 @@
+// Every instruction set against arithmetic in double.
+#include "support/support.h"
+
+#include "base/random.h"
+#include "cpu/kernels/kernels.h"
+
+static float *random_floats(Random *random, int64_t count) {
+    float *values = NEW(float, count); // exactly sized, so that a sanitizer sees any overrun
+    for (int64_t i = 0; i < count; i++) values[i] = (float)(random_uniform(random) - 0.5);
+    return values;
+}
+
+static void check_gemm(const Kernels *kernels, Random *random, int64_t m, int64_t n, int64_t k, float *scratch) {
+    AUTO_FREE float *a = random_floats(random, m * k);
+    AUTO_FREE float *b = random_floats(random, k * n);
+    AUTO_FREE float *before = random_floats(random, m * (n + 1));
+    AUTO_FREE float *c = duplicate(before, m * (n + 1) * sizeof(float));
+    uint64_t bits = random_bits(random);
+    Gemm g = {
+        m, n,     k,       bits & 1 ? by_rows(a, k) : by_columns(a, m), bits & 2 ? by_rows(b, n) : by_columns(b, k),
+        c, n + 1, bits & 4};
+    kernels->gemm(&g, scratch);
+    for (int64_t i = 0; i < m; i++) {
+        for (int64_t j = 0; j <= n; j++) { // the last column is not the product's
+            double expected = g.accumulate || j == n ? before[i * (n + 1) + j] : 0;
+            for (int64_t p = 0; p < k && j < n; p++)
+                expected += (double)a[i * g.a.row_stride + p * g.a.column_stride] *
+                            b[p * g.b.row_stride + j * g.b.column_stride];
+            CHECK(fabs(c[i * (n + 1) + j] - expected) < 2e-5, "%s: %lld x %lld x %lld, case %d", kernels->name,
+                  (long long)m, (long long)n, (long long)k, (int)(bits & 7));
+        }
+    }
+}
+
+TEST(gemm_at_every_edge) {
+    static const int64_t sizes[] = {1, 2, 5, 6, 7, 8, 9, 16, 17, 33, 48, 63, 64, 97, 193, 385, 800};
+    const Kernels *sets[MAX_KERNEL_SETS];
+    kernels_available(sets);
+    AUTO_FREE float *scratch = NEW(float, GEMM_SCRATCH);
+    for (int set = 0; sets[set]; set++) {
+        Random random = {1};
+        for (int round = 0; round < 600; round++) {
+            int64_t m = sizes[random_below(&random, COUNT_OF(sizes) - 2)],
+                    n = sizes[random_below(&random, COUNT_OF(sizes) - 1)];
+            check_gemm(sets[set], &random, m, n, sizes[random_below(&random, COUNT_OF(sizes))], scratch);
+        }
+    }
+}
+
+static double logistic(double x) { return 1 / (1 + exp(-x)); }
+
+static void check_function(const Kernels *kernels, Elementwise operation, double (*exact)(double)) {
+    enum { COUNT = 20001 };
+    static float x[COUNT], y[COUNT];
+    for (int i = 0; i < COUNT; i++) x[i] = (float)(80 * pow((i - 10000) / 10000.0, 5)); // dense near zero
+    kernels->map(operation, COUNT, y, x, x, x);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(fabs(y[i] - exact(x[i])) <= 3e-7 * fabs(exact(x[i])), "%s: operation %d at %g", kernels->name, operation,
+              x[i]);
+    float special[] = {-INFINITY, -1e30F, -200, 200, 1e30F, INFINITY, NAN};
+    kernels->map(operation, COUNT_OF(special), y, special, special, special);
+    for (int i = 0; i < 6; i++)
+        CHECK(y[i] == (float)exact(special[i]), "%s: operation %d at %g", kernels->name, operation, special[i]);
+    assert_true(isnan(y[6]));
+}
+
+TEST(functions_are_accurate) {
+    const Kernels *sets[MAX_KERNEL_SETS];
+    kernels_available(sets);
+    for (int set = 0; sets[set]; set++) {
+        check_function(sets[set], E_EXP, exp);
+        check_function(sets[set], E_TANH, tanh);
+        check_function(sets[set], E_SIGMOID, logistic);
+    }
+}
+
+RUN_TESTS(ONCE(gemm_at_every_edge), ONCE(functions_are_accurate))

@@ -1,0 +1,100 @@
+// Gradient accumulation, the depth dial and the schedules.
+#include "support/support.h"
+
+#include "data/rows.h"
+#include "train/recipe.h"
+#include "train/sft.h"
+
+enum { LENGTH = 128, ROWS = 3, HEAD_SIZE = 384 * 32 };
+
+// Rows with 1, 99 and 0 targets. AdamW's first moment after one step is a fifth of the gradient.
+static float step_in_micro_batches(Device *device, int64_t micro_rows, float *head_moment) {
+    Model *model = golden_model(device);
+    Optimizer *optimizer = optimizer_new(model);
+    Stepper *stepper = stepper_new(optimizer, (BatchShape){LENGTH, ROWS, micro_rows});
+    int32_t inputs[ROWS * LENGTH], targets[ROWS * LENGTH];
+    for (int i = 0; i < ROWS * LENGTH; i++) {
+        inputs[i] = i * 7 % 330;
+        targets[i] = i == 5 || (i >= LENGTH && i < LENGTH + 99) ? i * 11 % 330 : IGNORED;
+    }
+    float loss, empty_loss;
+    StepSettings settings = {0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1};
+    OK(stepper);
+    int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
+    OK(stepper_step(stepper, inputs, targets, settings, &loss));
+    assert_int_equal(device->stats.bytes_to_host - fetched, sizeof loss);
+    assert_true(device->stats.bytes_to_device - fed <= (int64_t)(sizeof inputs + sizeof targets + 128));
+    OK(variable_read(optimizer->groups.items[1].moments[0], head_moment));
+
+    for (int i = 0; i < ROWS * LENGTH; i++) targets[i] = IGNORED;
+    OK(stepper_step(stepper, inputs, targets, settings, &empty_loss));
+    NEAR(empty_loss, 0, 0);
+    OK(stepper_step(stepper, inputs, inputs, settings, &empty_loss));
+    assert_true(isfinite(empty_loss));
+    stepper_free(stepper);
+    optimizer_free(optimizer);
+    model_free(model);
+    return loss;
+}
+
+TEST(micro_batches_give_the_gradient_of_the_whole_batch) {
+    static float apart[HEAD_SIZE], together[HEAD_SIZE];
+    float loss = step_in_micro_batches(test_device(*state), 1, apart);
+    float expected = step_in_micro_batches(test_device("cpu"), ROWS, together);
+    assert_true(expected > 5);
+    NEAR(loss, expected, 1e-5);
+    NEAR(relative_error(apart, together, HEAD_SIZE), 0, 1e-5);
+}
+
+static Recipe recipe_at_depth(int64_t depth) {
+    PretrainOptions options = pretrain_defaults();
+    options.depth = depth;
+    Recipe recipe;
+    OK(recipe_decide(&recipe, &options, 32768, NULL));
+    return recipe;
+}
+
+TEST(the_depth_dial) {
+    Recipe d12 = recipe_at_depth(12), d24 = recipe_at_depth(24);
+    assert_int_equal(census_of(&d12.config).parameters, 286261730);
+    assert_int_equal(d12.options.train.step_tokens, 1 << 19);
+    assert_int_equal(d12.options.train.steps, 2520);
+    NEAR(d12.weight_decay, 0.28, 1e-12);
+    assert_int_equal(d24.config.width, 1536);
+    assert_int_equal(d24.config.heads, 12);
+    assert_int_equal(config_window(&d24.config, 2), 512);
+    assert_int_equal(config_window(&d24.config, 3), 2048);
+    assert_int_equal(d24.options.train.step_tokens, 1 << 20);
+    assert_int_equal(d24.options.train.steps, 8352);
+    NEAR(census_of(&d24.config).flops_per_token, 6.0 * (729810624 + 24) + 12.0 * 1536 * (18 * 512 + 6 * 2048), 0);
+    assert_int_equal(recipe_at_depth(5).config.width, 384);
+}
+
+TEST(pretraining_schedules) {
+    Recipe recipe = recipe_at_depth(12); // 2520 steps, the last 1638 of them warming down
+    static const double expected[][4] = {// step, lr factor, momentum, decay
+                                         {0, 0.025, 0.85, 0.28},
+                                         {39, 1, 0.8617, 0.27983},
+                                         {840, 1, 0.97, 0.21},
+                                         {1701, 0.525, 0.935, 0.06685},
+                                         {2520, 0.05, 0.90, 0}};
+    for (int i = 0; i < COUNT_OF(expected); i++) {
+        StepSettings settings = recipe_settings(&recipe, (int64_t)expected[i][0]);
+        NEAR(settings.lr_factor, expected[i][1], 1e-9);
+        NEAR(settings.momentum, expected[i][2], 1e-9);
+        NEAR(settings.weight_decay, expected[i][3], 1e-5);
+    }
+}
+
+TEST(fine_tuning_schedule) {
+    SftOptions options = sft_defaults();
+    options.train.steps = 8;
+    const double factors[] = {1, 1, 1, 1, 1, 0.75, 0.5, 0.25};
+    for (int step = 0; step < 8; step++) NEAR(sft_settings(&options, step).lr_factor, 0.8 * factors[step], 1e-12);
+    NEAR(sft_settings(&options, 150).momentum, 0.90, 1e-12);
+    NEAR(sft_settings(&options, 400).momentum, 0.95, 1e-12);
+    NEAR(sft_settings(&options, 1).weight_decay, 0, 0);
+}
+
+RUN_TESTS(ON_BOTH(micro_batches_give_the_gradient_of_the_whole_batch), ONCE(the_depth_dial),
+          ONCE(pretraining_schedules), ONCE(fine_tuning_schedule))
