@@ -42,7 +42,9 @@ def main() -> None:
     results = {"nanochat.c": measure(ours, {})}
     for kernels in args.kernels:
         results[f"nanochat.c, {kernels}"] = measure(ours, {"NANOCHAT_KERNELS": kernels})
-    peer = measure([sys.executable, str(HERE / "upstream_train.py"), args.upstream, *flags], {"CUDA_VISIBLE_DEVICES": ""})
+    peer = measure(
+        [sys.executable, str(HERE / "upstream_train.py"), args.upstream, *flags], {"CUDA_VISIBLE_DEVICES": ""}
+    )
     results["upstream, torch.compile"] = peer
 
     print("| program | tokens/s | ratio | peak memory |\n| --- | --- | --- | --- |")

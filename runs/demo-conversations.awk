@@ -51,9 +51,9 @@ BEGIN {
         print question "\t" call "\t" result > exam
         made++
     }
-    for (made = 0; made < 14000; made++) {
+    for (made = 0; made < 16000; made++) {
         turns = any_exchange()
-        for (more = pick(3); more > 0; more--) turns = turns ", " any_exchange()
+        if (pick(2)) turns = turns ", " any_exchange()
         print "{\"messages\": [" turns "]}" > chats
     }
 }

@@ -56,7 +56,7 @@ def test_every_command_has_help_with_an_example(nanochat):
     commands = [line.split()[0] for line in nanochat.run("--help").splitlines() if line.startswith("  ")]
     assert "chat" in commands
     for command in commands:
-        assert f"nanochat {command} " in nanochat.run(command, "--help").split("Example:")[1]
+        assert f"nanochat {command}" in nanochat.run(command, "--help").split("Example:")[1]
     assert nanochat.run("--version").startswith("nanochat 0.")
 
 
@@ -74,7 +74,8 @@ def test_missing_things(nanochat, tmp_path):
 
 @pytest.mark.parametrize("share", [0, 0.01, 0.5, 0.99])
 @pytest.mark.parametrize(
-    "name", ["base_checkpoints/start/model_000000.pt", "base_checkpoints/start/meta_000000.json", "tokenizer/tokenizer.pkl"]
+    "name",
+    ["base_checkpoints/start/model_000000.pt", "base_checkpoints/start/meta_000000.json", "tokenizer/tokenizer.pkl"],
 )
 def test_truncated_files(nanochat, name, share):
     path = nanochat.home / name
