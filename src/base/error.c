@@ -8,7 +8,7 @@
 enum { MESSAGE_SIZE = 2048 };
 
 static _Thread_local char message[MESSAGE_SIZE];
-static _Thread_local bool usage;
+static _Thread_local ErrorKind current_kind;
 
 void error_set(ErrorKind kind, const char *format, ...) {
     const char *cause = kind == ERROR_SYSTEM ? strerror(errno) : kind == ERROR_CONTEXT ? message : NULL;
@@ -21,9 +21,9 @@ void error_set(ErrorKind kind, const char *format, ...) {
     if (cause && used + 3 < sizeof text)
         snprintf(text + used, sizeof text - used, ": %.*s", (int)(sizeof text - used - 3), cause);
     memcpy(message, text, sizeof message);
-    if (kind != ERROR_CONTEXT) usage = kind == ERROR_USAGE;
+    if (kind != ERROR_CONTEXT) current_kind = kind;
 }
 
 const char *error_message(void) { return message; }
 
-bool error_is_usage(void) { return usage; }
+ErrorKind error_kind(void) { return current_kind; }

@@ -9,13 +9,14 @@
 typedef enum {
     ERROR_FAILURE, // the work could not be done
     ERROR_SYSTEM,  // the same, and errno says why
+    ERROR_MEMORY,  // the same, for want of memory on a device
     ERROR_USAGE,   // the call itself was wrong
     ERROR_CONTEXT, // not a new error: words to put in front of the current one
 } ErrorKind;
 
 void error_set(ErrorKind kind, const char *format, ...) PRINTF_LIKE(2);
 const char *error_message(void);
-bool error_is_usage(void);
+ErrorKind error_kind(void);
 
 static inline bool error_false(void) { return false; }
 static inline void *error_null(void) { return NULL; }
@@ -23,5 +24,6 @@ static inline void *error_null(void) { return NULL; }
 #define fail(...) (error_set(ERROR_FAILURE, __VA_ARGS__), error_false())
 #define fail_null(...) (error_set(ERROR_FAILURE, __VA_ARGS__), error_null())
 #define fail_errno(...) (error_set(ERROR_SYSTEM, __VA_ARGS__), error_false())
+#define fail_memory(...) (error_set(ERROR_MEMORY, __VA_ARGS__), error_false())
 #define fail_usage(...) (error_set(ERROR_USAGE, __VA_ARGS__), error_false())
 #define fail_in(...) (error_set(ERROR_CONTEXT, __VA_ARGS__), error_false())

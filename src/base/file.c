@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -80,6 +81,25 @@ bool list_folder(const char *path, Strings *names) {
     return true;
 }
 
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status;
+    (void)kind;
+    (void)place;
+    return remove(path);
+}
+
+void remove_tree(const char *path) { nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS); }
+
+char *make_temporary_folder(const char *parent) {
+    if (!parent) parent = environment("TMPDIR") ? environment("TMPDIR") : "/tmp";
+    if (!make_folders(parent)) return NULL;
+    char *path = path_join(parent, ".nanochat-XXXXXX");
+    if (mkdtemp(path)) return path;
+    fail_errno("cannot write in %s", parent);
+    free(path);
+    return NULL;
+}
+
 bool read_stream(FILE *stream, const char *name, Text *out) {
     char block[1 << 16];
     for (size_t size; (size = fread(block, 1, sizeof block, stream));) text_append(out, block, size);
@@ -121,7 +141,8 @@ bool new_file_open(NewFile *file, const char *path) {
 }
 
 void new_file_write(NewFile *file, const void *data, size_t size) {
-    if (!file->error && size && fwrite(data, 1, size, file->stream) != size) file->error = errno ? errno : EIO;
+    if (file->stream && !file->error && size && fwrite(data, 1, size, file->stream) != size)
+        file->error = errno ? errno : EIO;
 }
 
 bool new_file_finish(NewFile *file) {

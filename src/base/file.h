@@ -21,6 +21,8 @@ void strings_free(Strings *strings);
 
 bool make_folders(const char *path);
 bool list_folder(const char *path, Strings *names); // sorted, leaving out hidden names
+void remove_tree(const char *path);
+char *make_temporary_folder(const char *parent); // NULL for the system's; the caller removes it
 bool read_stream(FILE *stream, const char *name, Text *out);
 
 // Maps a whole file, read-only. An empty file is an error.
@@ -33,8 +35,8 @@ typedef struct {
     FILE *stream;
     int error;
 } NewFile;
-bool new_file_open(NewFile *file, const char *path); // makes the folders above it
-void new_file_write(NewFile *file, const void *data, size_t size);
+bool new_file_open(NewFile *file, const char *path);               // makes the folders above it
+void new_file_write(NewFile *file, const void *data, size_t size); // does nothing if it was never opened
 bool new_file_finish(NewFile *file); // everything is on disk, still under the temporary name
 bool new_file_commit(NewFile *file); // finishes if need be, then takes the name
 void new_file_close(NewFile *file);  // always call it; drops what was not committed

@@ -1,6 +1,7 @@
 #include "base/system.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -45,6 +46,30 @@ int64_t system_memory(void) {
 int64_t system_peak_memory(void) {
     struct rusage usage;
     return getrusage(RUSAGE_SELF, &usage) ? 0 : usage.ru_maxrss * 1024;
+}
+
+char *system_processor_features(void) {
+    FILE *file = fopen("/proc/cpuinfo", "re");
+    if (!file) return NULL;
+    char *line = NULL;
+    size_t capacity = 0;
+    while (getline(&line, &capacity, file) > 0 && strncmp(line, "flags", 5) != 0 && strncmp(line, "Features", 8) != 0)
+        continue;
+    fclose(file);
+    return line;
+}
+
+int silence_standard_error(void) {
+    int saved = dup(STDERR_FILENO), nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (saved >= 0 && nowhere >= 0) dup2(nowhere, STDERR_FILENO);
+    if (nowhere >= 0) close(nowhere);
+    return saved;
+}
+
+void restore_standard_error(int saved) {
+    if (saved < 0) return;
+    dup2(saved, STDERR_FILENO);
+    close(saved);
 }
 
 double seconds_now(void) {

@@ -7,10 +7,15 @@
 int system_cores(void);      // that this process may use, within its container's quota
 int64_t system_memory(void); // in bytes, within its container's limit
 int64_t system_peak_memory(void);
-double seconds_now(void); // from a clock that never steps
+char *system_processor_features(void); // as the kernel lists them; the caller frees it
+double seconds_now(void);              // from a clock that never steps
 
 // Runs a program found on PATH, with its standard output sent to standard error, and waits for it to succeed.
 bool system_run(const char *const *arguments);
+
+// For libraries that chatter. The second takes what the first returned.
+int silence_standard_error(void);
+void restore_standard_error(int saved);
 
 // From now on SIGINT and SIGTERM only raise a flag. A second Ctrl-C, while the flag is up, ends the process.
 void interrupts_catch(void);

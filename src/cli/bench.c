@@ -28,6 +28,7 @@ static bool bench_train(Flags *flags) {
 static bool open_random_model(Loaded *loaded, const PretrainOptions *options, int64_t vocab_size) {
     Recipe recipe;
     if (!recipe_decide(&recipe, options, vocab_size, NULL)) return false;
+    loaded->device_options.replicas = 1;
     loaded->device = device_open(loaded->device_options);
     loaded->model = loaded->device ? model_new(&recipe.config, loaded->device) : NULL;
     return loaded->model && model_initialize(loaded->model, 0);

@@ -49,8 +49,12 @@ void declare_seed(Flags *flags, int64_t *seed) {
 
 void declare_device(Flags *flags, DeviceOptions *device) {
     flag_text(flags, "device|device-type", &device->name,
-              "auto, cpu or xla-cpu (default: $NANOCHAT_DEVICE, else auto)");
-    flag_choice(flags, "dtype", &device->dtype, "f32|bf16", "of activations (default f32)");
+              "auto, cpu, xla-cpu, cuda or tpu (default: $NANOCHAT_DEVICE, else auto)");
+    flag_choice(flags, "dtype", &device->dtype, "f32|bf16", "of activations (default: bf16 on a TPU or GPU, else f32)");
+    flag_integer(flags, "num-devices", &device->replicas, 1, 1 << 13,
+                 "chips to train on (default: all); other work uses one");
+    flag_choice(flags, "attention", &device->attention, "fused|plain|emulated",
+                "in bf16: the chip's kernel, plain ops, or the TPU kernel's arithmetic");
     declare_threads(flags, &device->threads);
 }
 
@@ -85,6 +89,7 @@ bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
     if (!loaded_open_checkpoint(loaded)) return false;
     loaded->tokenizer = checkpoint_tokenizer(&loaded->checkpoint, loaded->tokenizer_path);
     if (!loaded->tokenizer && (needs_tokenizer || loaded->tokenizer_path)) return false;
+    loaded->device_options.replicas = 1;
     loaded->device = device_open(loaded->device_options);
     if (loaded->device)
         loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);

@@ -6,8 +6,8 @@
 enum { EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
-    &tok_train_command, &base_train_command, &chat_sft_command, &chat_command,  &tokenize_command,
-    &score_command,     &generate_command,   &install_command,  &bench_command,
+    &tok_train_command, &base_train_command, &chat_sft_command, &chat_command, &tokenize_command,
+    &score_command,     &generate_command,   &install_command,  &plan_command, &bench_command,
 };
 
 static void print_usage(FILE *stream) {
@@ -52,5 +52,5 @@ int main(int argc, char **argv) {
     free(flags.declared.items);
     if (ok) return EXIT_SUCCESS;
     note("nanochat %s: %s", flags.command->name, error_message());
-    return error_is_usage() ? EXIT_USAGE : EXIT_FAILURE;
+    return error_kind() == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }

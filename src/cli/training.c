@@ -12,7 +12,8 @@ void declare_training(Flags *flags, TrainOptions *o) {
     flag_text(flags, "revision", &o->start.revision, "of an upstream checkpoint, where its tensors don't tell");
     flag_integer(flags, "max-seq-len", &o->length, 1, 1 << 20,
                  "tokens in a row (default: the starting model's, or 2048)");
-    flag_integer(flags, "device-batch-size", &o->micro_rows, 1, 1 << 20, "rows at a time (default: chosen to fit)");
+    flag_integer(flags, "device-batch-size", &o->micro_rows, 1, 1 << 20,
+                 "rows on each device at a time (default: chosen to fit)");
     flag_integer(flags, "total-batch-size", &o->step_tokens, -1, 1 << 28, "tokens in a step; -1 to choose");
     flag_integer(flags, "num-iterations", &o->steps, -1, INT32_MAX, "steps; -1 to choose");
     flag_real(flags, "embedding-lr", &o->embedding_lr, 0, 1e30, "AdamW's rate for the embeddings");
@@ -28,6 +29,8 @@ void declare_training(Flags *flags, TrainOptions *o) {
                  "how many to keep (default: 2, or all with --save-every)");
     flag_integer(flags, "resume-from-step", &o->resume_step, -1, INT32_MAX, "go on from this save (default: the last)");
     flag_switch(flags, "overwrite", &o->overwrite, "replace the run that has this tag");
+    flag_switch(flags, "recompute", &o->recompute, "trade time for memory, even if it would fit without");
+    flag_text(flags, "profile", &o->profile, "write a trace of a few steps to this folder, for XProf");
     declare_seed(flags, &o->seed);
     declare_device(flags, &o->device);
     declare_unused(flags, "run", "upstream's name for its metrics; no effect");

@@ -11,14 +11,14 @@ typedef struct {
     Machine machine;
     float *arena; // shared by all programs, as only one runs at a time
     size_t arena_bytes;
-    int64_t bytes_in_use, bytes_installed;
+    int64_t bytes_in_use;
 } Cpu;
 
 // The kernel hands out more memory than it has and kills the process later, so count for ourselves.
 static void *take_memory(Cpu *cpu, size_t bytes) {
-    if (cpu->bytes_in_use + (int64_t)bytes > cpu->bytes_installed)
+    if (cpu->bytes_in_use + (int64_t)bytes > cpu->device.memory_bytes)
         return fail_null("out of memory: this needs over %.1f GB, and the machine has %.1f GB",
-                         (double)(cpu->bytes_in_use + (int64_t)bytes) / 1e9, (double)cpu->bytes_installed / 1e9);
+                         (double)(cpu->bytes_in_use + (int64_t)bytes) / 1e9, (double)cpu->device.memory_bytes / 1e9);
     void *memory = pages_new(bytes);
     if (memory) cpu->bytes_in_use += (int64_t)bytes;
     return memory;
@@ -52,6 +52,7 @@ static bool cpu_compile(Program *program) {
     graph_prune(program->graph);
     program->compiled = plan_new(program->graph, pool_threads(cpu->machine.pool));
     cpu->device.stats.compilations++;
+    if (program->compiled) program->temporary_bytes = ((Plan *)program->compiled)->arena_words * (int64_t)sizeof(float);
     return program->compiled;
 }
 
@@ -89,7 +90,13 @@ static void cpu_close(Device *device) {
     free(cpu);
 }
 
-static const Backend cpu_backend = {cpu_write, cpu_read, cpu_release, cpu_compile, cpu_run, cpu_discard, cpu_close};
+static const Backend cpu_backend = {.write = cpu_write,
+                                    .read = cpu_read,
+                                    .release = cpu_release,
+                                    .compile = cpu_compile,
+                                    .start = cpu_run,
+                                    .discard = cpu_discard,
+                                    .close = cpu_close};
 
 static const Kernels *find_kernels(const char *name) {
     const Kernels *sets[MAX_KERNEL_SETS];
@@ -106,8 +113,12 @@ Device *cpu_open(int threads, const char *kernels) {
     const Kernels *chosen = find_kernels(kernels);
     if (!chosen) return NULL;
     Cpu *cpu = NEW(Cpu, 1);
-    cpu->device = (Device){.backend = &cpu_backend, .name = "cpu", .compiles_quickly = true};
-    cpu->bytes_installed = system_memory();
+    cpu->device = (Device){.backend = &cpu_backend,
+                           .name = "cpu",
+                           .replicas = 1,
+                           .hosts = 1,
+                           .memory_bytes = system_memory(),
+                           .compiles_quickly = true};
     cpu->machine = (Machine){.kernels = chosen, .pool = pool_new(threads)};
     cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu));
     snprintf(cpu->device.description, sizeof cpu->device.description, "cpu (%s, %d threads)", chosen->name,

@@ -2,8 +2,11 @@
 // can.
 #include "cpu/plan.h"
 
+#include <assert.h>
+
 #include "cpu/fusion.h"
 #include "cpu/steps.h"
+#include "graph/op_table.h"
 
 typedef struct {
     Plan *plan;
@@ -140,6 +143,10 @@ static void lower_node(Lowering *lowering, Value node) {
     case OP_VARIABLE:
     case OP_CARRIED:
     case OP_RESULT: break; // these have their views already
+    case OP_BARRIER:
+        for (int i = 0; i < node->input_count; i++)
+            lowering->views[node->results[i]->id] = lowering->views[node->inputs[i]->id];
+        break;
     case OP_CONSTANT: *view = constant_view(lowering->plan, node); break;
     case OP_RESHAPE:
     case OP_TRANSPOSE:
@@ -161,7 +168,9 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
     int output_count = 0;
     plan->external_count = count;
     for (int i = 0; i < count; i++) {
-        Type type = (externals[i].value ? externals[i].value : externals[i].replaces)->type;
+        Value either = externals[i].value ? externals[i].value : externals[i].replaces;
+        assert(either);
+        Type type = either->type;
         add_storage(plan, STORAGE_EXTERNAL, type_count(type));
         if (externals[i].replaces) lowering.views[externals[i].replaces->id] = dense_view(i, type);
         if (externals[i].value) outputs[output_count++] = externals[i];
@@ -198,17 +207,21 @@ static Plan *plan_body(const Region *body, int threads) {
     return plan_region(body, externals, count, threads);
 }
 
-static bool is_all_32_bits(const Graph *graph) {
+static bool is_supported(const Graph *graph) {
     for (size_t r = 0; r < graph->regions.count; r++) {
         const Values *nodes = &graph->regions.items[r]->nodes;
-        for (size_t at = 0; at < nodes->count; at++)
-            if (nodes->items[at]->type.dtype == BF16) return fail("the cpu device computes in f32, not bf16");
+        for (size_t at = 0; at < nodes->count; at++) {
+            Value node = nodes->items[at];
+            if (node->type.dtype == BF16) return fail("the cpu device computes in f32, not bf16");
+            if (node->op >= OP_REPLICA && node->op <= OP_CUSTOM)
+                return fail("the cpu device cannot run %s", op_info(node)->name);
+        }
     }
     return true;
 }
 
 Plan *plan_new(const Graph *graph, int threads) {
-    if (!is_all_32_bits(graph)) return NULL;
+    if (!is_supported(graph)) return NULL;
     AUTO_FREE Output *externals = NEW(Output, graph->feeds.count + graph->bindings.count + graph->fetches.count);
     int count = 0;
     for (size_t i = 0; i < graph->feeds.count; i++) externals[count++] = (Output){NULL, graph->feeds.items[i]};

@@ -54,6 +54,12 @@ static int64_t chunk_size(const Decoder *decoder, int64_t tokens) {
     return decoder->model->device->compiles_quickly ? MIN(MAX_CHUNK, round_up(tokens, CHUNK_GRAIN)) : XLA_CHUNK;
 }
 
+Program *decoder_program(Decoder *decoder, int64_t tokens) {
+    int64_t size = chunk_size(decoder, tokens);
+    if (!decoder->programs[size]) decoder->programs[size] = compile_chunk(decoder, size);
+    return decoder->programs[size];
+}
+
 bool decoder_next(Decoder *decoder, const Ints *sequence, Sampling sampling, Random *random, int32_t *token) {
     assert(sequence->count && (int64_t)sequence->count <= decoder->model->config.context);
     Ints *cached = &decoder->cached;
@@ -71,9 +77,8 @@ bool decoder_next(Decoder *decoder, const Ints *sequence, Sampling sampling, Ran
         int32_t tokens[1 + MAX_CHUNK] = {cached->count ? next[-1] : -1};
         memcpy(tokens + 1, next, count * sizeof *next);
         Indices indices = {(int32_t)cached->count, (int32_t)count - 1, {(int32_t)key, (int32_t)(key >> 32)}};
-        Program **program = &decoder->programs[size];
-        if (!*program) *program = compile_chunk(decoder, size);
-        if (!*program || !program_run(*program, FEEDS(tokens, &indices, settings), FETCHES(token))) return false;
+        Program *program = decoder_program(decoder, left);
+        if (!program || !program_run(program, FEEDS(tokens, &indices, settings), FETCHES(token))) return false;
         ints_append(cached, next, count);
     }
     return true;

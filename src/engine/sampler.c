@@ -25,6 +25,7 @@ static Value keep_heaviest(Value weights, Value applies, Value wanted, bool by_m
     Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 1 << (BISECTIONS - 1)),
                      op_constant(graph, with_dtype(wanted->type, I32), 0)};
     Region *loop = while_begin(state, COUNT_OF(state));
+    loop->rounds = BISECTIONS;
     Value trial = op_add(state[THRESHOLD], state[BIT]);
     Value above = op_less_equal(op_bitcast(trial, F32), weights);
     Value amount = op_sum(by_mass ? op_keep(above, weights, 0) : op_cast(above, F32), 1);

@@ -1,5 +1,6 @@
 #include "eval/score.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/progress.h"
@@ -8,14 +9,15 @@
 
 Program *compile_scorer(const Model *model, int64_t rows, int64_t length) {
     Graph *graph = graph_new("score");
-    Value inputs = graph_feed(graph, TYPE(I32, rows, length)), targets = graph_feed(graph, inputs->type);
+    Value inputs = graph_feed_split(graph, TYPE(I32, rows, length)), targets = graph_feed_split(graph, inputs->type);
     Pass pass = pass_over_rows(model, inputs);
     Value weights = op_constant(graph, TYPE(F32, rows, length), 1);
-    graph_fetch(op_reshape(pass_loss(&pass, pass_forward(&pass), targets, weights).each, inputs->type));
+    graph_fetch(op_all_gather(pass_loss(&pass, pass_forward(&pass), targets, weights).each, model->device->replicas));
     return program_compile(model->device, graph);
 }
 
 bool score_sequence(const Model *model, const Ints *ids, float *logprobs) {
+    assert(model->device->replicas == 1);
     int64_t count = (int64_t)ids->count - 1, length = count;
     if (count > model->config.context)
         return fail("the text has %zu tokens, and the model's context is %lld", ids->count,
@@ -35,14 +37,16 @@ bool score_sequence(const Model *model, const Ints *ids, float *logprobs) {
 }
 
 bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const Tokenizer *tokenizer, double *bpb) {
-    int64_t rows = scorer->graph->feeds.items[0]->type.dims[0], count = rows * source->length, bytes = 0, done = 0;
+    bool may_stop = scorer->device->hosts == 1; // or the other hosts would wait for ever
+    int64_t rows = scorer->graph->feeds.items[0]->type.dims[0] * scorer->device->replicas,
+            count = rows * source->length, bytes = 0, done = 0;
     AUTO_FREE int32_t *inputs = NEW(int32_t, count);
     AUTO_FREE int32_t *targets = NEW(int32_t, count);
     AUTO_FREE float *losses = NEW(float, count);
     Progress progress = progress_start(0, 0);
     progress.shown = progress.started; // a short evaluation needs no line
     double nats = 0;
-    for (int64_t taken; !interrupted(); done += taken) {
+    for (int64_t taken; !(may_stop && interrupted()); done += taken) {
         if (!take_rows(source, rows, most_rows - done, inputs, targets, &taken)) return false;
         if (!taken) break;
         if (!program_run(scorer, FEEDS(inputs, targets), FETCHES(losses))) return false;
@@ -53,6 +57,6 @@ bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const 
         }
         progress_show(&progress, done + taken, "validating: %lld tokens", (long long)((done + taken) * source->length));
     }
-    *bpb = bytes && !interrupted() ? nats / (M_LN2 * (double)bytes) : NAN;
+    *bpb = bytes && !(may_stop && interrupted()) ? nats / (M_LN2 * (double)bytes) : NAN;
     return true;
 }

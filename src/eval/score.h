@@ -5,7 +5,7 @@
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
 
-// Feeds: inputs and targets, i32 [rows, length]. Fetches each target's loss in nats, 0 where ignored.
+// Feeds: inputs and targets, i32 [rows, length] for each device. Fetches each target's loss in nats, 0 where ignored.
 Program *compile_scorer(const Model *model, int64_t rows, int64_t length);
 
 // logprobs [count - 1]: of each token after the first.

@@ -8,7 +8,12 @@ struct Backward {
     Value *sums;
 };
 
+static Value original(Value value) { return value->original ? value->original : value; }
+
+void graph_cut(Graph *graph) { PUSH(&graph->cuts, (int32_t)graph->root->nodes.count); }
+
 void backward_add(Backward *backward, Value value, Value gradient) {
+    value = original(value);
     if (!backward->depends[value->id]) return;
     Value *sum = &backward->sums[value->id];
     // Sums of leaves keep the precision they come with; anything else must match the value it flows back through.
@@ -19,6 +24,7 @@ void backward_add(Backward *backward, Value value, Value gradient) {
 }
 
 Value backward_take(Backward *backward, Value value) {
+    value = original(value);
     Value sum = backward->sums[value->id];
     backward->sums[value->id] = NULL;
     return sum ? sum : op_constant(value->graph, value->type, 0);
@@ -39,20 +45,72 @@ static void mark_dependents(Backward *backward, const Region *region) {
 }
 
 static void propagate(Backward *backward, Value node) {
-    Value gradient = backward->sums[node->id];
-    if (!gradient || !node->input_count) return;
+    Value gradient = backward->sums[original(node)->id];
+    if (!gradient || !node->input_count || node->graph->error) return;
     if (node->op == OP_RESULT) {
         Value producer = node->inputs[0];
         if (node->attributes.index == 0)
-            backward->sums[producer->id] = gradient;
+            backward->sums[original(producer)->id] = gradient;
         else
-            graph_fail(node->graph, "result %d of %s has no gradient", node->attributes.index,
-                       op_table[producer->op].name);
-    } else if (op_table[node->op].differentiate) {
-        op_table[node->op].differentiate(backward, node, gradient);
+            graph_fail(node->graph, "result %d of %s has no gradient", node->attributes.index, op_info(producer)->name);
+    } else if (op_info(node)->differentiate) {
+        op_info(node)->differentiate(backward, node, gradient);
     } else {
-        graph_fail(node->graph, "%s has no gradient", op_table[node->op].name);
+        graph_fail(node->graph, "%s has no gradient", op_info(node)->name);
     }
+}
+
+// The nodes' inputs pass through a barrier with the gradients that arrive from later on. Otherwise XLA would see that
+// the copies equal the originals, and keep those after all.
+static void hide_inputs(Backward *backward, const Value *nodes, size_t count, Value *copies) {
+    Values hidden = {0}, owners = {0};
+    for (size_t at = 0; at < count; at++) {
+        for (int i = 0; i < nodes[at]->input_count; i++) {
+            Value input = nodes[at]->inputs[i];
+            if (input->id >= nodes[0]->id || !input->input_count || copies[input->id]) continue;
+            PUSH(&hidden, copies[input->id] = input);
+            PUSH(&owners, input);
+        }
+    }
+    size_t input_count = hidden.count;
+    for (size_t at = 0; at < count; at++) {
+        if (!backward->sums[nodes[at]->id] || !nodes[at]->input_count) continue;
+        PUSH(&hidden, backward->sums[nodes[at]->id]);
+        PUSH(&owners, nodes[at]);
+    }
+    if (hidden.count) op_barrier(hidden.items, (int)hidden.count);
+    for (size_t i = 0; i < hidden.count; i++) {
+        (i < input_count ? copies : backward->sums)[owners.items[i]->id] = hidden.items[i];
+        if (i < input_count) hidden.items[i]->original = owners.items[i];
+    }
+    free(hidden.items);
+    free(owners.items);
+}
+
+static void copy_node(Value node, Value *copies) {
+    if (!node->input_count || node->op == OP_RESULT) return;
+    AUTO_FREE Value *inputs = NEW(Value, node->input_count);
+    for (int i = 0; i < node->input_count; i++)
+        inputs[i] = copies[node->inputs[i]->id] ? copies[node->inputs[i]->id] : node->inputs[i];
+    Value copy = copies[node->id] =
+        graph_add(node->graph, node->op, node->type, inputs, node->input_count, node->attributes);
+    copy->original = node;
+    if (!node->result_count) return;
+    Type types[MAX_COARSE_RESULTS];
+    Value results[MAX_COARSE_RESULTS];
+    for (int i = 0; i < node->result_count; i++) types[i] = node->results[i]->type;
+    graph_add_results(copy, types, results, node->result_count);
+    for (int i = 0; i < node->result_count; i++)
+        (copies[node->results[i]->id] = results[i])->original = node->results[i];
+}
+
+static void propagate_by_recomputing(Backward *backward, Graph *graph, size_t begin, size_t end) {
+    AUTO_FREE Value *nodes = duplicate(graph->root->nodes.items + begin, (end - begin) * sizeof(Value));
+    AUTO_FREE Value *copies = NEW(Value, graph->node_count); // by id
+    hide_inputs(backward, nodes, end - begin, copies);
+    for (size_t at = 0; at < end - begin; at++) copy_node(nodes[at], copies);
+    for (size_t at = end - begin; at--;)
+        if (copies[nodes[at]->id]) propagate(backward, copies[nodes[at]->id]);
 }
 
 void graph_gradients(Value loss, const Value *sources, Value *sums, int count) {
@@ -67,7 +125,15 @@ void graph_gradients(Value loss, const Value *sources, Value *sums, int count) {
     mark_dependents(&backward, region);
     size_t forward_count = region->nodes.count;
     backward_add(&backward, loss, op_scalar_like(loss, 1));
-    for (size_t at = forward_count; at-- && !graph->error;) propagate(&backward, region->nodes.items[at]);
+    const int32_t *cuts = graph->cuts.items;
+    for (size_t at = forward_count, cut = graph->cuts.count; at && !graph->error;) {
+        if (cut > 1 && at == (size_t)cuts[cut - 1]) {
+            propagate_by_recomputing(&backward, graph, cuts[cut - 2], at);
+            at = cuts[--cut - 1];
+        } else {
+            propagate(&backward, region->nodes.items[--at]);
+        }
+    }
     for (int i = 0; i < count; i++) sums[i] = backward_take(&backward, sources[i]);
     free(backward.depends);
     free(backward.sums);

@@ -7,6 +7,10 @@
 // A sum may be f32 when its source is bf16.
 void graph_gradients(Value loss, const Value *sources, Value *sums, int count);
 
+// What is added between two cuts is not kept for the backward pass, but computed again there: time for memory.
+// No control flow may lie between cuts.
+void graph_cut(Graph *graph);
+
 // For gradient rules.
 void backward_add(Backward *backward, Value value, Value gradient);
 Value backward_take(Backward *backward, Value value); // removes the sum so far, for the rule to add to and give back

@@ -188,6 +188,7 @@ static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value 
                      op_constant(graph, weights->type, 0), op_constant(graph, x->type, 0),
                      op_constant(graph, with_dtype(head->type, F32), 0)};
     Region *loop = while_begin(state, options.with_gradient ? DHEAD + 1 : LOSSES + 1);
+    loop->rounds = (int)chunks;
     Value begin = state[BEGIN];
     LossChunk chunk = loss_chunk(options, head, op_slice_at(x, 0, begin, size), op_slice_at(targets, 0, begin, size),
                                  op_slice_at(weights, 0, begin, size));

@@ -1,30 +1,64 @@
 #include "graph/device.h"
 
+#include <assert.h>
+
+#include "graph/ops.h"
+
 void device_close(Device *device) {
     if (device) device->backend->close(device);
+}
+
+Value device_attention(Device *device, const RotaryAttention *attention) {
+    Value fused = device->backend->fused_attention ? device->backend->fused_attention(device, attention) : NULL;
+    return fused ? fused : op_rotary_attention(attention);
 }
 
 Variable *variable_new(Device *device, Type type) {
     Variable *variable = NEW(Variable, 1);
     *variable = (Variable){.device = device, .type = type};
+    if (device) device->variable_bytes += (int64_t)type_bytes(type);
+    return variable;
+}
+
+Variable *variable_new_split(Device *device, Type whole) {
+    assert(whole.rank && whole.dims[0] % device->replicas == 0);
+    Variable *variable = variable_new(device, with_dim(whole, 0, whole.dims[0] / device->replicas));
+    variable->is_split = device->replicas > 1;
     return variable;
 }
 
 void variable_free(Variable *variable) {
     if (variable && variable->storage) variable->device->backend->release(variable);
+    if (variable && variable->device) variable->device->variable_bytes -= (int64_t)type_bytes(variable->type);
     free(variable);
 }
 
+Type variable_whole_type(const Variable *variable) {
+    Type type = variable->type;
+    return variable->is_split ? with_dim(type, 0, type.dims[0] * variable->device->replicas) : type;
+}
+
 bool variable_write(Variable *variable, const void *data) {
-    variable->device->stats.bytes_to_device += (int64_t)type_bytes(variable->type);
+    variable->device->stats.bytes_to_device += (int64_t)type_bytes(variable_whole_type(variable));
     return variable->device->backend->write(variable, data);
+}
+
+// Other hosts' parts can only be reached through the chips.
+static bool read_split(Variable *variable, void *data) {
+    Graph *graph = graph_new("gather");
+    graph_fetch(op_all_gather(graph_read(graph, variable), variable->device->replicas));
+    Program *program = program_compile(variable->device, graph);
+    bool ok = program && program_run(program, NULL, FETCHES(data));
+    program_free(program);
+    return ok;
 }
 
 bool variable_read(Variable *variable, void *data) {
     if (!variable->storage) {
-        memset(data, 0, type_bytes(variable->type));
+        memset(data, 0, type_bytes(variable_whole_type(variable)));
         return true;
     }
+    if (variable->is_split) return read_split(variable, data);
     variable->device->stats.bytes_to_host += (int64_t)type_bytes(variable->type);
     return variable->device->backend->read(variable, data);
 }
@@ -41,6 +75,8 @@ void program_free(Program *program) {
     if (!program) return;
     if (program->compiled) program->device->backend->discard(program);
     graph_free(program->graph);
+    estimate_free(program->estimate);
+    free(program->estimate);
     free(program);
 }
 
@@ -50,7 +86,7 @@ static int64_t total_bytes(const Values *values) {
     return bytes;
 }
 
-bool program_run(Program *program, const void *const *feeds, void *const *fetches) {
+bool program_start(Program *program, const void *const *feeds, void *const *fetches) {
     const Graph *graph = program->graph;
     Device *device = program->device;
     for (size_t i = 0; i < graph->bindings.count; i++) {
@@ -59,5 +95,14 @@ bool program_run(Program *program, const void *const *feeds, void *const *fetche
     }
     device->stats.bytes_to_device += total_bytes(&graph->feeds);
     device->stats.bytes_to_host += total_bytes(&graph->fetches);
-    return device->backend->run(program, feeds, fetches);
+    return device->backend->start(program, feeds, fetches);
+}
+
+bool program_finish(Program *program) {
+    const Backend *backend = program->device->backend;
+    return !backend->finish || backend->finish(program);
+}
+
+bool program_run(Program *program, const void *const *feeds, void *const *fetches) {
+    return program_start(program, feeds, fetches) && program_finish(program);
 }

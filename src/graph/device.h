@@ -1,31 +1,42 @@
 // The interface of a back end: variables that live on a device, and graphs compiled for it.
-// One thread at a time may use a device.
+//
+// A Device may stand for several chips on several hosts. Each chip runs its own replica of every program, and every
+// host must make the same calls in the same order. One thread at a time may use a device.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/estimate.h"
+#include "graph/layers.h"
 
 typedef struct Device Device;
 
 struct Variable {
     Device *device;
-    Type type;
+    Type type;     // on each replica
+    bool is_split; // each replica has its own part, along axis 0, and the host sees them joined
     void *storage; // the back end's; NULL, which reads as zeros, until first needed
 };
 
 typedef struct {
     Device *device;
     Graph *graph;
-    void *compiled; // the back end's
+    void *compiled;                      // the back end's
+    int64_t temporary_bytes, code_bytes; // on each replica
+    Estimate *estimate;                  // only from a device that is planned for, not present
 } Program;
 
 typedef struct {
     bool (*write)(Variable *variable, const void *data); // NULL data writes zeros
-    bool (*read)(const Variable *variable, void *data);
+    bool (*read)(const Variable *variable, void *data);  // one replica's
     void (*release)(Variable *variable);
     bool (*compile)(Program *program);
-    bool (*run)(Program *program, const void *const *feeds, void *const *fetches);
+    bool (*start)(Program *program, const void *const *feeds, void *const *fetches);
+    bool (*finish)(Program *program); // NULL if `start` does everything
     void (*discard)(Program *program);
     void (*close)(Device *device);
+    // These may be NULL. The first returns NULL, too, for a shape that it has no kernel for.
+    Value (*fused_attention)(Device *device, const RotaryAttention *attention);
+    bool (*start_profile)(Device *device);
+    bool (*finish_profile)(Device *device, const char *folder);
 } Backend;
 
 typedef struct {
@@ -36,22 +47,33 @@ struct Device {
     const Backend *backend;
     const char *name;      // as --device spells it
     char description[128]; // for people
-    DType dtype;           // for activations
-    bool compiles_quickly; // so that a program for each exact shape is worth having
+    int replicas, hosts, host;
+    DType dtype;            // for activations
+    bool is_accelerator;    // so that large batches pay
+    bool compiles_quickly;  // so that a program for each exact shape is worth having
+    int64_t memory_bytes;   // of each replica; 0 if unknown
+    int64_t variable_bytes; // on each replica, once all variables are in use
     DeviceStats stats;
 };
 
 void device_close(Device *device); // after its variables and programs are freed
+// By the device's own kernel if it has one, or else from plain ops.
+Value device_attention(Device *device, const RotaryAttention *attention);
 
 Variable *variable_new(Device *device, Type type);
+Variable *variable_new_split(Device *device, Type whole); // axis 0 must divide among the replicas
 void variable_free(Variable *variable);
+Type variable_whole_type(const Variable *variable); // what the next two move
 bool variable_write(Variable *variable, const void *data);
 bool variable_read(Variable *variable, void *data);
 
 // Takes over the graph, even on failure. The graph's variables must outlive the program.
 Program *program_compile(Device *device, Graph *graph);
 void program_free(Program *program);
-// Feeds may be reused as soon as this returns. A program with no fetches may still be running then.
-bool program_run(Program *program, const void *const *feeds, void *const *fetches);
+// Feeds may be reused as soon as it has started. Fetches are filled once it is finished, and other programs may be
+// started before that. A program with no fetches needs no finishing.
+bool program_start(Program *program, const void *const *feeds, void *const *fetches);
+bool program_finish(Program *program);
+bool program_run(Program *program, const void *const *feeds, void *const *fetches); // both
 #define FEEDS(...) ((const void *const[]){__VA_ARGS__})
 #define FETCHES(...) ((void *const[]){__VA_ARGS__})

@@ -33,6 +33,7 @@ void graph_free(Graph *graph) {
     free(graph->feeds.items);
     free(graph->fetches.items);
     free(graph->bindings.items);
+    ints_free(&graph->cuts);
     free(graph->error);
     arena_free(&graph->arena);
     free(graph);
@@ -87,12 +88,16 @@ void graph_add_results(Value node, const Type *types, Value *results, int count)
     node->result_count = count;
 }
 
-Value graph_feed(Graph *graph, Type type) {
+static Value add_feed(Graph *graph, Type type, bool is_split) {
     if (type.dtype == BOOL) return graph_fail(graph, "a feed cannot be bool");
-    Value feed = graph_add(graph, OP_FEED, type, NULL, 0, (Attributes){.index = (int)graph->feeds.count});
+    Value feed = graph_add(graph, OP_FEED, type, NULL, 0, (Attributes){.is_split = is_split});
     PUSH(&graph->feeds, feed);
     return feed;
 }
+
+Value graph_feed(Graph *graph, Type type) { return add_feed(graph, type, false); }
+
+Value graph_feed_split(Graph *graph, Type type) { return add_feed(graph, type, true); }
 
 void graph_fetch(Value value) {
     Graph *graph = value->graph;

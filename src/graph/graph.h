@@ -32,6 +32,13 @@ typedef enum {
     // Control
     OP_IF,
     OP_WHILE,
+    OP_BARRIER, // passes its inputs on, but hides from the compiler that it does
+    // Across devices
+    OP_REPLICA,
+    OP_ALL_REDUCE,
+    OP_REDUCE_SCATTER,
+    OP_ALL_GATHER,
+    OP_CUSTOM, // a back end's own kernel
     // Coarse ops, each also defined in terms of those above
     OP_RMS_NORM,
     OP_RMS_NORM_GRADIENT,
@@ -91,12 +98,25 @@ typedef struct Region Region;
 typedef struct Variable Variable;
 typedef struct Node *Value;
 typedef ARRAY(Value) Values;
+typedef struct Backward Backward;
+
+// What a kind of op can do, beyond the shape rule in its constructor.
+typedef struct {
+    const char *name;
+    // Passes `gradient`, that of the node's first result, on to its inputs. NULL if the op has no gradient.
+    void (*differentiate)(Backward *backward, Value node, Value gradient);
+    // Builds the node's results from primitives. NULL for a primitive.
+    void (*define)(Value node, Value *results);
+} OpInfo;
 
 typedef union {
-    int index;           // feed, carried, result
-    Variable *variable;  // variable
-    double constant;     // constant: every element's value
-    int order[MAX_RANK]; // transpose: result axis i is input axis order[i]
+    int index;            // carried, result
+    bool is_split;        // feed
+    int replicas;         // collectives
+    const OpInfo *custom; // the first member of a larger struct, which the back end knows
+    Variable *variable;   // variable
+    double constant;      // constant: every element's value
+    int order[MAX_RANK];  // transpose: result axis i is input axis order[i]
     struct {
         int axis;
         int64_t begin;
@@ -124,6 +144,7 @@ struct Node {
     Region *region;
     Value *inputs, *results; // only an op with several results has `results`, and then no type of its own
     int input_count, result_count;
+    Value original;    // if this one recomputes another
     Value replacement; // for graph_expand
     bool live;         // for graph_prune
 };
@@ -133,6 +154,7 @@ struct Region {
     Graph *graph;
     Region *parent;
     Values nodes;
+    int rounds;                       // how often a `while` runs at most, if that is known; only for estimates
     Value owner, condition;           // a body's node, and an `if`'s test
     Values initial, carried, yielded; // each carried value on entry, inside the body, and at its end
     Values captured;                  // outer values that the body reads; found by graph_prune
@@ -151,6 +173,7 @@ struct Graph {
     int node_count;
     Values feeds, fetches;
     ARRAY(Binding) bindings;
+    Ints cuts; // positions in the root; see graph_cut
     char *error;
     Value placeholder;
 };
@@ -161,7 +184,9 @@ bool graph_check(const Graph *graph); // raises the sticky error, if there is on
 
 // Feeds come from the host at every run and fetches go back to it, each in the order declared.
 Value graph_feed(Graph *graph, Type type);
-void graph_fetch(Value value);
+void graph_fetch(Value value); // it must be the same on every device
+// The host passes one of these for each device of every host, end to end, and each device gets its own.
+Value graph_feed_split(Graph *graph, Type type);
 
 // Variables stay on the device. A read gives the value from before the run. An assignment takes over the variable's
 // memory, so nothing may need the old value once the new one is computed.

@@ -18,6 +18,16 @@ Value op_rope(Value x, Value cos, Value sin);
 Value op_attention(Value q, Value k, Value v, Value start, AttentionOptions options);
 void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]);
 
+// Attention with the rotary and the norm of its queries and keys, which a device may do in one kernel.
+typedef struct {
+    Value q, k, v;  // [B, T, H, D], and twice [B, T, G, D]
+    Value cos, sin; // f32 [T, D/2]
+    NormOptions norm;
+    AttentionOptions options;
+} RotaryAttention;
+Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k);
+Value op_rotary_attention(const RotaryAttention *attention); // from the ops above
+
 // The output head and its loss in one op, so that all the logits never exist at once.
 // x is [N, C], head [V, C], targets i32 [N] and weights f32 [N]. A negative target is ignored, whatever its row holds.
 typedef struct {

@@ -164,7 +164,7 @@ static void linear_cross_entropy_rule(Backward *backward, Value node, Value dy) 
     backward_add(backward, node->inputs[3], op_mul(node->results[LOSS_EACH], dy));
 }
 
-const OpInfo op_table[OP_COUNT] = {
+static const OpInfo op_table[OP_COUNT] = {
     [OP_FEED] = {"feed", NULL, NULL},
     [OP_VARIABLE] = {"variable", NULL, NULL},
     [OP_CARRIED] = {"carried", NULL, NULL},
@@ -185,6 +185,11 @@ const OpInfo op_table[OP_COUNT] = {
     [OP_MATMUL] = {"matmul", matmul_rule, NULL},
     [OP_IF] = {"if", NULL, NULL},
     [OP_WHILE] = {"while", NULL, NULL},
+    [OP_BARRIER] = {"barrier", NULL, NULL},
+    [OP_REPLICA] = {"replica", NULL, NULL},
+    [OP_ALL_REDUCE] = {"all_reduce", NULL, NULL},
+    [OP_REDUCE_SCATTER] = {"reduce_scatter", NULL, NULL},
+    [OP_ALL_GATHER] = {"all_gather", NULL, NULL},
     [OP_RMS_NORM] = {"rms_norm", rms_norm_rule, define_rms_norm},
     [OP_RMS_NORM_GRADIENT] = {"rms_norm_gradient", NULL, define_rms_norm_gradient},
     [OP_ROPE] = {"rope", rope_rule, define_rope},
@@ -192,3 +197,5 @@ const OpInfo op_table[OP_COUNT] = {
     [OP_ATTENTION_GRADIENT] = {"attention_gradient", NULL, define_attention_gradient},
     [OP_LINEAR_CROSS_ENTROPY] = {"linear_cross_entropy", linear_cross_entropy_rule, define_linear_cross_entropy},
 };
+
+const OpInfo *op_info(Value node) { return node->op == OP_CUSTOM ? node->attributes.custom : &op_table[node->op]; }

@@ -216,3 +216,37 @@ Value op_matmul(Value a, Value b, int flags) {
     type.dims[batch_rank + 1] = b->type.dims[batch_rank + !transpose_b];
     return graph_add(a->graph, OP_MATMUL, type, INPUTS(a, b), (Attributes){.matmul = {transpose_a, transpose_b}});
 }
+
+static Value collective(Op op, Value x, Type type, int replicas) {
+    return replicas == 1 ? x : graph_add(x->graph, op, type, INPUTS(x), (Attributes){.replicas = replicas});
+}
+
+static Type part_type(Value x, int replicas) {
+    if (!x->type.rank || x->type.dims[0] % replicas)
+        graph_fail(x->graph, "%s does not divide among %d devices", SHAPE_OF(x), replicas);
+    return with_dim(x->type, 0, x->type.dims[0] / replicas);
+}
+
+Value op_all_reduce(Value x, int replicas) { return collective(OP_ALL_REDUCE, x, x->type, replicas); }
+
+Value op_reduce_scatter(Value x, int replicas) {
+    return collective(OP_REDUCE_SCATTER, x, part_type(x, replicas), replicas);
+}
+
+Value op_all_gather(Value x, int replicas) {
+    return collective(OP_ALL_GATHER, x, with_dim(x->type, 0, x->type.dims[0] * replicas), replicas);
+}
+
+Value op_own_part(Value x, int replicas) {
+    if (replicas == 1) return x;
+    int64_t size = part_type(x, replicas).dims[0];
+    Value replica = graph_add(x->graph, OP_REPLICA, SCALAR(I32), NULL, 0, NO_ATTRIBUTES);
+    return op_slice_at(x, 0, op_scale(replica, (double)size), size);
+}
+
+void op_barrier(Value *values, int count) {
+    AUTO_FREE Type *types = NEW(Type, count);
+    for (int i = 0; i < count; i++) types[i] = values[i]->type;
+    graph_add_results(graph_add(values[0]->graph, OP_BARRIER, SCALAR(F32), values, count, NO_ATTRIBUTES), types, values,
+                      count);
+}

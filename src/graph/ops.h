@@ -63,3 +63,11 @@ Value op_sum_all(Value x); // a scalar
 // [..., M, K] times [..., K, N], with equal leading axes. A flag says that the operand's last two axes are swapped.
 enum { TRANSPOSE_A = 1, TRANSPOSE_B = 2, RESULT_F32 = 4 };
 Value op_matmul(Value a, Value b, int flags);
+
+// Across the `replicas` devices that run the program. With one device, none of these adds a node.
+Value op_all_reduce(Value x, int replicas);     // the sum
+Value op_reduce_scatter(Value x, int replicas); // this device's part of the sum, along axis 0
+Value op_all_gather(Value x, int replicas);     // all the parts, joined along axis 0
+Value op_own_part(Value x, int replicas);       // this device's part of something that all of them have
+
+void op_barrier(Value *values, int count); // replaces them

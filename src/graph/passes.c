@@ -58,7 +58,7 @@ static void follow_replacements(Value *values, size_t count) {
 
 static void replace_by_definition(Value node) {
     Value results[MAX_COARSE_RESULTS] = {0};
-    op_table[node->op].define(node, results);
+    op_info(node)->define(node, results);
     if (!node->result_count) node->replacement = results[0];
     for (int i = 0; i < node->result_count; i++) node->results[i]->replacement = results[i];
 }
@@ -68,11 +68,11 @@ static void expand_region(Graph *graph, Region *region) {
     region->nodes = (Values){0};
     for (size_t at = 0; at < old.count; at++) {
         Value node = old.items[at];
-        if (node->op == OP_RESULT && op_table[node->inputs[0]->op].define) continue;
+        if (node->op == OP_RESULT && op_info(node->inputs[0])->define) continue;
         follow_replacements(node->inputs, node->input_count);
         if (has_body(node)) expand_region(graph, node->attributes.body);
         graph->current = region;
-        if (op_table[node->op].define)
+        if (op_info(node)->define)
             replace_by_definition(node);
         else
             PUSH(&region->nodes, node);

@@ -114,7 +114,7 @@ bool checkpoint_has_optimizer(const Checkpoint *checkpoint) {
 
 static bool load_moment(const TensorSet *set, const Optimizer *optimizer, const ParameterGroup *group, int moment) {
     Type type = moment_type(optimizer, group, moment);
-    size_t bytes = type_bytes(group->moments[moment]->type);
+    size_t bytes = type_bytes(variable_whole_type(group->moments[moment]));
     char *data = pages_new(bytes);
     bool ok = data;
     for (size_t i = 0; i < group->members.count && ok; i++) {

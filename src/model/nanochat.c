@@ -42,8 +42,8 @@ void nanochat_declare(Model *model) {
         model_declare(model, ROLE_GATE, TYPE(F32, 1), (Init){INIT_RAMP, 0.2, 0.2}, "backout_lambda");
 }
 
-static Value norm(const Pass *pass, Value x, double gain) {
-    return op_rms_norm(x, (NormOptions){(float)pass->model->config.norm_epsilon, (float)gain});
+static Value norm(const Pass *pass, Value x) {
+    return op_rms_norm(x, (NormOptions){(float)pass->model->config.norm_epsilon, 1});
 }
 
 // A gate reads only the first few channels.
@@ -53,28 +53,33 @@ static Value gate_of(Value x, Value weight) {
 
 static Value embed(const Pass *pass) {
     Value table = pass_weight(pass, "transformer.wte.weight");
-    Value x = norm(pass, op_gather_rows(table, pass->tokens), 1); // [N, C]
+    Value x = norm(pass, op_gather_rows(table, pass->tokens)); // [N, C]
     if (!pass->model->config.smear_width) return x;
-    Value before = norm(pass, op_gather_rows(table, pass->previous), 1); // [N, C]
+    Value before = norm(pass, op_gather_rows(table, pass->previous)); // [N, C]
     Value gate =
         op_mul(gate_of(x, pass_weight(pass, "smear_gate.weight")), pass_weight(pass, "smear_lambda")); // [N, 1]
     Value has_previous = op_reshape(op_less_equal(op_scalar_like(pass->previous, 0), pass->previous), gate->type);
     return op_add(x, op_mul(op_keep(has_previous, gate, 0), before));
 }
 
+// [N, G] -> [N, G * D]. As a product it keeps everything a matrix, where a TPU would rearrange [N, G, D] in memory.
+static Value for_each_channel(Value by_head, int64_t head_dim) {
+    int64_t heads = by_head->type.dims[1];
+    Value head = RESHAPE(op_iota(by_head->graph, heads), heads, 1);
+    Value head_of_channel = RESHAPE(op_broadcast(head, TYPE(I32, heads, head_dim)), heads * head_dim);
+    return op_matmul(by_head, op_cast(op_equal(head, head_of_channel), by_head->type.dtype), 0);
+}
+
 static Value attention(const Pass *pass, int i, Value x) {
     const Config *config = &pass->model->config;
-    int64_t n = x->type.dims[0], h = config->heads, g = config->kv_heads, d = config->head_dim;
-    Value q = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_q.weight", i)), n, h, d);
-    Value k = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_k.weight", i)), n, g, d);
-    Value v = RESHAPE(linear(x, pass_weight(pass, "transformer.h.%d.attn.c_v.weight", i)), n, g, d);
+    Value q = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_q.weight", i)); // [N, H * D]
+    Value k = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_k.weight", i)); // [N, G * D]
+    Value v = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_v.weight", i)); // [N, G * D]
     if (has_value_embedding(config, i)) {
         Value embedding = op_gather_rows(pass_weight(pass, "value_embeds.%d.weight", i), pass->tokens); // [N, G * D]
         Value gate = gate_of(x, pass_weight(pass, "transformer.h.%d.attn.ve_gate.weight", i));          // [N, G]
-        v = op_add(v, op_mul(RESHAPE(op_scale(gate, config->value_gate_gain), n, g, 1), RESHAPE(embedding, n, g, d)));
+        v = op_add(v, op_mul(for_each_channel(op_scale(gate, config->value_gate_gain), config->head_dim), embedding));
     }
-    q = norm(pass, pass_rope(pass, q), config->qk_gain);
-    k = norm(pass, pass_rope(pass, k), config->qk_gain);
     return linear(pass_attend(pass, i, q, k, v), pass_weight(pass, "transformer.h.%d.attn.c_proj.weight", i)); // [N, C]
 }
 
@@ -87,13 +92,15 @@ Value nanochat_forward(const Pass *pass) {
     const Config *config = &pass->model->config;
     Value x0 = embed(pass), x = x0, middle = x0; // [N, C]
     for (int i = 0; i < config->layers; i++) {
+        pass_between_layers(pass);
         if (config->has_lambdas)
             x = op_add(op_mul(x, op_element(pass_weight(pass, "resid_lambdas"), i)),
                        op_mul(x0, op_element(pass_weight(pass, "x0_lambdas"), i)));
-        x = op_add(x, attention(pass, i, norm(pass, x, 1)));
-        x = op_add(x, mlp(pass, i, norm(pass, x, 1)));
+        x = op_add(x, attention(pass, i, norm(pass, x)));
+        x = op_add(x, mlp(pass, i, norm(pass, x)));
         if (i == config->layers / 2) middle = x;
     }
+    pass_between_layers(pass);
     if (config->has_backout) x = op_sub(x, op_mul(middle, pass_weight(pass, "backout_lambda")));
-    return norm(pass, x, 1);
+    return norm(pass, x);
 }

@@ -60,10 +60,14 @@ Optimizer *optimizer_new(Model *model) {
     }
     for (size_t i = 0; i < optimizer->groups.count; i++) {
         ParameterGroup *group = &optimizer->groups.items[i];
+        const Parameter *first = member(optimizer, group, 0);
+        group->is_split =
+            uses_muon(optimizer, group) || (is_table(first) && first->type.dims[0] % model->device->replicas == 0);
         for (int moment = 0; moment < 2; moment++) {
             Type type = moment_type(optimizer, group, moment);
-            if (uses_muon(optimizer, group)) type = stacked(type, (int64_t)group->members.count);
-            group->moments[moment] = variable_new(model->device, type);
+            if (uses_muon(optimizer, group))
+                type = stacked(type, round_up((int64_t)group->members.count, model->device->replicas));
+            group->moments[moment] = (group->is_split ? variable_new_split : variable_new)(model->device, type);
         }
     }
     return optimizer;
@@ -103,18 +107,23 @@ static void update_by_adamw(const Optimizer *optimizer, const ParameterGroup *gr
     int64_t first = 3 * (int64_t)parameter->role;
     Value lr = op_element(settings, first), step_size = op_div(lr, op_element(settings, first + 1));
     Value kept = op_offset(op_scale(lr, -adamw[parameter->role].decay), 1);
-    Value gradient = graph_read(graph, optimizer->gradients[group->members.items[0]]);
+    int replicas = optimizer->model->device->replicas, parts = group->is_split ? replicas : 1;
+    // A table that is stored in bf16 sends its gradient that way too.
+    Value gradient = op_cast(graph_read(graph, optimizer->gradients[group->members.items[0]]), parameter->type.dtype);
+    gradient =
+        op_cast(group->is_split ? op_reduce_scatter(gradient, replicas) : op_all_reduce(gradient, replicas), F32);
     Value mean = toward(graph_read(graph, group->moments[0]), gradient, adamw[parameter->role].beta1);
     Value square =
         toward(graph_read(graph, group->moments[1]), op_mul(gradient, gradient), adamw[parameter->role].beta2);
     Value spread = op_offset(op_sqrt(op_div(square, op_element(settings, first + 2))), ADAMW_EPSILON);
-    Value weights = op_cast(graph_read(graph, parameter->variable), F32);
+    Value weights = op_cast(op_own_part(graph_read(graph, parameter->variable), parts), F32);
     weights = op_sub(op_mul(weights, kept), op_mul(op_div(mean, spread), step_size));
     graph_assign(group->moments[0], mean);
     graph_assign(group->moments[1], square);
-    graph_assign(parameter->variable, op_cast(weights, parameter->type.dtype));
+    graph_assign(parameter->variable, op_all_gather(op_cast(weights, parameter->type.dtype), parts));
 }
 
+// This device's share of the group's weights, or of its gradients summed over the devices.
 static Value stack_of(const Optimizer *optimizer, const ParameterGroup *group, Graph *graph, bool gradients) {
     AUTO_FREE Value *matrices = NEW(Value, group->members.count);
     for (size_t i = 0; i < group->members.count; i++) {
@@ -122,7 +131,10 @@ static Value stack_of(const Optimizer *optimizer, const ParameterGroup *group, G
             gradients ? optimizer->gradients[group->members.items[i]] : member(optimizer, group, i)->variable;
         matrices[i] = op_reshape(graph_read(graph, variable), stacked(variable->type, 1));
     }
-    return op_concat(matrices, (int)group->members.count, 0);
+    int replicas = optimizer->model->device->replicas, count = (int)group->members.count;
+    // Matrices of zeros even out the devices' shares, and stay zero.
+    Value stack = op_pad(op_concat(matrices, count, 0), 0, 0, round_up(count, replicas) - count, 0);
+    return gradients ? op_reduce_scatter(stack, replicas) : op_own_part(stack, replicas);
 }
 
 static void update_by_muon(const Optimizer *optimizer, const ParameterGroup *group, Value settings) {
@@ -134,9 +146,10 @@ static void update_by_muon(const Optimizer *optimizer, const ParameterGroup *gro
                         op_element(settings, first + 1), op_element(settings, first + 2), optimizer->model->dtype);
     graph_assign(group->moments[0], state.momentum);
     graph_assign(group->moments[1], state.variance);
+    Value weights = op_all_gather(state.weights, optimizer->model->device->replicas);
     for (size_t i = 0; i < group->members.count; i++) {
         const Parameter *parameter = member(optimizer, group, i);
-        graph_assign(parameter->variable, op_reshape(op_slice(state.weights, 0, (int64_t)i, 1), parameter->type));
+        graph_assign(parameter->variable, op_reshape(op_slice(weights, 0, (int64_t)i, 1), parameter->type));
     }
 }
 

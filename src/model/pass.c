@@ -3,9 +3,11 @@
 #include <math.h>
 #include <stdarg.h>
 
+#include "graph/autodiff.h"
 #include "model/nanochat.h"
 
-enum { MOST_LOGITS_AT_ONCE = 1 << 25 };
+// Each chunk of logits adds to the head's whole gradient, which costs an accelerator more than the memory does.
+enum { CPU_LOGITS_AT_ONCE = 1 << 25, ACCELERATOR_LOGITS_AT_ONCE = 1 << 28 };
 
 KvCache kv_cache_new(const Model *model, int64_t capacity) {
     const Config *config = &model->config;
@@ -37,7 +39,7 @@ Pass pass_over_rows(const Model *model, Value tokens) {
         .length = length,
         .tokens = RESHAPE(tokens, count),
         .previous = RESHAPE(op_slice(op_pad(tokens, 1, 1, 0, -1), 1, 0, length), count),
-        .positions = RESHAPE(op_broadcast(op_iota(graph, length), tokens->type), count),
+        .positions = op_iota(graph, length),
     };
 }
 
@@ -66,10 +68,14 @@ Value pass_logits(const Pass *pass, Value hidden) {
     return op_soft_cap(logits, (float)config->logit_cap);
 }
 
+int64_t loss_chunk_rows(const Model *model) {
+    return (model->device->is_accelerator ? ACCELERATOR_LOGITS_AT_ONCE : CPU_LOGITS_AT_ONCE) /
+           config_table_rows(&model->config);
+}
+
 Loss pass_loss(const Pass *pass, Value hidden, Value targets, Value weights) {
     const Config *config = &pass->model->config;
-    LossOptions options = {config->vocab_size, (float)config->logit_cap,
-                           MOST_LOGITS_AT_ONCE / config_table_rows(config), false};
+    LossOptions options = {config->vocab_size, (float)config->logit_cap, loss_chunk_rows(pass->model), false};
     int64_t count = hidden->type.dims[0];
     return op_linear_cross_entropy(hidden, head(pass), RESHAPE(targets, count), RESHAPE(weights, count), options);
 }
@@ -85,10 +91,8 @@ Value pass_weight(const Pass *pass, const char *format, ...) {
     return op_cast(graph_read(pass->graph, parameter->variable), pass->model->dtype);
 }
 
-Value pass_rope(const Pass *pass, Value x) {
-    int64_t half = pass->model->config.head_dim / 2;
-    Value angles = op_gather_rows(graph_read(pass->graph, pass->model->rope), pass->positions);
-    return op_rope(x, op_slice(angles, 1, 0, half), op_slice(angles, 1, half, half));
+void pass_between_layers(const Pass *pass) {
+    if (pass->recomputes) graph_cut(pass->graph);
 }
 
 static Value extend_cache(const Pass *pass, Variable *cache, Value fresh) {
@@ -97,16 +101,29 @@ static Value extend_cache(const Pass *pass, Variable *cache, Value fresh) {
     return all;
 }
 
+static Value attend_to_cache(const Pass *pass, int64_t layer, const RotaryAttention *attention) {
+    Value q = op_turn_and_norm(attention, attention->q);
+    Value k = extend_cache(pass, pass->cache->keys[layer], op_turn_and_norm(attention, attention->k));
+    return op_attention(q, k, extend_cache(pass, pass->cache->values[layer], attention->v), pass->start,
+                        attention->options);
+}
+
 Value pass_attend(const Pass *pass, int64_t layer, Value q, Value k, Value v) {
     const Config *config = &pass->model->config;
-    q = RESHAPE(q, pass->batch, pass->length, config->heads, config->head_dim);
-    k = RESHAPE(k, pass->batch, pass->length, config->kv_heads, config->head_dim);
-    v = op_reshape(v, k->type);
-    if (pass->cache) {
-        k = extend_cache(pass, pass->cache->keys[layer], k);
-        v = extend_cache(pass, pass->cache->values[layer], v);
-    }
-    AttentionOptions options = {config_window(config, layer), 1 / sqrtf((float)config->head_dim)};
-    return RESHAPE(op_attention(q, k, v, pass->start, options), pass->batch * pass->length,
-                   config->heads * config->head_dim);
+    int64_t size = config->head_dim;
+    Value table = graph_read(pass->graph, pass->model->rope); // whole rows need no lookup
+    Value angles = pass->cache || pass->length > config->context ? op_gather_rows(table, pass->positions)
+                                                                 : op_slice(table, 0, 0, pass->length);
+    RotaryAttention attention = {
+        .cos = op_slice(angles, 1, 0, size / 2),
+        .sin = op_slice(angles, 1, size / 2, size / 2),
+        .q = RESHAPE(q, pass->batch, pass->length, config->heads, size),
+        .k = RESHAPE(k, pass->batch, pass->length, config->kv_heads, size),
+        .v = RESHAPE(v, pass->batch, pass->length, config->kv_heads, size),
+        .norm = {(float)config->norm_epsilon, (float)config->qk_gain},
+        .options = {config_window(config, layer), 1 / sqrtf((float)size)},
+    };
+    return op_reshape(pass->cache ? attend_to_cache(pass, layer, &attention)
+                                  : device_attention(pass->model->device, &attention),
+                      q->type);
 }

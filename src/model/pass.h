@@ -19,8 +19,9 @@ typedef struct {
     int64_t batch, length; // B and T; N = B * T
     Value tokens;          // i32 [N]
     Value previous;        // i32 [N]: the token before each, or -1. As an input, it keeps chunked prefill exact
-    Value positions;       // i32 [N]
+    Value positions;       // i32 [T]
     const KvCache *cache;  // NULL if the rows are whole sequences
+    bool recomputes;       // each layer in the backward pass
     Value start;           // with a cache, the first token's position
 } Pass;
 
@@ -32,9 +33,11 @@ Value pass_forward(const Pass *pass);              // the last hidden states, [N
 Value pass_logits(const Pass *pass, Value hidden); // f32 [rows, vocab_size]
 Loss pass_loss(const Pass *pass, Value hidden, Value targets, Value weights);
 
+int64_t loss_chunk_rows(const Model *model); // how many rows of logits exist at once
+
 // For architectures.
 Value pass_weight(const Pass *pass, const char *format, ...) PRINTF_LIKE(2); // cast to the activations' type
 static inline Value linear(Value x, Value weight) { return op_matmul(x, weight, TRANSPOSE_B); }
-Value pass_rope(const Pass *pass, Value x); // x is [N, heads, D]
-// q is [N, H, D]; k and v are [N, G, D]. Returns [N, H * D], and updates the cache if there is one.
+void pass_between_layers(const Pass *pass);
+// Rotary, QK norm and attention. q is [N, H * D]; k and v are [N, G * D]. Updates the cache if there is one.
 Value pass_attend(const Pass *pass, int64_t layer, Value q, Value k, Value v);

@@ -16,11 +16,12 @@ static bool is_finite(const void *data, Type type) {
 }
 
 static bool write_variable(NewFile *file, Variable *variable, size_t bytes, const char *name) {
-    void *data = pages_new(type_bytes(variable->type));
+    Type type = variable_whole_type(variable);
+    void *data = pages_new(type_bytes(type));
     bool ok = data && variable_read(variable, data) &&
-              (is_finite(data, variable->type) || fail("%s is no longer finite, so nothing was saved", name));
+              (is_finite(data, type) || fail("%s is no longer finite, so nothing was saved", name));
     if (ok) new_file_write(file, data, bytes);
-    pages_free(data, type_bytes(variable->type));
+    pages_free(data, type_bytes(type));
     return ok;
 }
 
@@ -76,18 +77,20 @@ bool checkpoint_save(const char *folder, Snapshot snapshot, const Ints *replaced
                           step_path(folder, "model", snapshot.step, "safetensors"),
                           step_path(folder, "meta", snapshot.step, "json")};
     NewFile files[FILES] = {0};
+    // Every host must help to gather the state, but only the first writes it.
+    int count = snapshot.optimizer->model->device->host ? 0 : FILES;
     bool ok = true;
-    for (int i = 0; i < FILES && ok; i++) ok = new_file_open(&files[i], paths[i]);
+    for (int i = 0; i < count && ok; i++) ok = new_file_open(&files[i], paths[i]);
     if (ok) {
         tokenizer_write(snapshot.tokenizer, &files[TOKENIZER]);
         write_meta(&files[META], snapshot);
     }
     ok = ok && write_weights(&files[WEIGHTS], snapshot.optimizer->model) &&
          write_optimizer(&files[OPTIMIZER], snapshot.optimizer, snapshot.data_state);
-    for (int i = 0; i < FILES && ok; i++) ok = new_file_finish(&files[i]);
-    for (size_t i = 0; i < replaced->count && ok; i++) ok = checkpoint_remove(folder, replaced->items[i]);
+    for (int i = 0; i < count && ok; i++) ok = new_file_finish(&files[i]);
+    for (size_t i = 0; i < replaced->count && count && ok; i++) ok = checkpoint_remove(folder, replaced->items[i]);
     for (int i = 0; i < FILES; i++) {
-        ok = ok && new_file_commit(&files[i]);
+        ok = ok && (!count || new_file_commit(&files[i]));
         new_file_close(&files[i]);
         free(paths[i]);
     }

@@ -22,8 +22,9 @@ static bool time_steps(const Recipe *recipe, const Model *model, Stepper *steppe
         ids.count = 0;
         add_random_tokens(&ids, tokens + 1, model, &random);
         double started = seconds_now();
-        float loss;
-        if (!stepper_step(stepper, ids.items, ids.items + 1, recipe_settings(recipe, MAX(0, step - 1)), &loss))
+
+        if (!stepper_step(stepper, (Batch){ids.items, ids.items + 1}, NULL, recipe_settings(recipe, MAX(0, step - 1)),
+                          &(StepResult){0}))
             return false;
         speeds[step] = (double)tokens / (seconds_now() - started);
         progress_show(&progress, step + 1, "step %lld/%lld on %s | %.0f tokens/s", (long long)step, (long long)steps,

@@ -25,6 +25,8 @@ typedef struct {
     int64_t keep;        // how many checkpoints; 0 for all of those that save_every asks for, or else the last two
     int64_t resume_step; // -1 for the run's last, if it has one
     bool overwrite;
+    bool recompute;      // even if memory would allow not to
+    const char *profile; // a folder for a trace of a few steps
 } TrainOptions;
 
 typedef struct {

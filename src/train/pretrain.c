@@ -13,7 +13,7 @@ typedef struct {
     Corpus corpus;
     Span training, validation;
     Packing packing;
-    Pool *pool;
+    Pool *pool, *validation_pool; // training's is in use on another thread
     Run run;
 } Pretraining;
 
@@ -21,6 +21,7 @@ static void pretraining_close(Pretraining *p) {
     rows_close(p->run.rows);
     json_decref(p->run.recipe);
     pool_free(p->pool);
+    pool_free(p->validation_pool);
     corpus_close(&p->corpus);
     tokenizer_free(p->tokenizer);
     checkpoint_close(&p->start);
@@ -28,7 +29,7 @@ static void pretraining_close(Pretraining *p) {
 
 static RowSource *open_validation(const Run *run) {
     const Pretraining *p = run->stage_data;
-    return pack_documents(p->validation, p->tokenizer, p->pool, p->packing, run->shape.length, true);
+    return pack_documents(p->validation, p->tokenizer, p->validation_pool, p->packing, run->shape.length, true);
 }
 
 static StepSettings schedule(const Run *run, int64_t step) {
@@ -61,6 +62,7 @@ bool pretrain(const PretrainOptions *options, TrainResult *result) {
     p.packing =
         (options->packing ? !strcmp(options->packing, "crop") : p.corpus.is_shards) ? PACKING_CROP : PACKING_SPLIT;
     p.pool = pool_new((int)given->device.threads);
+    p.validation_pool = pool_new((int)given->device.threads);
     p.run = (Run){
         .stage = STAGE_BASE,
         .options = &p.recipe.options.train,

@@ -94,7 +94,7 @@ bool recipe_check(const PretrainOptions *options) {
     const TrainOptions *train = &recipe.options.train;
     return check_horizon(options) && size_from_dial(&recipe, 1) &&
            (train->step_tokens <= 0 ||
-            choose_batch_shape(train->step_tokens, train->length, train->micro_rows, &recipe.shape));
+            check_batch_shape(train->step_tokens, train->length, train->micro_rows, 1, &recipe.shape));
 }
 
 bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab_size, const Config *start) {
@@ -117,7 +117,8 @@ bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab
     default_to(&train->steps, (int64_t)fmin(steps, INT32_MAX));
     recipe->lr_scale = sqrt(batch / REFERENCE_BATCH);
     recipe->weight_decay = options->weight_decay * recipe->lr_scale / horizon;
-    return choose_batch_shape(train->step_tokens, train->length, train->micro_rows, &recipe->shape);
+    recipe->shape.recompute = train->recompute;
+    return check_batch_shape(train->step_tokens, train->length, train->micro_rows, 1, &recipe->shape);
 }
 
 StepSettings recipe_settings(const Recipe *recipe, int64_t step) {

@@ -63,12 +63,13 @@ static bool examine(RunFolder *folder, const Ints *steps, const json_t *recipe, 
     return options->overwrite || steps->items[steps->count - 1] == options->resume_step || refuse(folder, difference);
 }
 
-bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe,
-                     const TrainOptions *options) {
-    *folder = (RunFolder){.path = stage_folder(stage, tag), .lock = -1, .protected_step = options->resume_step};
+bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe, const TrainOptions *options,
+                     bool writes) {
+    *folder = (RunFolder){
+        .writes = writes, .path = stage_folder(stage, tag), .lock = -1, .protected_step = options->resume_step};
     folder->keep = options->keep || options->save_every > 0 ? options->keep : 2;
     AUTO(ints_free) Ints steps = {0};
-    return claim(folder) && list_steps(folder->path, &steps) && examine(folder, &steps, recipe, options);
+    return (!writes || claim(folder)) && list_steps(folder->path, &steps) && examine(folder, &steps, recipe, options);
 }
 
 void run_folder_close(RunFolder *folder) {
@@ -81,6 +82,7 @@ void run_folder_close(RunFolder *folder) {
 bool run_folder_save(RunFolder *folder, Snapshot snapshot) {
     if (!checkpoint_save(folder->path, snapshot, &folder->replaced)) return false;
     folder->replaced.count = 0;
+    if (!folder->writes) return true;
     AUTO(ints_free) Ints steps = {0};
     if (!list_steps(folder->path, &steps)) return false;
     for (size_t i = 0; folder->keep && i + folder->keep < steps.count && steps.items[i] < snapshot.step; i++)

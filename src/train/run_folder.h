@@ -6,6 +6,7 @@
 
 typedef struct {
     char *path;
+    bool writes; // only the first host does
     int lock;
     Checkpoint resumed;     // its path is NULL for a fresh start
     bool same_data;         // the resumed checkpoint's place in the data applies
@@ -15,7 +16,7 @@ typedef struct {
 } RunFolder;
 
 // `recipe` holds all that decides the run's weights. Checkpoints made to another recipe are never replaced unasked.
-bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe,
-                     const TrainOptions *options);
+bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe, const TrainOptions *options,
+                     bool writes);
 void run_folder_close(RunFolder *folder);
 bool run_folder_save(RunFolder *folder, Snapshot snapshot);

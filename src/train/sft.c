@@ -123,7 +123,8 @@ bool fine_tune(const SftOptions *options, TrainResult *result) {
                   .schedule = schedule,
                   .stage_data = &f};
     f.run.config.context = MAX(f.run.config.context, o->length); // the windows stay as they were trained
-    if (!choose_batch_shape(o->step_tokens, o->length, o->micro_rows, &f.run.shape)) return false;
+    f.run.shape.recompute = o->recompute;
+    if (!check_batch_shape(o->step_tokens, o->length, o->micro_rows, 1, &f.run.shape)) return false;
     f.run.tokenizer = f.tokenizer = checkpoint_tokenizer(&f.start, o->tokenizer);
     if (!f.tokenizer || !read_chats(&f)) return false;
 

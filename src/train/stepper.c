@@ -1,17 +1,11 @@
 #include "train/stepper.h"
 
+#include "base/progress.h"
 #include "data/rows.h"
 #include "model/pass.h"
 
-// On a CPU, more than this only costs memory.
-enum { MICRO_BATCH_TOKENS = 4096 };
-
-struct Stepper {
-    Optimizer *optimizer;
-    BatchShape shape;
-    Variable *loss;
-    Program *accumulate, *update;
-};
+// Beyond these, a larger micro-batch only costs memory.
+enum { CPU_MICRO_TOKENS = 4096, ACCELERATOR_MICRO_TOKENS = 8192 };
 
 static int64_t largest_divisor(int64_t n, int64_t most) {
     int64_t divisor = MAX(1, MIN(n, most));
@@ -19,27 +13,60 @@ static int64_t largest_divisor(int64_t n, int64_t most) {
     return divisor;
 }
 
-bool choose_batch_shape(int64_t step_tokens, int64_t length, int64_t micro_rows, BatchShape *shape) {
-    int64_t rows = step_tokens / length, unit = MAX(micro_rows, 1) * length;
-    if (step_tokens % length)
-        return fail_usage(
-            "the total batch size %lld is not a multiple of the context %lld: try --total-batch-size=%lld",
-            (long long)step_tokens, (long long)length, (long long)round_up(step_tokens, unit));
-    if (step_tokens % unit)
-        return fail_usage("the total batch size %lld is not a multiple of the micro-batch, %lld rows of %lld tokens: "
-                          "try --total-batch-size=%lld or --device-batch-size=%lld",
-                          (long long)step_tokens, (long long)micro_rows, (long long)length,
-                          (long long)round_up(step_tokens, unit), (long long)largest_divisor(rows, micro_rows));
-    *shape = (BatchShape){length, rows, micro_rows ? micro_rows : largest_divisor(rows, MICRO_BATCH_TOKENS / length)};
-    return true;
+bool check_batch_shape(int64_t step_tokens, int64_t length, int64_t micro_rows, int replicas, BatchShape *shape) {
+    int64_t smallest = length * replicas, unit = MAX(micro_rows, 1) * smallest;
+    *shape = (BatchShape){length, step_tokens / length, micro_rows, shape->recompute};
+    if (step_tokens % unit == 0) return true;
+    AUTO_FREE char *other = step_tokens % smallest
+                                ? NULL
+                                : format_string(" or --device-batch-size=%lld",
+                                                (long long)largest_divisor(step_tokens / smallest, micro_rows));
+    return fail_usage("the total batch size %lld is not a multiple of %d device%s x %lld rows x %lld tokens: "
+                      "try --total-batch-size=%lld%s",
+                      (long long)step_tokens, replicas, replicas > 1 ? "s" : "", (long long)MAX(micro_rows, 1),
+                      (long long)length, (long long)round_up(step_tokens, unit), other ? other : "");
+}
+
+// A layer keeps about ten values as wide as the model, and the MLP's hidden one. The logits come on top.
+static double activation_bytes(const Model *model, BatchShape shape) {
+    const Config *config = &model->config;
+    double tokens = (double)(shape.micro_rows * shape.length), layers = (double)config->layers;
+    double layer = (double)(10 * config->width + (model->device->is_accelerator ? 1 : 4) * config->mlp_width);
+    double kept = shape.recompute ? layers * (double)config->width + 2 * layer : (layers + 1) * layer;
+    double logits = (double)(MIN(shape.micro_rows * shape.length, loss_chunk_rows(model)) * config->vocab_size);
+    return tokens * kept * (double)dtype_size(model->dtype) + 6 * logits;
+}
+
+// The next thing to try: fewer rows if they may change, and then recomputing. Its micro_rows is 0 after the last.
+static BatchShape smaller(const Device *device, BatchShape shape, BatchShape wanted) {
+    if (!wanted.micro_rows && shape.micro_rows > 1)
+        shape.micro_rows = largest_divisor(shape.rows / device->replicas, shape.micro_rows - 1);
+    else if (!shape.recompute)
+        shape.recompute = true;
+    else
+        shape.micro_rows = 0;
+    return shape;
+}
+
+BatchShape guess_fitting_shape(const Model *model, BatchShape shape) {
+    const Device *device = model->device;
+    BatchShape wanted = shape;
+    int64_t tokens = device->is_accelerator ? ACCELERATOR_MICRO_TOKENS : CPU_MICRO_TOKENS;
+    if (!shape.micro_rows) shape.micro_rows = largest_divisor(shape.rows / device->replicas, tokens / shape.length);
+    while (shape.micro_rows && device->memory_bytes &&
+           activation_bytes(model, shape) > (double)(device->memory_bytes - device->variable_bytes))
+        shape = smaller(device, shape, wanted);
+    return shape;
 }
 
 static Program *compile_accumulate(const Stepper *stepper) {
     const Model *model = stepper->optimizer->model;
     Graph *graph = graph_new("accumulate");
     Type rows = TYPE(I32, stepper->shape.micro_rows, stepper->shape.length);
-    Value inputs = graph_feed(graph, rows), targets = graph_feed(graph, rows), weight = graph_feed(graph, SCALAR(F32));
+    Value inputs = graph_feed_split(graph, rows), targets = graph_feed_split(graph, rows),
+          weight = graph_feed(graph, SCALAR(F32));
     Pass pass = pass_over_rows(model, inputs);
+    pass.recomputes = stepper->shape.recompute;
     Value loss = pass_loss(&pass, pass_forward(&pass), targets, op_broadcast(weight, rows)).total;
     graph_assign(stepper->loss, op_add(graph_read(graph, stepper->loss), loss));
     optimizer_accumulate(stepper->optimizer, loss);
@@ -47,19 +74,55 @@ static Program *compile_accumulate(const Stepper *stepper) {
 }
 
 static Program *compile_update(const Stepper *stepper) {
+    Device *device = stepper->optimizer->model->device;
     Graph *graph = graph_new("update");
     optimizer_update(stepper->optimizer, graph);
-    graph_fetch(graph_read(graph, stepper->loss));
+    Value parts[] = {RESHAPE(graph_read(graph, stepper->loss), 1), graph_feed(graph, TYPE(F32, SIGNAL_COUNT))};
+    graph_fetch(op_all_reduce(op_concat(parts, 2, 0), device->replicas));
     graph_assign(stepper->loss, op_constant(graph, SCALAR(F32), 0));
-    return program_compile(stepper->optimizer->model->device, graph);
+    return program_compile(device, graph);
+}
+
+int64_t stepper_memory_bytes(const Stepper *stepper) {
+    const Program *update = stepper->update, *accumulate = stepper->accumulate ? stepper->accumulate : &(Program){0};
+    return update->device->variable_bytes + update->code_bytes + accumulate->code_bytes +
+           MAX(update->temporary_bytes, accumulate->temporary_bytes);
+}
+
+static bool fits(const Device *device, int64_t bytes) {
+    return !device->memory_bytes || bytes <= device->memory_bytes ||
+           fail_memory("training needs at least %.1f GB on each device, which has %.1f GB", (double)bytes / 1e9,
+                       (double)device->memory_bytes / 1e9);
+}
+
+// Compiling takes minutes on a TPU, so a guess goes first. Only the compiler's figures decide.
+static bool compile_to_fit(Stepper *stepper, BatchShape wanted) {
+    const Model *model = stepper->optimizer->model;
+    if (!fits(model->device, model->device->variable_bytes)) return false;
+    stepper->update = compile_update(stepper);
+    if (!stepper->update || !fits(model->device, stepper_memory_bytes(stepper))) return false;
+    stepper->shape = guess_fitting_shape(model, wanted);
+    if (!stepper->shape.micro_rows)
+        stepper->shape = (BatchShape){wanted.length, wanted.rows, MAX(1, wanted.micro_rows), true};
+    for (;;) {
+        stepper->accumulate = compile_accumulate(stepper);
+        if (stepper->accumulate && fits(model->device, stepper_memory_bytes(stepper))) return true;
+        program_free(stepper->accumulate);
+        stepper->accumulate = NULL;
+        stepper->shape = smaller(model->device, stepper->shape, wanted);
+        if (error_kind() != ERROR_MEMORY || !stepper->shape.micro_rows) return false;
+        note("That did not fit in memory: trying %lld rows%s", (long long)stepper->shape.micro_rows,
+             stepper->shape.recompute ? ", with recomputation" : "");
+    }
 }
 
 Stepper *stepper_new(Optimizer *optimizer, BatchShape shape) {
+    Device *device = optimizer->model->device;
+    if (!check_batch_shape(shape.rows * shape.length, shape.length, shape.micro_rows, device->replicas, &shape))
+        return NULL;
     Stepper *stepper = NEW(Stepper, 1);
-    *stepper = (Stepper){optimizer, shape, variable_new(optimizer->model->device, SCALAR(F32)), NULL, NULL};
-    stepper->accumulate = compile_accumulate(stepper);
-    stepper->update = stepper->accumulate ? compile_update(stepper) : NULL;
-    if (stepper->update) return stepper;
+    *stepper = (Stepper){.optimizer = optimizer, .loss = variable_new(device, SCALAR(F32))};
+    if (compile_to_fit(stepper, shape)) return stepper;
     stepper_free(stepper);
     return NULL;
 }
@@ -78,15 +141,24 @@ static int64_t count_targets(const int32_t *targets, int64_t size) {
     return count;
 }
 
-bool stepper_step(Stepper *stepper, const int32_t *inputs, const int32_t *targets, StepSettings settings, float *loss) {
-    int64_t size = stepper->shape.rows * stepper->shape.length,
-            micro_size = stepper->shape.micro_rows * stepper->shape.length;
-    // Every target weighs the same, however they fall among the micro-batches.
-    float weight = 1 / (float)count_targets(targets, size);
-    for (int64_t at = 0; at < size; at += micro_size)
-        if (count_targets(targets + at, micro_size) &&
-            !program_run(stepper->accumulate, FEEDS(inputs + at, targets + at, &weight), NULL))
+static bool start_micro_batches(const Stepper *stepper, Batch batch, int64_t first, int64_t end) {
+    int64_t size = stepper->shape.rows * stepper->shape.length;
+    int64_t micro_size = stepper->shape.micro_rows * stepper->shape.length * stepper->update->device->replicas;
+    // Every target weighs the same, however they fall among the micro-batches and devices.
+    float weight = 1 / (float)count_targets(batch.targets, size);
+    for (int64_t at = first * micro_size; at < size && at / micro_size < end; at += micro_size)
+        if (count_targets(batch.targets + at, micro_size) &&
+            !program_start(stepper->accumulate, FEEDS(batch.inputs + at, batch.targets + at, &weight), NULL))
             return false;
+    return true;
+}
+
+bool stepper_step(Stepper *stepper, Batch batch, const Batch *next, StepSettings settings, StepResult *result) {
+    if (!start_micro_batches(stepper, batch, stepper->has_head_start, INT64_MAX)) return false;
     UpdateFeed feed = optimizer_advance(stepper->optimizer, settings);
-    return program_run(stepper->update, FEEDS(&feed), FETCHES(loss));
+    StepResult raised = *result;
+    if (!program_start(stepper->update, FEEDS(&feed, raised.signals), FETCHES(result))) return false;
+    stepper->has_head_start = next && stepper->update->device->backend->finish;
+    bool ok = !stepper->has_head_start || start_micro_batches(stepper, *next, 0, 1);
+    return program_finish(stepper->update) && ok;
 }

@@ -1,7 +1,11 @@
-// Stands in for the rest of this folder in a build without XLA.
+// Stands in for the parts of this folder that need PJRT, in a build without XLA.
 #include "xla/xla.h"
 
-Device *xla_open(const char *name, const char *plugin_path) {
-    (void)plugin_path;
-    return fail_null("this program was built without XLA (NANOCHAT_XLA=OFF), so it cannot use %s", name);
+Device *xla_open(XlaOptions options) {
+    return fail_null("this program was built without XLA (NANOCHAT_XLA=OFF), so it cannot use %s", options.name);
+}
+
+Device *xla_open_planned(XlaOptions options, TpuSlice slice) {
+    (void)slice;
+    return xla_open(options);
 }

@@ -3,4 +3,5 @@
 
 #include "base/text.h"
 
-void encode_compile_options(int replicas, Text *out);
+// `device_ids`, if not NULL, places each replica. `flags` is a NULL-terminated list of "name=value".
+void encode_compile_options(int replicas, const int *device_ids, const char *const *flags, Text *out);

@@ -16,7 +16,13 @@ bool pjrt_succeeded(const PJRT_Api *api, PJRT_Error *error, const char *function
     if (!error) return true;
     PJRT_ARGUMENTS(text, Error_Message, .error = error);
     api->PJRT_Error_Message(&text);
-    fail("XLA (%s): %.*s", function, (int)MIN(text.message_size, MOST_MESSAGE_BYTES), text.message);
+    PJRT_ARGUMENTS(code, Error_GetCode, .error = error);
+    api->PJRT_Error_GetCode(&code);
+    // The first paragraph says what went wrong. Pages of tables may follow it.
+    const char *end = memmem(text.message, text.message_size, "\n\n", 2);
+    size_t size = end ? (size_t)(end - text.message) : text.message_size;
+    error_set(code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED ? ERROR_MEMORY : ERROR_FAILURE, "XLA (%s): %.*s",
+              function, (int)MIN(size, MOST_MESSAGE_BYTES), text.message);
     PJRT_ARGUMENTS(destroy, Error_Destroy, .error = error);
     api->PJRT_Error_Destroy(&destroy);
     return false;
@@ -43,4 +49,12 @@ const PJRT_Api *pjrt_load(const char *path) {
                          api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, PJRT_API_MAJOR,
                          PJRT_API_MINOR);
     return known || PJRT_DO(api, Plugin_Initialize, .extension_start = NULL) ? api : NULL;
+}
+
+PJRT_NamedValue pjrt_option(const char *name, PJRT_NamedValue value) {
+    value.struct_size = PJRT_NamedValue_STRUCT_SIZE;
+    value.name = name;
+    value.name_size = strlen(name);
+    value.value_size = value.type == PJRT_NamedValue_kString ? strlen(value.string_value) : MAX(1, value.value_size);
+    return value;
 }

@@ -25,3 +25,5 @@ const PJRT_Api *pjrt_load(const char *path);
 bool pjrt_has(const PJRT_Api *api, size_t offset, const char *function);
 bool pjrt_succeeded(const PJRT_Api *api, PJRT_Error *error, const char *function);
 bool pjrt_await(const PJRT_Api *api, PJRT_Event *event); // and destroys it
+
+PJRT_NamedValue pjrt_option(const char *name, PJRT_NamedValue value); // fills in the name and the sizes

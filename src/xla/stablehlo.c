@@ -5,62 +5,9 @@
 #include <assert.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
-#include <stdio.h>
 
-typedef struct {
-    char text[128];
-} Word;
-
-static PRINTF_LIKE(1) Word word(const char *format, ...) {
-    Word result;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(result.text, sizeof result.text, format, arguments);
-    va_end(arguments);
-    return result;
-}
-
-static Word tensor_word(Type type) {
-    Word result = {"tensor<"};
-    size_t used = strlen(result.text);
-    for (int axis = 0; axis < type.rank; axis++)
-        used += snprintf(result.text + used, sizeof result.text - used, "%" PRId64 "x", type.dims[axis]);
-    snprintf(result.text + used, sizeof result.text - used, "%s>", type.dtype == BOOL ? "i1" : dtype_name(type.dtype));
-    return result;
-}
-
-static Word name_word(Value value) {
-    if (value->op == OP_RESULT) return word("%%v%d#%d", value->inputs[0]->id, value->attributes.index);
-    if (value->op == OP_CARRIED && value->region->owner->op == OP_IF) // its body has no arguments of its own
-        return name_word(value->region->owner->inputs[value->attributes.index]);
-    return word("%%v%d", value->id);
-}
-
-static Word numbers_word(const int64_t *numbers, int count) {
-    Word result = {""};
-    for (size_t i = 0, used = 0; i < (size_t)count; i++)
-        used += snprintf(result.text + used, sizeof result.text - used, "%s%" PRId64, i ? ", " : "", numbers[i]);
-    return result;
-}
-
-static Word axes_word(int first, int end) {
-    int64_t axes[MAX_RANK] = {0};
-    for (int axis = first; axis < end; axis++) axes[axis - first] = axis;
-    return numbers_word(axes, end - first);
-}
-
-#define NAME(value) name_word(value).text
-#define TENSOR(type) tensor_word(type).text
-#define TYPE_OF(value) TENSOR((value)->type)
-
-typedef enum { NAMES, TYPES, NAMES_WITH_TYPES } ListOf;
-
-static void print_list(Text *out, ListOf what, const Value *values, size_t count) {
-    for (size_t i = 0; i < count; i++)
-        text_printf(out, "%s%s%s%s", i ? ", " : "", what == TYPES ? "" : NAME(values[i]),
-                    what == NAMES_WITH_TYPES ? ": " : "", what == NAMES ? "" : TYPE_OF(values[i]));
-}
+#include "graph/op_table.h"
+#include "xla/mlir.h"
 
 static void print_return(Text *out, const char *op, const Value *values, size_t count) {
     text_printf(out, "%s ", op);
@@ -83,13 +30,7 @@ static void print_signature(Text *out, Value node) {
 }
 
 static void print_constant(Text *out, const char *name, Type type, double value) {
-    float single = (float)value;
-    uint32_t bits;
-    memcpy(&bits, &single, sizeof bits);
-    Word literal = type.dtype == F32    ? word("0x%08" PRIX32, bits)
-                   : type.dtype == BF16 ? word("0x%04X", bf16_from_float(single))
-                   : type.dtype == I32  ? word("%" PRId32, (int32_t)(uint32_t)(int64_t)value)
-                                        : word("%s", value != 0 ? "true" : "false");
+    Word literal = literal_word(type.dtype, value);
     text_printf(out, "%s = stablehlo.constant dense<%s> : %s\n", name, literal.text, TENSOR(type));
 }
 
@@ -214,12 +155,34 @@ static void print_control(Text *out, Value node) {
         text_add(out, "):\n");
         print_region(out, body);
         print_return(out, "stablehlo.return", body->yielded.items, count);
-        text_add(out, "}) : (");
+        text_printf(out, "}) {mhlo.frontend_attributes = {rounds = \"%d\"}} : (", MAX(1, body->rounds));
         print_list(out, TYPES, node->inputs, count);
     }
     text_add(out, ") -> (");
     print_list(out, TYPES, node->inputs, count);
     text_add(out, ")\n");
+}
+
+static void print_collective(Text *out, Value node) {
+    print_head(out, node, word("\"stablehlo.%s\"(", op_info(node)->name).text);
+    text_add(out, ") ");
+    if (node->op != OP_ALL_GATHER) print_combiner(out, node, "add");
+    text_printf(out, " {%sreplica_groups = dense<[[",
+                node->op == OP_ALL_GATHER       ? "all_gather_dim = 0 : i64, "
+                : node->op == OP_REDUCE_SCATTER ? "scatter_dimension = 0 : i64, "
+                                                : "");
+    for (int i = 0; i < node->attributes.replicas; i++) text_printf(out, "%s%d", i ? ", " : "", i);
+    text_printf(out, "]]> : tensor<1x%dxi64>}", node->attributes.replicas);
+}
+
+static void print_replica(Text *out, Value node) {
+    text_printf(out, "%%r%d = stablehlo.replica_id : tensor<ui32>\n", node->id);
+    text_printf(out, "%s = stablehlo.convert %%r%d : (tensor<ui32>) -> tensor<i32>\n", NAME(node), node->id);
+}
+
+static void print_barrier(Text *out, Value node) {
+    text_printf(out, "%s:%d = ", NAME(node), node->result_count);
+    print_return(out, "stablehlo.optimization_barrier", node->inputs, node->input_count);
 }
 
 // The ops that are their inputs, a few attributes and a signature.
@@ -254,6 +217,9 @@ static void print_plain(Text *out, Value node) {
         text_add(out, " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], "
                       "inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}");
         break;
+    case OP_ALL_REDUCE:
+    case OP_REDUCE_SCATTER:
+    case OP_ALL_GATHER: print_collective(out, node); break;
     default: assert(!"coarse ops are expanded before printing");
     }
     print_signature(out, node);
@@ -277,15 +243,21 @@ static void print_region(Text *out, const Region *region) {
         case OP_MATMUL: print_matmul(out, node); break;
         case OP_IF:
         case OP_WHILE: print_control(out, node); break;
+        case OP_BARRIER: print_barrier(out, node); break;
+        case OP_REPLICA: print_replica(out, node); break;
+        case OP_CUSTOM: ((const CustomCall *)node->attributes.custom)->print(out, node); break;
         default: print_plain(out, node);
         }
     }
 }
 
-void print_stablehlo(const Graph *graph, Text *out) {
+void print_stablehlo(const Graph *graph, int replicas, Text *out) {
     Values results = {0};
     for (size_t i = 0; i < graph->fetches.count; i++) PUSH(&results, graph->fetches.items[i]);
-    text_printf(out, "module @%s {\nfunc.func public @main(", graph->name);
+    text_printf(out,
+                "module @%s attributes {mhlo.num_replicas = %d : i32, mhlo.num_partitions = 1 : i32} {\n"
+                "func.func public @main(",
+                graph->name, replicas);
     print_list(out, NAMES_WITH_TYPES, graph->feeds.items, graph->feeds.count);
     for (size_t i = 0; i < graph->bindings.count; i++) {
         Binding binding = graph->bindings.items[i];

@@ -6,4 +6,4 @@
 
 // The graph must be expanded and pruned. @main takes the feeds, then the variables. It returns the fetches, then the
 // assigned variables, each in the memory of the argument that it replaces.
-void print_stablehlo(const Graph *graph, Text *out);
+void print_stablehlo(const Graph *graph, int replicas, Text *out);

@@ -1,171 +1,131 @@
+// Opens a client, and decides which device runs which replica.
 #include "xla/xla.h"
 
 #include <stdio.h>
 
-#include "xla/options.h"
-#include "xla/pjrt.h"
-#include "xla/stablehlo.h"
-
-typedef struct {
-    Device device;
-    const PJRT_Api *api;
-    PJRT_Client *client;
-    PJRT_Device *chip;
-} Xla;
-
-static void destroy_buffer(const Xla *xla, PJRT_Buffer *buffer) {
-    if (buffer) (void)PJRT_DO(xla->api, Buffer_Destroy, .buffer = buffer);
-}
-
-static PJRT_Buffer *upload(const Xla *xla, Type type, const void *data) {
-    static const PJRT_Buffer_Type elements[] = {[F32] = PJRT_Buffer_Type_F32,
-                                                [BF16] = PJRT_Buffer_Type_BF16,
-                                                [I32] = PJRT_Buffer_Type_S32,
-                                                [BOOL] = PJRT_Buffer_Type_PRED};
-    PJRT_ARGUMENTS(send, Client_BufferFromHostBuffer, .client = xla->client, .device = xla->chip, .data = data,
-                   .type = elements[type.dtype], .dims = type.dims, .num_dims = type.rank,
-                   .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall);
-    if (!PJRT_CALL(xla->api, Client_BufferFromHostBuffer, &send)) return NULL;
-    if (pjrt_await(xla->api, send.done_with_host_buffer)) return send.buffer;
-    destroy_buffer(xla, send.buffer);
-    return NULL;
-}
-
-// A TPU reorders dimensions, so the host's layout must be spelled out.
-static bool download(const Xla *xla, PJRT_Buffer *buffer, Type type, void *data) {
-    int64_t minor_to_major[MAX_RANK];
-    for (int i = 0; i < type.rank; i++) minor_to_major[i] = type.rank - 1 - i;
-    PJRT_Buffer_MemoryLayout layout = {
-        .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
-        .type = PJRT_Buffer_MemoryLayout_Type_Tiled,
-        .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
-                  .minor_to_major = minor_to_major,
-                  .minor_to_major_size = type.rank},
-    };
-    PJRT_ARGUMENTS(receive, Buffer_ToHostBuffer, .src = buffer, .host_layout = &layout, .dst = data,
-                   .dst_size = type_bytes(type));
-    return PJRT_CALL(xla->api, Buffer_ToHostBuffer, &receive) && pjrt_await(xla->api, receive.event);
-}
-
-static void xla_release(Variable *variable) { destroy_buffer((Xla *)variable->device, variable->storage); }
-
-static bool xla_write(Variable *variable, const void *data) {
-    size_t bytes = type_bytes(variable->type);
-    void *zeros = data ? NULL : pages_new(bytes);
-    if (!data && !zeros) return false;
-    xla_release(variable);
-    variable->storage = upload((Xla *)variable->device, variable->type, data ? data : zeros);
-    pages_free(zeros, bytes);
-    return variable->storage;
-}
-
-static bool xla_read(const Variable *variable, void *data) {
-    return download((Xla *)variable->device, variable->storage, variable->type, data);
-}
-
-// A donation that XLA ignored would pass every test and double the memory.
-static bool check_donations(const Xla *xla, const Graph *graph, PJRT_LoadedExecutable *loaded) {
-    int64_t donated = 0;
-    for (size_t i = 0; i < graph->bindings.count; i++)
-        if (graph->bindings.items[i].after) donated += (int64_t)type_bytes(graph->bindings.items[i].after->type);
-    PJRT_ARGUMENTS(get, LoadedExecutable_GetExecutable, .loaded_executable = loaded);
-    if (!PJRT_CALL(xla->api, LoadedExecutable_GetExecutable, &get)) return false;
-    PJRT_ARGUMENTS(memory, Executable_GetCompiledMemoryStats, .executable = get.executable);
-    bool known = PJRT_CALL(xla->api, Executable_GetCompiledMemoryStats, &memory);
-    (void)PJRT_DO(xla->api, Executable_Destroy, .executable = get.executable);
-    return !known || memory.alias_size_in_bytes >= donated ||
-           fail("program %s: XLA updates only %lld of %lld bytes of state in place", graph->name,
-                (long long)memory.alias_size_in_bytes, (long long)donated);
-}
-
-static bool xla_compile(Program *program) {
-    Xla *xla = (Xla *)program->device;
-    Graph *graph = program->graph;
-    graph_prune(graph);
-    graph_expand(graph);
-    if (!graph_check(graph)) return false;
-    graph_prune(graph);
-    AUTO(text_free) Text code = {0};
-    AUTO(text_free) Text options = {0};
-    print_stablehlo(graph, &code);
-    encode_compile_options(1, &options);
-    PJRT_Program source = {.struct_size = PJRT_Program_STRUCT_SIZE,
-                           .code = code.items,
-                           .code_size = code.count,
-                           .format = "mlir",
-                           .format_size = 4};
-    PJRT_ARGUMENTS(compile, Client_Compile, .client = xla->client, .program = &source, .compile_options = options.items,
-                   .compile_options_size = options.count);
-    if (!PJRT_CALL(xla->api, Client_Compile, &compile)) return fail_in("program %s", graph->name);
-    program->compiled = compile.executable;
-    xla->device.stats.compilations++;
-    return check_donations(xla, graph, compile.executable);
-}
-
-static bool execute(const Xla *xla, const Program *program, PJRT_Buffer **arguments, PJRT_Buffer **results) {
-    const Graph *graph = program->graph;
-    for (size_t i = 0; i < graph->bindings.count; i++)
-        arguments[graph->feeds.count + i] = graph->bindings.items[i].before->attributes.variable->storage;
-    PJRT_ExecuteOptions options = {.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE};
-    PJRT_ARGUMENTS(run, LoadedExecutable_Execute, .executable = program->compiled, .options = &options,
-                   .argument_lists = (PJRT_Buffer *const *const *)&arguments, .num_devices = 1,
-                   .num_args = graph->feeds.count + graph->bindings.count, .output_lists = &results);
-    if (!PJRT_CALL(xla->api, LoadedExecutable_Execute, &run)) return false;
-    PJRT_Buffer **updated = results + graph->fetches.count;
-    for (size_t i = 0; i < graph->bindings.count; i++) {
-        if (!graph->bindings.items[i].after) continue;
-        Variable *variable = graph->bindings.items[i].before->attributes.variable;
-        xla_release(variable);
-        variable->storage = *updated++;
-    }
-    return true;
-}
-
-static bool xla_run(Program *program, const void *const *feeds, void *const *fetches) {
-    const Xla *xla = (Xla *)program->device;
-    const Graph *graph = program->graph;
-    AUTO_FREE PJRT_Buffer **arguments = NEW(PJRT_Buffer *, graph->feeds.count + graph->bindings.count);
-    AUTO_FREE PJRT_Buffer **results = NEW(PJRT_Buffer *, graph->fetches.count + graph->bindings.count);
-    bool ok = true;
-    for (size_t i = 0; i < graph->feeds.count && ok; i++) {
-        arguments[i] = upload(xla, graph->feeds.items[i]->type, feeds[i]);
-        ok = arguments[i];
-    }
-    ok = ok && execute(xla, program, arguments, results);
-    for (size_t i = 0; i < graph->feeds.count; i++) destroy_buffer(xla, arguments[i]);
-    for (size_t i = 0; i < graph->fetches.count; i++) {
-        ok = ok && download(xla, results[i], graph->fetches.items[i]->type, fetches[i]);
-        destroy_buffer(xla, results[i]);
-    }
-    return ok;
-}
-
-static void xla_discard(Program *program) {
-    (void)PJRT_DO(((Xla *)program->device)->api, LoadedExecutable_Destroy, .executable = program->compiled);
-}
+#include "base/file.h"
+#include "base/system.h"
+#include "xla/runtime.h"
 
 static void xla_close(Device *device) {
     Xla *xla = (Xla *)device;
-    (void)PJRT_DO(xla->api, Client_Destroy, .client = xla->client);
+    if (xla->client) (void)PJRT_DO(xla->api, Client_Destroy, .client = xla->client);
+    free(xla->local.items);
+    free(xla->verdicts.items);
+    free(xla->device_ids);
+    text_free(&xla->identity);
     free(xla);
 }
 
-static const Backend xla_backend = {xla_write, xla_read, xla_release, xla_compile, xla_run, xla_discard, xla_close};
+static const Backend xla_backend = {xla_write,   xla_read,  xla_release,       xla_compile,   xla_start,     xla_finish,
+                                    xla_discard, xla_close, checked_attention, start_profile, finish_profile};
 
-Device *xla_open(const char *name, const char *plugin_path) {
-    const PJRT_Api *api = pjrt_load(plugin_path);
-    PJRT_ARGUMENTS(create, Client_Create, .num_options = 0);
-    if (!api || !PJRT_CALL(api, Client_Create, &create)) return NULL;
-    Xla *xla = NEW(Xla, 1);
-    *xla = (Xla){.device = {.backend = &xla_backend, .name = name}, .api = api, .client = create.client};
-    PJRT_ARGUMENTS(found, Client_AddressableDevices, .client = xla->client);
-    if (!PJRT_CALL(api, Client_AddressableDevices, &found) ||
-        !(found.num_addressable_devices || fail("the plugin %s found no device", plugin_path))) {
-        xla_close(&xla->device);
-        return NULL;
+static bool create_client(Xla *xla, XlaOptions options) {
+    PJRT_NamedValue settings[2];
+    size_t count = 0;
+    if (!xla->device.is_accelerator)
+        settings[count++] = pjrt_option("cpu_device_count", (PJRT_NamedValue){.type = PJRT_NamedValue_kInt64,
+                                                                              .int64_value = MAX(1, options.replicas)});
+    if (!strcmp(options.name, "cuda")) { // by default it takes three quarters of the card at once, and never more
+        settings[count++] =
+            pjrt_option("preallocate", (PJRT_NamedValue){.type = PJRT_NamedValue_kBool, .bool_value = false});
+        settings[count++] =
+            pjrt_option("memory_fraction", (PJRT_NamedValue){.type = PJRT_NamedValue_kFloat, .float_value = 0.92F});
     }
-    xla->chip = found.addressable_devices[0];
-    snprintf(xla->device.description, sizeof xla->device.description, "%s (PJRT %d.%d)", name,
-             api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version);
-    return &xla->device;
+    PJRT_ARGUMENTS(create, Client_Create, .create_options = settings, .num_options = count);
+    if (!PJRT_CALL(xla->api, Client_Create, &create)) return false;
+    xla->client = create.client;
+    return true;
+}
+
+typedef struct {
+    int id, host;
+    Slice kind;
+} Facts;
+
+static bool facts_of(const Xla *xla, PJRT_Device *device, Facts *facts) {
+    PJRT_ARGUMENTS(get, Device_GetDescription, .device = device);
+    if (!PJRT_CALL(xla->api, Device_GetDescription, &get)) return false;
+    PJRT_ARGUMENTS(id, DeviceDescription_Id, .device_description = get.device_description);
+    PJRT_ARGUMENTS(host, DeviceDescription_ProcessIndex, .device_description = get.device_description);
+    PJRT_ARGUMENTS(kind, DeviceDescription_Kind, .device_description = get.device_description);
+    bool ok = PJRT_CALL(xla->api, DeviceDescription_Id, &id) &&
+              PJRT_CALL(xla->api, DeviceDescription_ProcessIndex, &host) &&
+              PJRT_CALL(xla->api, DeviceDescription_Kind, &kind);
+    *facts = (Facts){id.id, host.process_index, {kind.device_kind, kind.device_kind_size}};
+    return ok;
+}
+
+// The plugin's own order follows the wiring between chips. A host's devices need not be neighbours in it.
+static bool assign_replicas(Xla *xla, int wanted, Facts *facts) {
+    PJRT_ARGUMENTS(all, Client_Devices, .client = xla->client);
+    PJRT_ARGUMENTS(me, Client_ProcessIndex, .client = xla->client);
+    if (!PJRT_CALL(xla->api, Client_Devices, &all) || !PJRT_CALL(xla->api, Client_ProcessIndex, &me)) return false;
+    int found = (int)all.num_devices, replicas = xla->device.replicas = wanted ? wanted : found;
+    if (!found || replicas > found) return fail("%d devices were asked for, and there are %d", MAX(1, replicas), found);
+    xla->device.host = me.process_index;
+    xla->device_ids = NEW(int, replicas);
+    if (!PJRT_DO(xla->api, Client_DefaultDeviceAssignment, .client = xla->client, .num_replicas = replicas,
+                 .num_partitions = 1, .default_assignment_size = replicas, .default_assignment = xla->device_ids))
+        return false;
+    for (int i = 0; i < found; i++) {
+        if (!facts_of(xla, all.devices[i], facts)) return false;
+        if (replicas == 1 && facts->host == me.process_index && !xla->local.count) xla->device_ids[0] = facts->id;
+        if (replicas > 1) xla->device.hosts = MAX(xla->device.hosts, facts->host + 1);
+        for (int replica = 0; replica < replicas && facts->host == me.process_index; replica++)
+            if (xla->device_ids[replica] == facts->id) PUSH(&xla->local, (LocalDevice){all.devices[i], replica});
+    }
+    if (replicas == 1) xla->device.host = 0; // each host then works alone
+    return xla->device.hosts == 1 || replicas == found ||
+           fail_usage("on a pod, a run uses all %d devices, or 1", found);
+}
+
+static void describe(Xla *xla, XlaOptions options, Slice kind) {
+    Device *device = &xla->device;
+    xla->chip = chip_of_kind(kind);
+    xla->attention = xla->chip && !xla->chip->has_kernels && options.attention == ATTENTION_MOSAIC ? ATTENTION_PLAIN
+                                                                                                   : options.attention;
+    snprintf(device->description, sizeof device->description, "%s (%d x %.*s%s)", device->name, device->replicas,
+             (int)kind.size, kind.data, device->hosts > 1 ? ", on several hosts" : "");
+    PJRT_ARGUMENTS(memory, Device_MemoryStats, .device = xla->local.items[0].device);
+    if (!device->is_accelerator)
+        device->memory_bytes = system_memory() / device->replicas;
+    else if (PJRT_CALL(xla->api, Device_MemoryStats, &memory) && memory.bytes_limit_is_set)
+        device->memory_bytes = memory.bytes_limit;
+
+    PJRT_ARGUMENTS(version, Client_PlatformVersion, .client = xla->client);
+    if (PJRT_CALL(xla->api, Client_PlatformVersion, &version))
+        text_append(&xla->identity, version.platform_version, version.platform_version_size);
+    const char *flags[] = {getenv("XLA_FLAGS"), getenv("LIBTPU_INIT_ARGS")};
+    AUTO_FREE char *processor =
+        device->is_accelerator ? NULL : system_processor_features(); // XLA compiles for this one
+    text_printf(&xla->identity, "|%s|%d of %d|%d.%d|%lld|%s|%s|%s", device->description, device->host, device->hosts,
+                xla->api->pjrt_api_version.major_version, xla->api->pjrt_api_version.minor_version,
+                (long long)file_size(options.plugin), flags[0] ? flags[0] : "", flags[1] ? flags[1] : "",
+                processor ? processor : "");
+}
+
+Device *xla_open(XlaOptions options) {
+    bool is_tpu = !strcmp(options.name, "tpu"), is_accelerator = strcmp(options.name, "xla-cpu") != 0;
+    if (is_tpu) prepare_libtpu(true);
+    const PJRT_Api *api = pjrt_load(options.plugin);
+    if (!api) return NULL;
+    Xla *xla = NEW(Xla, 1);
+    xla->api = api;
+    xla->device = (Device){.backend = &xla_backend,
+                           .name = options.name,
+                           .hosts = 1,
+                           .dtype = is_accelerator ? BF16 : F32,
+                           .is_accelerator = is_accelerator};
+    Facts facts = {0};
+    if (create_client(xla, options) && assign_replicas(xla, options.replicas, &facts) &&
+        (xla->local.count || fail("the plugin %s found no device on this host", options.plugin))) {
+        describe(xla, options, facts.kind);
+        return &xla->device;
+    }
+    if (is_tpu && !xla->client)
+        fail("%s\nOnly one process can hold a TPU: `sudo lsof /dev/vfio/* /dev/accel*` shows which does",
+             error_message());
+    xla_close(&xla->device);
+    return NULL;
 }

@@ -5,45 +5,46 @@
 #include "train/recipe.h"
 #include "train/sft.h"
 
-enum { LENGTH = 128, ROWS = 3, HEAD_SIZE = 384 * 32 };
+enum { LENGTH = 128, ROWS = 3, TABLE_SIZE = 384 * 32 };
 
-// Rows with 1, 99 and 0 targets. AdamW's first moment after one step is a fifth of the gradient.
-static float step_in_micro_batches(Device *device, int64_t micro_rows, float *head_moment) {
+// Rows with 1, 99 and 0 targets. AdamW's first moment after one step is a fifth of the gradient; the
+// embedding's has passed through every layer.
+static float step_in_micro_batches(Device *device, int64_t micro_rows, bool recompute, float *moment) {
     Model *model = golden_model(device);
     Optimizer *optimizer = optimizer_new(model);
-    Stepper *stepper = stepper_new(optimizer, (BatchShape){LENGTH, ROWS, micro_rows});
+    Stepper *stepper = stepper_new(optimizer, (BatchShape){LENGTH, ROWS, micro_rows, recompute});
     int32_t inputs[ROWS * LENGTH], targets[ROWS * LENGTH];
     for (int i = 0; i < ROWS * LENGTH; i++) {
         inputs[i] = i * 7 % 330;
         targets[i] = i == 5 || (i >= LENGTH && i < LENGTH + 99) ? i * 11 % 330 : IGNORED;
     }
-    float loss, empty_loss;
+    StepResult first = {0}, later = {0};
     StepSettings settings = {0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1};
     OK(stepper);
     int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
-    OK(stepper_step(stepper, inputs, targets, settings, &loss));
-    assert_int_equal(device->stats.bytes_to_host - fetched, sizeof loss);
+    OK(stepper_step(stepper, (Batch){inputs, targets}, NULL, settings, &first));
+    assert_int_equal(device->stats.bytes_to_host - fetched, sizeof first);
     assert_true(device->stats.bytes_to_device - fed <= (int64_t)(sizeof inputs + sizeof targets + 128));
-    OK(variable_read(optimizer->groups.items[1].moments[0], head_moment));
+    OK(variable_read(optimizer->groups.items[0].moments[0], moment));
 
     for (int i = 0; i < ROWS * LENGTH; i++) targets[i] = IGNORED;
-    OK(stepper_step(stepper, inputs, targets, settings, &empty_loss));
-    NEAR(empty_loss, 0, 0);
-    OK(stepper_step(stepper, inputs, inputs, settings, &empty_loss));
-    assert_true(isfinite(empty_loss));
+    OK(stepper_step(stepper, (Batch){inputs, targets}, NULL, settings, &later));
+    NEAR(later.loss, 0, 0);
+    OK(stepper_step(stepper, (Batch){inputs, inputs}, NULL, settings, &later));
+    assert_true(isfinite(later.loss));
     stepper_free(stepper);
     optimizer_free(optimizer);
     model_free(model);
-    return loss;
+    return first.loss;
 }
 
-TEST(micro_batches_give_the_gradient_of_the_whole_batch) {
-    static float apart[HEAD_SIZE], together[HEAD_SIZE];
-    float loss = step_in_micro_batches(test_device(*state), 1, apart);
-    float expected = step_in_micro_batches(test_device("cpu"), ROWS, together);
+TEST(recomputed_micro_batches_give_the_gradient_of_the_whole_batch) {
+    static float apart[TABLE_SIZE], together[TABLE_SIZE];
+    float loss = step_in_micro_batches(test_device(*state), 1, true, apart);
+    float expected = step_in_micro_batches(test_device("cpu"), ROWS, false, together);
     assert_true(expected > 5);
     NEAR(loss, expected, 1e-5);
-    NEAR(relative_error(apart, together, HEAD_SIZE), 0, 1e-5);
+    NEAR(relative_error(apart, together, TABLE_SIZE), 0, 1e-5);
 }
 
 static Recipe recipe_at_depth(int64_t depth) {
@@ -96,5 +97,5 @@ TEST(fine_tuning_schedule) {
     NEAR(sft_settings(&options, 1).weight_decay, 0, 0);
 }
 
-RUN_TESTS(ON_BOTH(micro_batches_give_the_gradient_of_the_whole_batch), ONCE(the_depth_dial),
+RUN_TESTS(ON_BOTH(recomputed_micro_batches_give_the_gradient_of_the_whole_batch), ONCE(the_depth_dial),
           ONCE(pretraining_schedules), ONCE(fine_tuning_schedule))

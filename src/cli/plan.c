@@ -1,0 +1,134 @@
+#include "cli/commands.h"
+#include "cli/training.h"
+#include "train/planning.h"
+
+typedef struct {
+    const Recipe *recipe;
+    RunPlan plan;
+    bool serving;
+    double price;  // for a chip and an hour
+    int64_t shown; // of the costliest ops
+} Report;
+
+static void set_number(json_t *object, const char *name, double value) {
+    json_object_set_new(object, name, json_real(value));
+}
+
+static void add_estimates(const Report *report, json_t *root) {
+    const RunPlan *plan = &report->plan;
+    const TrainOptions *train = &report->recipe->options.train;
+    double seconds = estimate_seconds(&plan->estimate, PART_COUNT),
+           tokens = report->serving ? 1 : (double)train->step_tokens;
+    set_number(root, "estimated_step_seconds", seconds);
+    set_number(root, "estimated_tokens_per_second", tokens / seconds);
+    if (report->serving) {
+        set_number(root, "estimated_prefill_tokens_per_second", (double)plan->prefill_tokens / plan->prefill_seconds);
+    } else {
+        double at_peak = tokens * census_of(&report->recipe->config).flops_per_token / plan->peak_flops;
+        double hours = seconds * (double)train->steps / 3600;
+        set_number(root, "estimated_mfu", at_peak / seconds);
+        set_number(root, "estimated_mfu_if_copies_never_overlap",
+                   at_peak / (seconds + plan->estimate.hidden_copy_seconds));
+        set_number(root, "estimated_hours", hours);
+        if (report->price > 0) set_number(root, "estimated_cost", hours * plan->chips * report->price);
+        json_object_update_new(root,
+                               json_pack("{s:I, s:b, s:I}", "device_batch_size", (json_int_t)plan->shape.micro_rows,
+                                         "recompute", plan->shape.recompute, "steps", (json_int_t)train->steps));
+    }
+    json_t *parts = json_object(), *costliest = json_array();
+    for (CostPart part = 0; part < PART_COUNT; part++)
+        set_number(parts, COST_PART_NAMES[part], estimate_seconds(&plan->estimate, part));
+    for (size_t i = 0; i < MIN(plan->estimate.costs.count, (size_t)report->shown); i++) {
+        const Cost *cost = &plan->estimate.costs.items[i];
+        json_array_append_new(
+            costliest, json_pack("{s:s, s:f, s:f}", "op", cost->what, "count", cost->count, "seconds", cost->seconds));
+    }
+    json_object_update_new(root, json_pack("{s:o, s:o}", "parts", parts, "costliest", costliest));
+}
+
+static json_t *document_of(const Report *report) {
+    const RunPlan *plan = &report->plan;
+    Memory m = plan->memory;
+    json_t *root =
+        json_pack("{s:s, s:b, s:I, s:I, s:{s:I, s:I, s:I, s:I, s:I, s:I}, s:s*}", "device", plan->device, "fits",
+                  plan->fits, "hbm_bytes", (json_int_t)m.total, "hbm_capacity_bytes", (json_int_t)m.capacity, "memory",
+                  "weights", (json_int_t)m.weights, "gradients", (json_int_t)m.gradients, "optimizer",
+                  (json_int_t)m.optimizer, "kv_cache", (json_int_t)m.cache, "temporaries", (json_int_t)m.temporaries,
+                  "code", (json_int_t)m.code, "advice", plan->advice);
+    if (plan->fits) add_estimates(report, root);
+    return root;
+}
+
+static double number(const json_t *object, const char *name) {
+    return json_number_value(json_object_get(object, name));
+}
+
+static void print_members(json_t *object, double factor, const char *unit) {
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at))
+        if (json_number_value(json_object_iter_value(at)) > 0)
+            printf("  %-12s %9.2f %s\n", json_object_iter_key(at),
+                   factor * json_number_value(json_object_iter_value(at)), unit);
+}
+
+static void print_report(const Report *report, const json_t *root) {
+    const RunPlan *plan = &report->plan;
+    printf("On %s it %s: %s%.1f of %.1f GB on each device.\n", plan->device, plan->fits ? "fits" : "does not fit",
+           plan->fits ? "" : "its state alone is ", (double)plan->memory.total / 1e9,
+           (double)plan->memory.capacity / 1e9);
+    print_members(json_object_get(root, "memory"), 1e-9, "GB");
+    if (!plan->fits) {
+        printf("%s.\n", plan->advice);
+        return;
+    }
+    printf("\nEstimated from the compiler's figures, not measured:\n  %.2f ms a step, %.0f tokens/s\n",
+           1000 * number(root, "estimated_step_seconds"), number(root, "estimated_tokens_per_second"));
+    if (report->serving)
+        printf("  prefill at %.0f tokens/s\n", number(root, "estimated_prefill_tokens_per_second"));
+    else
+        printf("  %.1f%% of peak, or %.1f%% if no copy overlaps other work\n  %.2f hours for %.0f steps, in "
+               "micro-batches of %lld rows%s\n",
+               100 * number(root, "estimated_mfu"), 100 * number(root, "estimated_mfu_if_copies_never_overlap"),
+               number(root, "estimated_hours"), number(root, "steps"), (long long)plan->shape.micro_rows,
+               plan->shape.recompute ? ", with recomputation" : "");
+    if (json_object_get(root, "estimated_cost")) printf("  a cost of %.2f\n", number(root, "estimated_cost"));
+    puts("\nA step's parts:");
+    print_members(json_object_get(root, "parts"), 1000, "ms");
+    puts("\nIts costliest ops:");
+    const json_t *costliest = json_object_get(root, "costliest");
+    for (size_t i = 0; i < json_array_size(costliest); i++) {
+        const json_t *cost = json_array_get(costliest, i);
+        printf("  %9.2f ms %6.0f x %s\n", 1000 * number(cost, "seconds"), number(cost, "count"), json_text(cost, "op"));
+    }
+}
+
+static bool run(Flags *flags) {
+    PretrainOptions options = pretrain_defaults();
+    Recipe recipe;
+    Report report = {.recipe = &recipe, .shown = 10};
+    const char *topology = "v6e-8";
+    int64_t vocab_size = 32768;
+    flag_text(flags, "topology", &topology, "a slice, named as Google sells it");
+    flag_switch(flags, "serving", &report.serving, "plan prefill and decoding, not training");
+    flag_real(flags, "price", &report.price, 0, 1e6, "of one chip for an hour");
+    flag_integer(flags, "ops", &report.shown, 0, 1 << 20, "how many of the costliest ops to list");
+    flag_integer(flags, "vocab-size", &vocab_size, 1, MAX_VOCAB_SIZE, "tokens in the vocabulary");
+    declare_pretraining(flags, &options);
+    bool ok = flags_parse(flags);
+    if (report.serving) options.train.steps = 1;
+    ok = ok && recipe_decide(&recipe, &options, vocab_size, NULL) &&
+         (report.serving ? plan_serving : plan_training)(&recipe, topology, &report.plan);
+    if (ok) {
+        estimate_sort(&report.plan.estimate);
+        AUTO_JSON json_t *root = document_of(&report);
+        if (flags->json)
+            print_json(json_incref(root));
+        else
+            print_report(&report, root);
+    }
+    run_plan_free(&report.plan);
+    train_options_free(&options.train);
+    return ok;
+}
+
+const Command plan_command = {"plan", "compile for a TPU without one: does it fit, and how long might it take?",
+                              "nanochat plan --topology v6e-8 --depth 24 --price 1.35", run};

@@ -1,0 +1,113 @@
+#include "train/planning.h"
+
+#include "base/progress.h"
+#include "engine/decoder.h"
+
+void run_plan_free(RunPlan *plan) {
+    estimate_free(&plan->estimate);
+    free(plan->advice);
+}
+
+static Model *open_model(const Recipe *recipe, DeviceOptions options, const char *topology, RunPlan *plan) {
+    PlannedDevice planned;
+    if (!device_open_planned(options, topology, &planned)) return NULL;
+    Model *model = model_new(&recipe->config, planned.device);
+    if (!model) device_close(planned.device);
+    if (!model) return NULL;
+    *plan = (RunPlan){.chips = planned.chips, .peak_flops = planned.peak_flops};
+    plan->memory = (Memory){.weights = planned.device->variable_bytes, .capacity = planned.device->memory_bytes};
+    snprintf(plan->device, sizeof plan->device, "%s", planned.device->description);
+    note("Compiling for %s; a large model takes minutes", plan->device);
+    return model;
+}
+
+static void close_model(Model *model) {
+    Device *device = model->device;
+    model_free(model);
+    device_close(device);
+}
+
+// By the same guess that chooses a micro-batch, so without compiling.
+static bool is_likely_to_fit(const Recipe *recipe, Device *device, int64_t depth, BatchShape *shape) {
+    PretrainOptions options = recipe->options;
+    options.depth = depth;
+    options.kv_heads = options.train.micro_rows = 0;
+    Recipe smaller;
+    if (!recipe_decide(&smaller, &options, recipe->config.vocab_size, NULL)) return false;
+    Model *model = model_new(&smaller.config, device);
+    Optimizer *optimizer = model ? optimizer_new(model) : NULL;
+    *shape = optimizer ? guess_fitting_shape(model, smaller.shape) : (BatchShape){0};
+    // The update needs room for a few copies of the largest stack of matrices.
+    bool fits = shape->micro_rows &&
+                device->variable_bytes + 2 * census_of(&smaller.config).scaling_parameters * 2 < device->memory_bytes;
+    optimizer_free(optimizer);
+    model_free(model);
+    return fits;
+}
+
+static char *advise(const Recipe *recipe, Device *device, const char *cause) {
+    BatchShape shape;
+    int64_t asked = recipe->config.layers;
+    for (int64_t depth = recipe->shape.micro_rows > 1 ? asked : asked - 1; depth > 0; depth--)
+        if (is_likely_to_fit(recipe, device, depth, &shape))
+            return format_string("%s. By a rough count, --depth=%lld --device-batch-size=%lld would fit", cause,
+                                 (long long)depth, (long long)shape.micro_rows);
+    return format_string("%s. Try a smaller --max-seq-len or --vocab-size, or a larger slice", cause);
+}
+
+static void record_training(const Stepper *stepper, RunPlan *plan) {
+    const Program *accumulate = stepper->accumulate, *update = stepper->update;
+    plan->shape = stepper->shape;
+    plan->memory.temporaries = MAX(accumulate->temporary_bytes, update->temporary_bytes);
+    plan->memory.code = accumulate->code_bytes + update->code_bytes;
+    plan->memory.total = stepper_memory_bytes(stepper);
+    int64_t micro_batches = plan->shape.rows / plan->shape.micro_rows / update->device->replicas;
+    estimate_add_all(&plan->estimate, accumulate->estimate, (double)micro_batches);
+    estimate_add_all(&plan->estimate, update->estimate, 1);
+}
+
+bool plan_training(const Recipe *recipe, const char *topology, RunPlan *plan) {
+    Model *model = open_model(recipe, recipe->options.train.device, topology, plan);
+    if (!model) return false;
+    Device *device = model->device;
+    Optimizer *optimizer = optimizer_new(model);
+    plan->memory.gradients = census_of(&model->config).parameters * (int64_t)sizeof(float);
+    plan->memory.optimizer = device->variable_bytes - plan->memory.weights - plan->memory.gradients;
+    plan->memory.total = device->variable_bytes;
+    Stepper *stepper = stepper_new(optimizer, recipe->shape);
+    plan->fits = stepper;
+    if (stepper) record_training(stepper, plan);
+    AUTO_FREE char *cause = !stepper && error_kind() == ERROR_MEMORY ? format_string("%s", error_message()) : NULL;
+    stepper_free(stepper);
+    optimizer_free(optimizer);
+    model_free(model);
+    if (cause) plan->advice = advise(recipe, device, cause);
+    device_close(device);
+    return plan->fits || cause;
+}
+
+bool plan_serving(const Recipe *recipe, const char *topology, RunPlan *plan) {
+    DeviceOptions options = recipe->options.train.device;
+    options.replicas = 1;
+    Model *model = open_model(recipe, options, topology, plan);
+    if (!model) return false;
+    Decoder *decoder = decoder_new(model);
+    Memory *memory = &plan->memory;
+    memory->total = model->device->variable_bytes;
+    memory->cache = memory->total - memory->weights;
+    const Program *decode = decoder_program(decoder, 1), *prefill = decode ? decoder_program(decoder, INT32_MAX) : NULL;
+    bool ok = prefill || error_kind() == ERROR_MEMORY;
+    if (prefill) {
+        memory->temporaries = MAX(decode->temporary_bytes, prefill->temporary_bytes);
+        memory->code = decode->code_bytes + prefill->code_bytes;
+        memory->total += memory->temporaries + memory->code;
+        estimate_add_all(&plan->estimate, decode->estimate, 1);
+        plan->prefill_seconds = estimate_seconds(prefill->estimate, PART_COUNT);
+        plan->prefill_tokens = prefill->graph->feeds.items[0]->type.dims[0] - 1;
+    }
+    plan->fits = prefill && memory->total <= memory->capacity;
+    if (!plan->fits) plan->advice = format_string("Try a smaller --depth or --max-seq-len, or a chip with more memory");
+    decoder_free(decoder);
+    close_model(model);
+    return ok;
+}

@@ -1,0 +1,30 @@
+// TPU generations and the slices that Google sells. This file needs no plugin.
+#pragma once
+
+#include "base/text.h"
+
+// A "device" is what XLA runs one replica on: a chip, or on some generations half of one.
+typedef struct {
+    const char *name, *kind;              // as sold; as PJRT reports it
+    int units_per_chip, devices_per_chip; // a slice's name counts units
+    bool is_cube;                         // its chips are wired in three dimensions
+    // For each device:
+    double flops, memory_bytes, memory_bandwidth, link_bandwidth, clock;
+    bool has_kernels;            // Mosaic takes bf16 products
+    int64_t kernel_memory_bytes; // 0 for the compiler's default
+    const char *const *flags;    // for the compiler; ends with NULL
+} Chip;
+
+const Chip *chip_of_kind(Slice kind); // NULL if it is not a TPU that we know
+
+typedef struct {
+    const Chip *chip;
+    int chips, devices;
+    char topology[32]; // as libtpu names it
+} TpuSlice;
+
+bool slice_named(const char *name, TpuSlice *slice); // such as v6e-8; anything else is a usage error
+
+bool tpu_is_attached(void);
+// Call it before loading libtpu. With no chip in use, libtpu would otherwise ask a cloud metadata server for ever.
+void prepare_libtpu(bool uses_chip);

@@ -1,0 +1,42 @@
+#include "xla/client.h"
+#include "xla/options.h"
+#include "xla/stablehlo.h"
+
+bool source_of(const Xla *xla, Graph *graph, const char *const *more_flags, Source *source) {
+    graph_prune(graph);
+    graph_expand(graph);
+    if (!graph_check(graph)) return false;
+    graph_prune(graph);
+    print_stablehlo(graph, xla->device.replicas, &source->code);
+
+    ARRAY(const char *) flags = {0};
+    for (const char *const *flag = xla->chip ? xla->chip->flags : NULL; flag && *flag; flag++) PUSH(&flags, *flag);
+    for (const char *const *flag = more_flags; flag && *flag; flag++) PUSH(&flags, *flag);
+    PUSH(&flags, NULL);
+    encode_compile_options(xla->device.replicas, xla->device_ids, flags.items, &source->options);
+    free(flags.items);
+    source->program = (PJRT_Program){.struct_size = PJRT_Program_STRUCT_SIZE,
+                                     .code = source->code.items,
+                                     .code_size = source->code.count,
+                                     .format = "mlir",
+                                     .format_size = 4};
+    return true;
+}
+
+void source_free(Source *source) {
+    text_free(&source->code);
+    text_free(&source->options);
+}
+
+bool inspect_executable(const Xla *xla, PJRT_Executable *executable, Program *program) {
+    const Graph *graph = program->graph;
+    PJRT_ARGUMENTS(memory, Executable_GetCompiledMemoryStats, .executable = executable);
+    if (!PJRT_CALL(xla->api, Executable_GetCompiledMemoryStats, &memory)) return true; // a plugin need not know
+    program->code_bytes = memory.generated_code_size_in_bytes;
+    program->temporary_bytes = memory.temp_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes;
+    int64_t donated = 0;
+    for (size_t i = 0; i < graph->bindings.count; i++)
+        if (graph->bindings.items[i].after) donated += (int64_t)type_bytes(graph->bindings.items[i].after->type);
+    return memory.alias_size_in_bytes >= donated || fail("XLA updates only %lld of %lld bytes of state in place",
+                                                         (long long)memory.alias_size_in_bytes, (long long)donated);
+}
