@@ -35,6 +35,9 @@ else()
   list(FILTER library_sources EXCLUDE REGEX "/src/cpu/kernels/avx[^/]*$")
 endif()
 
+# `devices --check` carries the tests' golden model inside the program.
+set_source_files_properties(src/eval/golden.c PROPERTIES COMPILE_DEFINITIONS GOLDEN_FOLDER="${CMAKE_SOURCE_DIR}/tests/golden/")
+
 list(FILTER library_sources EXCLUDE REGEX "/src/xla/absent.c$")
 if(NANOCHAT_XLA)
   include(cmake/PjrtHeader.cmake)

@@ -5,7 +5,7 @@ DEVICE ?= cpu
 JOBS ?= $(shell nproc)
 VENV = build/venv
 
-.PHONY: all demo test clean
+.PHONY: all demo test test-tpu clean
 .NOTPARALLEL:
 
 all:
@@ -18,15 +18,20 @@ demo:
 	@DEVICE='$(DEVICE)' DATA='$(DATA)' runs/demo.sh $(BUILD)
 
 # The tests keep their plugins under build/, away from the user's own.
-test: export XDG_DATA_HOME = $(CURDIR)/build/data
+test test-tpu: export XDG_DATA_HOME = $(CURDIR)/build/data
 test:
 	@scripts/install-packages.sh build test
 	@scripts/install-python.sh $(VENV) tests/requirements.txt
 	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
 	@cmake --build $(BUILD)
 	@$(BUILD)/nanochat install xla-cpu
+	@[ "$$(uname -m)" != x86_64 ] || $(BUILD)/nanochat install tpu
 	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
 	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -n $(JOBS) tests/cli $(PYTEST_FLAGS)
+
+# Every TPU generation, and depth 24. It needs no TPU, and about half an hour on 2 cores.
+test-tpu: test
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -m slow tests/cli
 
 clean:
 	rm -rf $(BUILD)

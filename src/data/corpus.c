@@ -72,7 +72,7 @@ static bool locate(const Corpus *corpus, const Survey *survey, int64_t held, Pla
     }
     documents_close(documents);
     if (cut->byte <= held / 4) cut->byte = 0;
-    while (ok && cut->byte && utf8_is_continuation(batch.bytes.items[cut->byte])) cut->byte--;
+    while (ok && cut->byte && batch.count && utf8_is_continuation(batch.documents[0].data[cut->byte])) cut->byte--;
     return ok;
 }
 

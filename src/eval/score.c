@@ -55,7 +55,7 @@ bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const 
             nats += losses[i];
             bytes += (int64_t)tokenizer->tokens.items[targets[i]].bytes.size;
         }
-        progress_show(&progress, done + taken, "validating: %lld tokens", (long long)((done + taken) * source->length));
+        progress_show(&progress, done + taken, "validating: %lld tokens", (long long)(done + taken) * source->length);
     }
     *bpb = bytes && !(may_stop && interrupted()) ? nats / (M_LN2 * (double)bytes) : NAN;
     return true;

@@ -1,6 +1,6 @@
 #include "formats/text_stream.h"
 
-#include <errno.h>
+#include <assert.h>
 #include <iconv.h>
 #include <zlib.h>
 
@@ -63,6 +63,7 @@ static void add_with_plain_line_ends(TextStream *stream, Slice piece) {
 }
 
 static bool add_checked(TextStream *stream, Slice piece) {
+    if (!piece.size) return true;
     const char *zero = memchr(piece.data, 0, piece.size);
     add_with_plain_line_ends(stream, (Slice){piece.data, zero ? (size_t)(zero - piece.data) : piece.size});
     return !zero || refuse(stream, "a NUL byte: this is not text, or is UTF-16 with no byte order mark");
@@ -78,6 +79,7 @@ static bool read_byte_order_mark(TextStream *stream) {
 }
 
 static bool decode(TextStream *stream) {
+    assert(stream->raw.items);
     size_t used;
     if (stream->is_utf16) {
         size_t left = stream->raw.count, room = 2 * left;

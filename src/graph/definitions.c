@@ -152,6 +152,14 @@ typedef struct {
     Value losses, dx, dhead; // [rows, 1], [rows, C], [V, C]
 } LossChunk;
 
+enum { LARGEST_SAFE_LOGIT = 30 }; // its exp, summed over any vocabulary, is far inside f32's range
+
+static Value cap_slope(Value capped, float cap) {
+    return cap > 0 ? op_offset(op_scale(op_mul(capped, capped), -1.0 / cap / cap), 1) : op_scalar_like(capped, 1);
+}
+
+// On a TPU, tanh and exp over all the logits cost as much as a product with the head, so both are done once. What is
+// kept for the gradient lacks only a factor for each row, and the target's own term.
 static LossChunk loss_chunk(LossOptions options, Value head, Value x, Value targets, Value weights) {
     Value counts = op_less_equal(op_scalar_like(targets, 0), targets); // [rows, 1]
     Value column = op_iota(x->graph, head->type.dims[0]), is_target = op_equal(column, targets);
@@ -159,18 +167,21 @@ static LossChunk loss_chunk(LossOptions options, Value head, Value x, Value targ
     Value capped = op_soft_cap(op_matmul(x, head, TRANSPOSE_B | RESULT_F32), options.cap), logits = capped; // [rows, V]
     if (options.vocab_size < head->type.dims[0])
         logits = op_keep(op_less(column, op_scalar_like(column, (double)options.vocab_size)), logits, -INFINITY);
-    Value largest = op_largest(logits, 1);
-    Value log_sum = op_add(largest, op_log(op_sum(op_exp(op_sub(logits, largest)), 1)));
-    LossChunk chunk = {.losses = op_keep(counts, op_sub(log_sum, op_sum(op_keep(is_target, logits, 0), 1)), 0)};
+    bool is_bounded = options.cap > 0 && options.cap <= LARGEST_SAFE_LOGIT;
+    Value shift = is_bounded ? op_scalar_like(logits, 0) : op_largest(logits, 1), exps = op_exp(op_sub(logits, shift));
+    enum { SUM, TARGET_LOGIT, SLOPED };
+    Value kept[] = {op_sum(exps, 1), op_sum(op_keep(is_target, capped, 0), 1),
+                    op_cast(op_mul(exps, cap_slope(capped, options.cap)), x->type.dtype)};
+    if (options.with_gradient) op_barrier(kept, COUNT_OF(kept)); // or XLA computes them again for each use
+    Value target_logit = op_sub(kept[TARGET_LOGIT], shift);
+    LossChunk chunk = {.losses = op_keep(counts, op_sub(op_log(kept[SUM]), target_logit), 0)};
     if (!options.with_gradient) return chunk;
 
-    Value dlogits =
-        op_mul(op_sub(op_exp(op_sub(logits, log_sum)), op_cast(is_target, F32)), op_keep(counts, weights, 0));
-    if (options.cap > 0)
-        dlogits = op_mul(dlogits, op_offset(op_scale(op_mul(capped, capped), -1.0 / options.cap / options.cap), 1));
-    dlogits = op_cast(dlogits, x->type.dtype);
-    chunk.dx = op_matmul(dlogits, head, 0);
-    chunk.dhead = op_matmul(dlogits, x, TRANSPOSE_A | RESULT_F32);
+    Value at_target = op_mul(op_sub(op_exp(target_logit), kept[SUM]), cap_slope(kept[TARGET_LOGIT], options.cap));
+    Value dlogits = op_select(is_target, op_cast(at_target, x->type.dtype), kept[SLOPED]);
+    Value factor = op_keep(counts, op_div(weights, kept[SUM]), 0);
+    chunk.dx = op_cast(op_mul(op_matmul(dlogits, head, RESULT_F32), factor), x->type.dtype);
+    chunk.dhead = op_matmul(dlogits, op_cast(op_mul(op_cast(x, F32), factor), x->type.dtype), TRANSPOSE_A | RESULT_F32);
     return chunk;
 }
 

@@ -36,7 +36,7 @@ typedef struct {
     Text code, options;
     PJRT_Program program;
 } Source;
-bool source_of(const Xla *xla, Graph *graph, const char *const *more_flags, Source *source);
+bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source); // `flags` may be NULL
 void source_free(Source *source);
 
 // Records the program's needs. A donation that XLA ignored is an error: it would pass every test and double the memory.

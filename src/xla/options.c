@@ -56,5 +56,5 @@ void encode_compile_options(int replicas, const int *device_ids, const char *con
     add_number(&build, BUILD_PARTITIONS, 1);
     if (device_ids) add_assignment(&build, replicas, device_ids);
     add_bytes(out, OPTIONS_BUILD, text_slice(&build));
-    for (; *flags; flags++) add_override(out, *flags);
+    for (; flags && *flags; flags++) add_override(out, *flags);
 }

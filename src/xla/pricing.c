@@ -156,11 +156,14 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
                                        : traffic(pricer, op, false)) /
                       chip->memory_bandwidth;
         bool is_copy = IS(op->opcode, "copy");
-        charge(pricer, is_copy ? PART_COPIES : PART_FUSIONS,
-               is_copy                     ? "copy"
-               : INSIDE(op, "convolution") ? "matmul"
-                                           : "vector",
-               op->type, seconds, times);
+        if (has(op->attributes, "\"sparsecore\""))
+            charge(pricer, PART_GATHERS, "gather on the SparseCore", hlo_element(op->type, 1), seconds, times);
+        else
+            charge(pricer, is_copy ? PART_COPIES : PART_FUSIONS,
+                   is_copy                     ? "copy"
+                   : INSIDE(op, "convolution") ? "matmul"
+                                               : "vector",
+                   op->type, seconds, times);
     }
     double spare = fmax(0, seconds * chip->memory_bandwidth - hbm_bytes);
     pricer->estimate->hidden_copy_seconds +=

@@ -2,19 +2,14 @@
 #include "xla/options.h"
 #include "xla/stablehlo.h"
 
-bool source_of(const Xla *xla, Graph *graph, const char *const *more_flags, Source *source) {
+bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source) {
     graph_prune(graph);
     graph_expand(graph);
     if (!graph_check(graph)) return false;
     graph_prune(graph);
     print_stablehlo(graph, xla->device.replicas, &source->code);
 
-    ARRAY(const char *) flags = {0};
-    for (const char *const *flag = xla->chip ? xla->chip->flags : NULL; flag && *flag; flag++) PUSH(&flags, *flag);
-    for (const char *const *flag = more_flags; flag && *flag; flag++) PUSH(&flags, *flag);
-    PUSH(&flags, NULL);
-    encode_compile_options(xla->device.replicas, xla->device_ids, flags.items, &source->options);
-    free(flags.items);
+    encode_compile_options(xla->device.replicas, xla->device_ids, flags, &source->options);
     source->program = (PJRT_Program){.struct_size = PJRT_Program_STRUCT_SIZE,
                                      .code = source->code.items,
                                      .code_size = source->code.count,

@@ -36,7 +36,7 @@ class Nanochat:
 
     def run(self, *arguments, stdin=b"", status=0, **options):
         with self.spawn(*arguments, **options) as process:
-            output, log = process.communicate(stdin, timeout=900)
+            output, log = process.communicate(stdin, timeout=3600)
         self.log = log.decode(errors="replace")
         assert process.returncode == status, self.log
         return output.decode()

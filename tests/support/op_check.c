@@ -63,7 +63,7 @@ static void rerun(Outcome *outcome) {
 }
 
 static Outcome evaluate(Builder build, int seed, Device *device, bool expand) {
-    Outcome outcome = {.trial = {graph_new("trial"), random_stream(seed, 0)}};
+    Outcome outcome = {.trial = {.graph = graph_new("trial"), .random = random_stream(seed, 0)}};
     Trial *trial = &outcome.trial;
     Value result = build(trial), sources[MAX_LEAVES], gradients[MAX_LEAVES] = {0};
     graph_fetch(result);

@@ -1,13 +1,10 @@
 #include "support/support.h"
 
-#include <unistd.h>
-
 #include "device/open.h"
 #include "tokenizer/store.h"
 
 static Device *devices[2];
-static char folder[] = "/tmp/nanochat-test-XXXXXX";
-static Strings files;
+static char *folder;
 
 void stop_test(const char *file, int line, const char *format, ...) {
     va_list arguments;
@@ -25,12 +22,17 @@ Device *test_device(const char *name) {
     return *device;
 }
 
-int close_test_devices(void **state) {
+int start_tests(void **state) {
+    (void)state;
+    folder = make_temporary_folder(NULL);
+    return !folder || setenv("NANOCHAT_BASE_DIR", folder, 1);
+}
+
+int end_tests(void **state) {
     (void)state;
     for (int i = 0; i < COUNT_OF(devices); i++) device_close(devices[i]);
-    for (size_t i = 0; i < files.count; i++) unlink(files.items[i]);
-    if (files.count) rmdir(folder);
-    strings_free(&files);
+    remove_tree(folder);
+    free(folder);
     return 0;
 }
 
@@ -90,10 +92,9 @@ Ints ints_of_json(const json_t *array) {
 }
 
 char *temporary_file(const char *name, Slice contents) {
-    if (!files.count) CHECK(mkdtemp(folder), "cannot make %s", folder);
-    PUSH(&files, path_join(folder, name));
-    OK(write_file(files.items[files.count - 1], contents));
-    return path_join(folder, name);
+    char *path = path_join(folder, name);
+    OK(write_file(path, contents));
+    return path;
 }
 
 void assert_ints_equal(const Ints *actual, const json_t *expected) {

@@ -28,7 +28,7 @@ __attribute__((noreturn)) void stop_test(const char *file, int line, const char 
 #define RUN_TESTS(...)                                                                                                 \
     int main(void) {                                                                                                   \
         const struct CMUnitTest tests[] = {__VA_ARGS__};                                                               \
-        return cmocka_run_group_tests(tests, NULL, close_test_devices);                                                \
+        return cmocka_run_group_tests(tests, start_tests, end_tests);                                                  \
     }
 #define ONCE(test) cmocka_unit_test(test)
 // The test's `*state` is then a device's name, for test_device.
@@ -41,7 +41,8 @@ __attribute__((noreturn)) void stop_test(const char *file, int line, const char 
 #endif
 
 Device *test_device(const char *name); // opened once
-int close_test_devices(void **state);
+int start_tests(void **state);         // gives them a base directory of their own
+int end_tests(void **state);
 
 double largest_error(const float *actual, const float *expected, int64_t count);  // infinite if either has a NaN
 double relative_error(const float *actual, const float *expected, int64_t count); // of the norms

@@ -47,6 +47,46 @@ TEST(recomputed_micro_batches_give_the_gradient_of_the_whole_batch) {
     NEAR(relative_error(apart, together, TABLE_SIZE), 0, 1e-5);
 }
 
+TEST(the_optimizers_state_shrinks_with_more_devices) {
+    int64_t bytes[5] = {0};
+    for (int replicas = 1; replicas <= (WITH_XLA ? 4 : 0); replicas *= 2) {
+        Device *device = device_open((DeviceOptions){.name = "xla-cpu", .replicas = replicas});
+        OK(device);
+        Model *model = golden_model(device);
+        int64_t weights_and_gradients = device->variable_bytes + 4 * census_of(&model->config).parameters;
+        Optimizer *optimizer = optimizer_new(model);
+        bytes[replicas] = device->variable_bytes - weights_and_gradients;
+        NEAR(bytes[replicas] * replicas, bytes[1], 0.01 * (double)bytes[1]);
+        optimizer_free(optimizer);
+        model_free(model);
+        device_close(device);
+    }
+}
+
+// Returns the shape that is chosen for 16 rows, given `spare` bytes beyond the weights, gradients and moments.
+static BatchShape shape_within(int64_t spare) {
+    Device *device = device_open((DeviceOptions){.name = "cpu"});
+    Model *model = golden_model(device);
+    Optimizer *optimizer = optimizer_new(model);
+    device->memory_bytes = device->variable_bytes + spare;
+    Stepper *stepper = stepper_new(optimizer, (BatchShape){256, 16, 0, false});
+    BatchShape shape = stepper ? stepper->shape : (BatchShape){0};
+    assert_true(stepper ? stepper_memory_bytes(stepper) <= device->memory_bytes : error_kind() == ERROR_MEMORY);
+    stepper_free(stepper);
+    optimizer_free(optimizer);
+    model_free(model);
+    device_close(device);
+    return shape;
+}
+
+TEST(the_micro_batch_is_chosen_to_fit) {
+    assert_int_equal(shape_within(1 << 30).micro_rows, 16);
+    BatchShape tight = shape_within(12 << 20), tighter = shape_within(2500 << 10);
+    assert_true(tight.micro_rows > 1 && tight.micro_rows < 16 && !tight.recompute);
+    assert_true(tighter.micro_rows == 1 && tighter.recompute);
+    REFUSED(shape_within(100 << 10).micro_rows, "needs at least");
+}
+
 static Recipe recipe_at_depth(int64_t depth) {
     PretrainOptions options = pretrain_defaults();
     options.depth = depth;
@@ -97,5 +137,6 @@ TEST(fine_tuning_schedule) {
     NEAR(sft_settings(&options, 1).weight_decay, 0, 0);
 }
 
-RUN_TESTS(ON_BOTH(recomputed_micro_batches_give_the_gradient_of_the_whole_batch), ONCE(the_depth_dial),
-          ONCE(pretraining_schedules), ONCE(fine_tuning_schedule))
+RUN_TESTS(ON_BOTH(recomputed_micro_batches_give_the_gradient_of_the_whole_batch),
+          ONCE(the_optimizers_state_shrinks_with_more_devices), ONCE(the_micro_batch_is_chosen_to_fit),
+          ONCE(the_depth_dial), ONCE(pretraining_schedules), ONCE(fine_tuning_schedule))

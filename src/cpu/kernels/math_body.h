@@ -2,6 +2,7 @@
 #pragma once
 
 // Runs the statement on each vector of n elements. In it, GET(p) and PUT(p, v) touch only the `live` lanes at p + at.
+// NOLINTBEGIN(bugprone-macro-parentheses): a statement takes none
 #define EACH_VECTOR(n, statement)                                                                                      \
     do {                                                                                                               \
         int64_t at = 0;                                                                                                \
@@ -9,6 +10,7 @@
         const int live = (int)((n)-at);                                                                                \
         if (live > 0) statement;                                                                                       \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 #define GET(from) load_some((from) + at, live)
 #define PUT(to, vector) store_some((to) + at, vector, live)
 

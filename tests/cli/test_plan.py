@@ -1,0 +1,39 @@
+"""libtpu compiles the real programs, with no TPU. `pytest -m slow` covers every generation, and depth 24."""
+
+import platform
+
+import pytest
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="libtpu is built for x86-64 only")
+
+SMALL = "--depth=2 --aspect-ratio=128 --n-kv-head=1 --max-seq-len=512 --vocab-size=1024 --num-iterations=100".split()
+SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in "v2-8 v3-8 v4-8 v5p-8 tpu7x-8 v6e-1 v6e-16".split()]
+
+
+@pytest.mark.parametrize("topology", ["v5e-8", "v6e-8", *SLOW])
+def test_xla_compiles_training_and_serving(nanochat, topology):
+    plan = nanochat.json("plan", "--topology", topology, *SMALL, "--total-batch-size=16384", "--price=2")
+    assert "plain attention" not in nanochat.log
+    assert plan["fits"] and plan["hbm_bytes"] == pytest.approx(sum(plan["memory"].values()), abs=8)
+    assert sum(plan["parts"].values()) == pytest.approx(plan["estimated_step_seconds"])
+    assert 0 < plan["estimated_mfu"] < 1 and plan["estimated_cost"] > plan["estimated_hours"] > 0
+    assert (plan["parts"]["kernels"] > 0) == (topology not in ["v2-8", "v3-8"])
+    assert (plan["parts"]["collectives"] > 0) == (topology != "v6e-1")
+    serving = nanochat.json("plan", "--topology", topology, *SMALL, "--serving")
+    assert serving["fits"] and serving["memory"]["kv_cache"] > 0 and serving["estimated_prefill_tokens_per_second"] > 0
+
+
+def test_xla_names_settings_that_fit(nanochat):
+    plan = nanochat.json("plan", "--topology=v5e-8", "--depth=48")
+    assert not plan["fits"] and plan["hbm_bytes"] > plan["hbm_capacity_bytes"]
+    assert "--depth=2" in plan["advice"] and "estimated_mfu" not in plan
+
+
+def test_an_unknown_topology(nanochat):
+    nanochat.refuses("plan", "--topology=v6e-7", saying=["v6e-7", "v6e-16"], status=2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("topology", ["v5e-8", "v6e-8"])
+def test_xla_fits_depth_24(nanochat, topology):
+    assert nanochat.json("plan", "--topology", topology, "--depth=24")["fits"]
