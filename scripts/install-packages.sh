@@ -1,16 +1,17 @@
 #!/bin/sh
-# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, test, lint.
+# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, download, demo, test, lint.
 set -eu
 
 packages=
 for group in "$@"; do
     case $group in
     build)
-        packages="$packages gcc libc6-dev cmake ninja-build pkg-config python3-pip ca-certificates libedit-dev libgmp-dev
+        packages="$packages gcc make libc6-dev cmake ninja-build pkg-config python3-pip ca-certificates libedit-dev libgmp-dev
             libjansson-dev libpcre2-dev libsnappy-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
         ;;
+    download) packages="$packages curl" ;;
     demo) packages="$packages wordnet-base" ;;
-    test) packages="$packages libcmocka-dev python3-venv" ;;
+    test) packages="$packages curl libcmocka-dev python3-venv" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
     *)
         echo "unknown group of packages: $group" >&2

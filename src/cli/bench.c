@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/training.h"
 #include "train/measure.h"
+#include "train/pretrain.h"
 
 static bool bench_train(Flags *flags) {
     PretrainOptions options = pretrain_defaults();
@@ -23,6 +24,21 @@ static bool bench_train(Flags *flags) {
         printf("%.0f tokens/s, %.0f GFLOP/s, %.2f GB at most\n", speed, flops / 1e9,
                (double)system_peak_memory() / 1e9);
     return true;
+}
+
+static bool bench_loader(Flags *flags) {
+    PretrainOptions options = pretrain_defaults();
+    double speed;
+    declare_pretraining(flags, &options);
+    bool ok = flags_parse(flags);
+    if (options.train.steps <= 0) options.train.steps = 20;
+    ok = ok && measure_loader(&options, &speed);
+    train_options_free(&options.train);
+    if (ok && flags->json)
+        print_json(json_pack("{s:f}", "tokens_per_second", speed));
+    else if (ok)
+        printf("%.0f tokens/s\n", speed);
+    return ok;
 }
 
 static bool open_random_model(Loaded *loaded, const PretrainOptions *options, int64_t vocab_size) {
@@ -61,9 +77,11 @@ static bool run(Flags *flags) {
     const char *subject = flags_subject(flags);
     if (subject && !strcmp(subject, "train")) return bench_train(flags);
     if (subject && !strcmp(subject, "infer")) return bench_infer(flags);
-    return (subject || flags_parse(flags) || !flags->helped) && fail_usage("say what to measure: train or infer");
+    if (subject && !strcmp(subject, "loader")) return bench_loader(flags);
+    return (subject || flags_parse(flags) || !flags->helped) &&
+           fail_usage("say what to measure: train, infer or loader");
 }
 
 const Command bench_command = {
-    "bench", "measure the speed of `train` or `infer`, on random tokens",
+    "bench", "measure the speed of `train`, `infer` or the data `loader`",
     "nanochat bench train --depth 6 --head-dim 64 --max-seq-len 512 --total-batch-size 16384", run};

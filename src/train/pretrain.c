@@ -1,8 +1,10 @@
 #include "train/pretrain.h"
 
+#include "base/system.h"
 #include "data/corpus.h"
 #include "data/files.h"
 #include "data/packing.h"
+#include "data/prefetch.h"
 #include "tokenizer/store.h"
 #include "train/loop.h"
 
@@ -46,35 +48,52 @@ static json_t *stage_recipe(const Pretraining *p) {
                      (json_int_t)o->warmup_steps);
 }
 
-bool pretrain(const PretrainOptions *options, TrainResult *result) {
-    AUTO(pretraining_close) Pretraining p = {0};
+static bool pretraining_open(Pretraining *p, const PretrainOptions *options) {
     const TrainOptions *given = &options->train;
     bool has_start = given->start.path, validates = given->eval_every > 0;
-    if (has_start && !checkpoint_open(&p.start, given->start)) return false;
+    if (has_start && !checkpoint_open(&p->start, given->start)) return false;
     // Impossible flags are reported first, as they need no files to be wrong.
     if (!has_start && !recipe_check(options)) return false;
-    p.tokenizer = has_start ? checkpoint_tokenizer(&p.start, given->tokenizer) : tokenizer_load(given->tokenizer);
-    if (!p.tokenizer ||
-        !recipe_decide(&p.recipe, options, tokenizer_size(p.tokenizer), has_start ? &p.start.config : NULL) ||
-        !corpus_open(&p.corpus, &given->data, &given->validation_data) ||
-        !corpus_divide(&p.corpus, p.tokenizer, validates ? given->eval_tokens : 0, &p.training, &p.validation))
+    p->tokenizer = has_start ? checkpoint_tokenizer(&p->start, given->tokenizer) : tokenizer_load(given->tokenizer);
+    if (!p->tokenizer ||
+        !recipe_decide(&p->recipe, options, tokenizer_size(p->tokenizer), has_start ? &p->start.config : NULL) ||
+        !corpus_open(&p->corpus, &given->data, &given->validation_data) ||
+        !corpus_divide(&p->corpus, p->tokenizer, validates ? given->eval_tokens : 0, &p->training, &p->validation))
         return false;
-    p.packing =
-        (options->packing ? !strcmp(options->packing, "crop") : p.corpus.is_shards) ? PACKING_CROP : PACKING_SPLIT;
-    p.pool = pool_new((int)given->device.threads);
-    p.validation_pool = pool_new((int)given->device.threads);
-    p.run = (Run){
+    p->packing =
+        (options->packing ? !strcmp(options->packing, "crop") : p->corpus.is_shards) ? PACKING_CROP : PACKING_SPLIT;
+    p->pool = pool_new((int)given->device.threads);
+    p->validation_pool = pool_new((int)given->device.threads);
+    p->run = (Run){
         .stage = STAGE_BASE,
-        .options = &p.recipe.options.train,
-        .config = p.recipe.config,
-        .shape = p.recipe.shape,
-        .tokenizer = p.tokenizer,
-        .start = has_start ? &p.start : NULL,
-        .recipe = stage_recipe(&p),
-        .rows = pack_documents(p.training, p.tokenizer, p.pool, p.packing, p.recipe.shape.length, false),
+        .options = &p->recipe.options.train,
+        .config = p->recipe.config,
+        .shape = p->recipe.shape,
+        .tokenizer = p->tokenizer,
+        .start = has_start ? &p->start : NULL,
+        .recipe = stage_recipe(p),
+        .rows = pack_documents(p->training, p->tokenizer, p->pool, p->packing, p->recipe.shape.length, false),
         .open_validation = open_validation,
         .schedule = schedule,
-        .stage_data = &p,
+        .stage_data = p,
     };
-    return train(&p.run, result);
+    return true;
+}
+
+bool pretrain(const PretrainOptions *options, TrainResult *result) {
+    AUTO(pretraining_close) Pretraining p = {0};
+    return pretraining_open(&p, options) && train(&p.run, result);
+}
+
+bool measure_loader(const PretrainOptions *options, double *tokens_per_second) {
+    AUTO(pretraining_close) Pretraining p = {0};
+    if (!pretraining_open(&p, options)) return false;
+    const TrainOptions *decided = p.run.options;
+    double started = seconds_now();
+    Prefetcher *batches = prefetcher_new(p.run.rows, p.run.shape.rows, decided->steps);
+    bool ok = batches;
+    for (int64_t step = 0; step < decided->steps && ok; step++) ok = prefetcher_get(batches, step);
+    *tokens_per_second = (double)(decided->steps * decided->step_tokens) / (seconds_now() - started);
+    prefetcher_free(batches);
+    return ok;
 }

@@ -111,3 +111,9 @@ def test_progress_is_plain_lines_in_a_pipe(nanochat):
     assert "\r" not in nanochat.log and "\033" not in nanochat.log
     first = next(line for line in nanochat.log.splitlines() if line.startswith("step 1/3"))
     assert "| loss 5." in first and "tokens/s" in first and first.endswith("left")
+
+
+def test_the_benchmarks_report_their_figures(nanochat):
+    assert nanochat.json("bench", "train", *TINY, "--vocab-size=100")["tokens_per_second"] > 0
+    assert nanochat.json("bench", "loader", *TINY)["tokens_per_second"] > 0
+    assert nanochat.json("bench", "infer").keys() == {"prefill_tokens_per_second", "decode_tokens_per_second"}

@@ -1,6 +1,7 @@
 // Pods, and plugins that are not what we were built for, through stand_in_plugin.c.
 #include "support/support.h"
 
+#include <glob.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -107,5 +108,25 @@ TEST(two_hosts_train_save_and_resume_as_one) {
     }
 }
 
-RUN_TESTS(ONCE(a_newer_api_runs_and_an_older_one_is_named), ONCE(a_busy_tpu_is_a_failure_with_a_hint),
-          ONCE(two_hosts_train_save_and_resume_as_one))
+// With no chip, the trace has only the host's side.
+TEST(libtpus_profiler_writes_a_trace) {
+#ifndef __x86_64__
+    skip();
+#endif
+    PlannedDevice planned;
+    OK(device_open_planned((DeviceOptions){0}, "v5e-1", &planned));
+    AUTO_FREE char *folder = base_dir_path("trace");
+    AUTO_FREE char *pattern = path_join(folder, "plugins/profile/*/host0.xplane.pb");
+    OK(planned.device->backend->start_profile(planned.device));
+    OK(planned.device->backend->finish_profile(planned.device, folder));
+    device_close(planned.device);
+    glob_t found = {0};
+    assert_int_equal(glob(pattern, 0, NULL, &found), 0);
+    AUTO(file_unmap) Slice trace = {0};
+    OK(file_map(found.gl_pathv[0], &trace));
+    assert_non_null(memmem(trace.data, trace.size, "/host:CPU", strlen("/host:CPU")));
+    globfree(&found);
+}
+
+RUN_TESTS(ONCE(libtpus_profiler_writes_a_trace), ONCE(a_newer_api_runs_and_an_older_one_is_named),
+          ONCE(a_busy_tpu_is_a_failure_with_a_hint), ONCE(two_hosts_train_save_and_resume_as_one))
