@@ -3,12 +3,37 @@
 #include <math.h>
 #include <strings.h>
 
+// Python's json module writes these words, as upstream's metadata shows when a run was never validated.
+static void replace_non_numbers(Slice json, Text *out) {
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    bool in_string = false;
+    for (size_t at = 0, size; at < json.size; at += size) {
+        size = 0;
+        for (int i = 0; i < COUNT_OF(words) && !in_string; i++)
+            if (slice_equal((Slice){json.data + at, MIN(strlen(words[i]), json.size - at)}, slice_of(words[i])))
+                size = strlen(words[i]);
+        if (size) {
+            text_add(out, "null");
+            continue;
+        }
+        in_string ^= json.data[at] == '"';
+        size = json.data[at] == '\\' && at + 1 < json.size ? 2 : 1;
+        text_append(out, json.data + at, size);
+    }
+}
+
 json_t *json_read_object(const char *path) {
     AUTO(file_unmap) Slice contents = {0};
     if (!file_map(path, &contents)) return NULL;
     json_error_t error;
     size_t mark = contents.size >= 3 && !memcmp(contents.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
-    json_t *value = json_loadb(contents.data + mark, contents.size - mark, JSON_ALLOW_NUL, &error);
+    Slice json = {contents.data + mark, contents.size - mark};
+    json_t *value = json_loadb(json.data, json.size, JSON_ALLOW_NUL, &error);
+    if (!value) {
+        AUTO(text_free) Text strict = {0};
+        replace_non_numbers(json, &strict);
+        value = json_loadb(text_slice(&strict).data, strict.count, JSON_ALLOW_NUL, &error);
+    }
     if (!value) return fail_null("%s:%d: not valid JSON: %s", path, error.line, error.text);
     if (json_is_object(value)) return value;
     json_decref(value);

@@ -129,7 +129,8 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
     const Instruction *collective =
         INSIDE(op, "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-permute", "all-reduce-start",
                "all-gather-start", "collective-permute-start");
-    const Instruction *gather = INSIDE(op, "gather", "scatter", "sort");
+    // A scatter's fusion also gathers its updates into order, which is its reading them.
+    const Instruction *scatter = INSIDE(op, "scatter"), *gather = scatter ? scatter : INSIDE(op, "gather", "sort");
     if (IS(op->opcode, "custom-call") && kernel.size) {
         const KernelPrice *price = kernel_price(pricer->kernels, kernel);
         if (!price || price->bundles <= 0)
@@ -156,7 +157,7 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
                                        : traffic(pricer, op, false)) /
                       chip->memory_bandwidth;
         bool is_copy = IS(op->opcode, "copy");
-        if (has(op->attributes, "\"sparsecore\""))
+        if (has(op->attributes, "\"sparsecore\"") || has(op->name, "gather_offload"))
             charge(pricer, PART_GATHERS, "gather on the SparseCore", hlo_element(op->type, 1), seconds, times);
         else
             charge(pricer, is_copy ? PART_COPIES : PART_FUSIONS,

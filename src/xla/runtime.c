@@ -100,7 +100,11 @@ static bool inspect(const Xla *xla, const Compiled *compiled, Program *program) 
 bool xla_compile(Program *program) {
     Xla *xla = (Xla *)program->device;
     AUTO(source_free) Source source = {0};
-    if (!source_of(xla, program->graph, NULL, &source)) return false;
+    // With XNNPACK, the CPU plugin packs a product's right operand once for each address. State that is updated in
+    // place keeps
+    // its address, so every later step would silently use the first step's weights.
+    static const char *const cpu_flags[] = {"xla_cpu_use_xnnpack=false", NULL};
+    if (!source_of(xla, program->graph, xla->device.is_accelerator ? NULL : cpu_flags, &source)) return false;
     PJRT_LoadedExecutable *executable = load_or_compile(xla, &source);
     if (!executable) return fail_in("program %s", program->graph->name);
     Compiled *compiled = program->compiled = NEW(Compiled, 1);

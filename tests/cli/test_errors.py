@@ -150,3 +150,10 @@ def test_text_that_is_not_utf8(nanochat):
 def test_a_file_that_is_no_plugin(nanochat):
     nanochat.env["NANOCHAT_XLA_CPU_PLUGIN"] = str(GOLDEN / "cases.json")
     nanochat.refuses("score", "--ids=1", "--device=xla-cpu", saying=["cases.json"])
+
+
+def test_upstreams_metadata_may_hold_infinity(nanochat):
+    expected = nanochat.json("score", "--ids=1,2")
+    state = {"min_val_bpb": float("inf"), "loss": float("nan"), "low": float("-inf"), "note": 'a \\" NaN'}
+    edit_json(nanochat.start / "meta_000000.json", lambda document: document.update(loop_state=state))
+    assert nanochat.json("score", "--ids=1,2") == expected

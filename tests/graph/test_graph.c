@@ -53,6 +53,26 @@ TEST(state_stays_on_the_device) {
     variable_free(total);
 }
 
+// XLA's CPU plugin, left to itself, packs a large right operand once and never looks at it again.
+TEST(a_product_sees_weights_that_changed_in_place) {
+    Device *device = test_device(*state);
+    Variable *w = variable_new(device, TYPE(F32, 2048, 128));
+    Graph *multiply = graph_new("multiply"), *grow = graph_new("grow");
+    Value x = op_exp(op_broadcast(graph_feed(multiply, TYPE(F32, 2048)), TYPE(F32, 2048, 2048)));
+    graph_fetch(op_matmul(x, graph_read(multiply, w), 0));
+    graph_assign(w, op_offset(graph_read(grow, w), 1));
+    Program *programs[] = {program_compile(device, multiply), program_compile(device, grow)};
+    for (int round = 0; round < 3; round++) {
+        static float zeros[2048], product[2048 * 128];
+        OK(programs[0] && programs[1] && program_run(programs[0], FEEDS(zeros), FETCHES(product)) &&
+           program_run(programs[1], NULL, NULL));
+        NEAR(product[777], 2048 * round, 0);
+    }
+    program_free(programs[0]);
+    program_free(programs[1]);
+    variable_free(w);
+}
+
 TEST(a_window_of_128_at_position_300_sees_keys_172_to_300) {
     enum { KEYS = 320 };
     Graph *graph = graph_new("window");
@@ -92,6 +112,6 @@ TEST(an_ignored_row_may_hold_anything) {
 TEST(sizes_are_64_bits) { assert_int_equal(type_bytes(TYPE(F32, 32, 2048, 32768)), INT64_C(8) << 30); }
 
 RUN_TESTS(ONCE(the_first_mistake_is_the_one_reported), ONCE(a_missing_gradient_is_an_error),
-          ON_BOTH(state_stays_on_the_device), ON_BOTH(a_window_of_128_at_position_300_sees_keys_172_to_300),
-          ON_BOTH(a_preactivation_of_300_becomes_90000), ON_BOTH(an_ignored_row_may_hold_anything),
-          ONCE(sizes_are_64_bits))
+          ON_BOTH(state_stays_on_the_device), ON_BOTH(a_product_sees_weights_that_changed_in_place),
+          ON_BOTH(a_window_of_128_at_position_300_sees_keys_172_to_300), ON_BOTH(a_preactivation_of_300_becomes_90000),
+          ON_BOTH(an_ignored_row_may_hold_anything), ONCE(sizes_are_64_bits))
