@@ -5,7 +5,7 @@ DEVICE ?= cpu
 JOBS ?= $(shell nproc)
 VENV = build/venv
 
-.PHONY: all demo test test-tpu clean
+.PHONY: all demo test test-tpu test-pytorch clean
 .NOTPARALLEL:
 
 all:
@@ -18,7 +18,7 @@ demo:
 	@DEVICE='$(DEVICE)' DATA='$(DATA)' runs/demo.sh $(BUILD)
 
 # The tests keep their plugins under build/, away from the user's own.
-test test-tpu: export XDG_DATA_HOME = $(CURDIR)/build/data
+test test-tpu test-pytorch: export XDG_DATA_HOME = $(CURDIR)/build/data
 test:
 	@scripts/install-packages.sh build test
 	@scripts/install-python.sh $(VENV) tests/requirements.txt
@@ -32,6 +32,11 @@ test:
 # Every TPU generation, and depth 24. It needs no TPU, and about half an hour on 2 cores.
 test-tpu: test
 	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -m slow tests/cli
+
+# Against PyTorch and Transformers, which it installs, and two models that it downloads. UPSTREAM=path adds nanochat itself.
+test-pytorch: test
+	@scripts/install-python.sh build/pytorch-venv tests/pytorch-requirements.txt
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat build/pytorch-venv/bin/pytest -q -m pytorch tests/cli
 
 clean:
 	rm -rf $(BUILD)

@@ -7,6 +7,7 @@ for group in "$@"; do
     case $group in
     build)
         packages="$packages gcc make libc6-dev cmake ninja-build pkg-config python3-pip ca-certificates libedit-dev libgmp-dev
+            libcurl4-openssl-dev libmd-dev
             libjansson-dev libpcre2-dev libsnappy-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
         ;;
     download) packages="$packages curl" ;;

@@ -37,22 +37,22 @@ const char *path_name(const char *path) {
     return slash ? slash + 1 : path;
 }
 
-static const char *environment(const char *name) {
+const char *environment(const char *name) {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
 }
 
-static const char *home(void) { return environment("HOME") ? environment("HOME") : "."; }
+const char *home_folder(void) { return environment("HOME") ? environment("HOME") : "."; }
 
 char *base_dir_path(const char *name) {
     const char *base = environment("NANOCHAT_BASE_DIR");
-    return base ? path_join(base, name) : format_string("%s/.cache/nanochat/%s", home(), name);
+    return base ? path_join(base, name) : format_string("%s/.cache/nanochat/%s", home_folder(), name);
 }
 
 char *data_dir_path(const char *name) {
     const char *data = environment("XDG_DATA_HOME");
     return data ? format_string("%s/nanochat/%s", data, name)
-                : format_string("%s/.local/share/nanochat/%s", home(), name);
+                : format_string("%s/.local/share/nanochat/%s", home_folder(), name);
 }
 
 void strings_free(Strings *strings) {

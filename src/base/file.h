@@ -9,6 +9,9 @@ bool is_file(const char *path);
 bool is_folder(const char *path);
 int64_t file_size(const char *path); // -1 if there is none
 
+const char *environment(const char *name); // NULL if it is unset or empty
+const char *home_folder(void);
+
 // The caller frees each of these strings.
 char *path_join(const char *folder, const char *name);
 char *path_folder(const char *path);

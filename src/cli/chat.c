@@ -24,11 +24,14 @@ static bool on_token(void *context, int32_t token) {
     return (chat->replies || stream_token(&chat->stream, token)) && !interrupted();
 }
 
-static json_t *reply_to_json(Chat *chat, const int32_t *ids, size_t count) {
+static json_t *reply_to_json(Chat *chat, const Ints *sequence, size_t prompt_size) {
+    const int32_t *ids = sequence->items + prompt_size;
+    size_t count = sequence->count - prompt_size;
     AUTO(text_free) Text text = {0};
     for (size_t i = 0; i < count; i++) reply_text_add(&chat->stream, ids[i], &text);
     reply_text_finish(&chat->stream, &text);
-    return json_pack("{s:o, s:s%}", "ids", json_from_ids(ids, count), "text", text_slice(&text).data, text.count);
+    return json_pack("{s:o, s:o, s:s%}", "prompt_ids", json_from_ids(sequence->items, prompt_size), "ids",
+                     json_from_ids(ids, count), "text", text_slice(&text).data, text.count);
 }
 
 static bool answer(Chat *chat, Slice question) {
@@ -50,7 +53,7 @@ static bool answer(Chat *chat, Slice question) {
     if (chat->interactive) interrupts_release();
     const int32_t *reply = sequence.items + prompt_size;
     if (chat->replies)
-        json_array_append_new(chat->replies, reply_to_json(chat, reply, sequence.count - prompt_size));
+        json_array_append_new(chat->replies, reply_to_json(chat, &sequence, prompt_size));
     else
         stream_end(&chat->stream);
     if (ok && finish == FINISH_CONTEXT) note("(The reply reached the end of the context.)");

@@ -4,4 +4,4 @@
 #include "cli/flags.h"
 
 extern const Command tok_train_command, base_train_command, chat_sft_command, chat_command, tokenize_command,
-    score_command, generate_command, install_command, devices_command, plan_command, bench_command;
+    score_command, generate_command, install_command, export_command, devices_command, plan_command, bench_command;

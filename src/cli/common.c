@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "base/progress.h"
+
 void print_json(json_t *document) {
     json_dumpf(document, stdout, JSON_REAL_PRECISION(9));
     putchar('\n');
@@ -71,7 +73,7 @@ void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens, int
 
 void declare_model(Flags *flags, Loaded *loaded) {
     loaded->choice.step = -1;
-    flag_text(flags, "model", &loaded->choice.path, "a checkpoint's file or folder");
+    flag_text(flags, "model", &loaded->choice.path, "a checkpoint's file or folder, or owner/name on Hugging Face");
     flag_choice(flags, "source|i", &loaded->source, "base|sft|rl", "without --model, the stage to load from");
     flag_text(flags, "model-tag|g", &loaded->choice.tag, "and the run (default: the deepest)");
     flag_integer(flags, "step|s", &loaded->choice.step, -1, INT32_MAX, "and the step (default: the last)");
@@ -85,10 +87,15 @@ bool loaded_open_checkpoint(Loaded *loaded) {
     return checkpoint_open(&loaded->checkpoint, loaded->choice);
 }
 
-bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
-    if (!loaded_open_checkpoint(loaded)) return false;
+bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
     loaded->tokenizer = checkpoint_tokenizer(&loaded->checkpoint, loaded->tokenizer_path);
-    if (!loaded->tokenizer && (needs_tokenizer || loaded->tokenizer_path)) return false;
+    if (loaded->tokenizer || needs_tokenizer || loaded->tokenizer_path) return loaded->tokenizer;
+    if (checkpoint_brings_tokenizer(&loaded->checkpoint)) note("Going on with no tokenizer: %s", error_message());
+    return true;
+}
+
+bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
+    if (!loaded_open_checkpoint(loaded) || !loaded_open_tokenizer(loaded, needs_tokenizer)) return false;
     loaded->device_options.replicas = 1;
     loaded->device = device_open(loaded->device_options);
     if (loaded->device)

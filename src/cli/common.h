@@ -30,6 +30,7 @@ typedef struct {
 void declare_model(Flags *flags, Loaded *loaded);
 bool loaded_open_checkpoint(Loaded *loaded);
 // Without `needs_tokenizer`, the tokenizer is NULL if the model has none.
+bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer);
 bool loaded_open(Loaded *loaded, bool needs_tokenizer);
 void loaded_close(Loaded *loaded);
 

@@ -6,8 +6,8 @@
 enum { EXIT_USAGE = 2 };
 
 static const Command *const commands[] = {
-    &tok_train_command, &base_train_command, &chat_sft_command, &chat_command, &tokenize_command, &score_command,
-    &generate_command,  &devices_command,    &install_command,  &plan_command, &bench_command,
+    &tok_train_command, &base_train_command, &chat_sft_command, &chat_command,    &tokenize_command, &score_command,
+    &generate_command,  &export_command,     &devices_command,  &install_command, &plan_command,     &bench_command,
 };
 
 static void print_usage(FILE *stream) {

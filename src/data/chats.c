@@ -21,10 +21,23 @@ static bool add_record(Chats *chats, const json_t *record, const Tokenizer *toke
     return true;
 }
 
+// A file that is one list of messages looks like an array of records.
+static bool add_as_one(Chats *chats, Records *records, json_t *message, const Tokenizer *tokenizer,
+                       int64_t row_length) {
+    AUTO_JSON json_t *messages = json_array();
+    while (message)
+        if (json_array_append(messages, message) || !records_next(records, &message)) return false;
+    return add_record(chats, messages, tokenizer, row_length) || records_blame(records);
+}
+
 static bool read_file(Chats *chats, const char *path, const Tokenizer *tokenizer, int64_t row_length) {
     Records *records = records_open(path, CONVERSATION_COLUMNS);
     json_t *record = NULL;
     bool ok = records && records_next(records, &record) && (record || fail("%s holds no conversations", path));
+    if (ok && json_member(record, "role")) {
+        ok = add_as_one(chats, records, record, tokenizer, row_length);
+        record = NULL;
+    }
     while (ok && record)
         ok = (add_record(chats, record, tokenizer, row_length) || records_blame(records)) &&
              records_next(records, &record);

@@ -1,5 +1,7 @@
 #include "data/packing.h"
 
+#include "formats/records.h"
+
 enum { CROP_BUFFER = 1000 }; // documents to choose among
 
 typedef struct {
@@ -141,6 +143,19 @@ static void save_packer(const RowSource *source, Ints *state) {
         PUSH(state, packer->buffer.items[i].size);
         ints_append(state, packer->buffer.items[i].ids.items, packer->buffer.items[i].ids.count);
     }
+}
+
+bool packing_state_at_group(Span span, int64_t file, int64_t group, int64_t passes_done, Ints *state) {
+    if (file < 0 || (size_t)file >= span.files->count)
+        return fail("it stopped in shard %lld, which is not here", (long long)file);
+    Records *records = is_parquet_file(span.files->items[file])
+                           ? records_open(span.files->items[file], NULL)
+                           : fail_null("%s is not a shard", span.files->items[file]);
+    if (!records) return false;
+    Header header = {{file, records_before_group(records, group), 0}, passes_done};
+    records_close(records);
+    ints_append(state, (const int32_t *)&header, HEADER_WORDS);
+    return true;
 }
 
 static bool restore_packer(RowSource *source, const Ints *state) {

@@ -28,12 +28,12 @@ static bool render_from(const Dialogue *dialogue, size_t first, Slice question, 
     const Tokenizer *tokenizer = dialogue->tokenizer;
     const char *system = dialogue->system;
     prompt->count = 0;
-    PUSH(prompt, tokenizer->special[TOKEN_BOS]);
-    for (size_t i = first; i < dialogue->turns.count; i++, system = NULL) {
+
+    for (size_t i = first; i < dialogue->turns.count; i++) {
         const struct Turn *turn = &dialogue->turns.items[i];
         if (!render_question(tokenizer, system, text_slice(&turn->question), prompt)) return false;
         ints_append(prompt, turn->reply.items, turn->reply.count);
-        PUSH(prompt, tokenizer->special[TOKEN_ASSISTANT_END]);
+        if (!render_end_of_reply(tokenizer, prompt)) return false;
     }
     return render_question(tokenizer, system, question, prompt);
 }

@@ -164,3 +164,10 @@ bool records_at_group_end(const Records *records) {
 bool records_blame(const Records *records) {
     return fail_in(records->parquet ? "%s, row %lld" : "%s:%lld", records->path, (long long)records->place);
 }
+
+int64_t records_before_group(const Records *records, int64_t group) {
+    int64_t rows = 0;
+    for (size_t i = 0; records->parquet && i < parquet_group_count(records->parquet) && (int64_t)i < group; i++)
+        rows += parquet_group_rows(records->parquet, i);
+    return rows;
+}

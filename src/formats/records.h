@@ -14,5 +14,6 @@ void records_close(Records *records);
 // `record` is NULL at the end, and otherwise lives until the next call.
 bool records_next(Records *records, json_t **record);
 bool records_skip(Records *records, int64_t count);
-bool records_at_group_end(const Records *records); // the last record ended a Parquet row group
-bool records_blame(const Records *records);        // puts that record's file and line or row before the error; false
+int64_t records_before_group(const Records *records, int64_t group); // 0 unless it is Parquet
+bool records_at_group_end(const Records *records);                   // the last record ended a Parquet row group
+bool records_blame(const Records *records); // puts that record's file and line or row before the error; false

@@ -6,10 +6,5 @@
 
 bool safetensors_read(Slice contents, TensorSet *set); // the tensors point into `contents`
 
-typedef struct {
-    const char *name;
-    Type type;
-} TensorEntry;
-
 // The caller then writes each tensor's bytes, in the same order.
 void safetensors_write_header(NewFile *file, const TensorEntry *entries, size_t count);

@@ -1,6 +1,8 @@
 #include "formats/tensors.h"
 
 #include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "formats/safetensors.h"
@@ -42,6 +44,29 @@ const StoredTensor *tensors_find(const TensorSet *set, const char *name) {
     return NULL;
 }
 
+bool tensor_is_dense(const StoredTensor *tensor) {
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        if (tensor->shape.dims[axis] > 1 &&
+            tensor->strides[axis] != type_span(tensor->shape, axis + 1, tensor->shape.rank))
+            return false;
+    return true;
+}
+
+static Stored stored_as(DType dtype) { return dtype == F32 ? STORED_F32 : dtype == BF16 ? STORED_BF16 : STORED_I32; }
+
+const void *tensor_as_stored(const StoredTensor *tensor, Type type) {
+    return tensor->stored == stored_as(type.dtype) && same_shape(tensor->shape, type) && tensor_is_dense(tensor)
+               ? tensor->data
+               : NULL;
+}
+
+void tensor_drop_pages(const StoredTensor *tensor) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = type_count(tensor->shape) * stored_size(tensor->stored);
+    size_t lead = (page - (uintptr_t)tensor->data % page) % page;
+    if (tensor_is_dense(tensor) && bytes > lead + page)
+        madvise((char *)tensor->data + lead, (bytes - lead) / page * page, MADV_DONTNEED);
+}
+
 static float half_to_float(uint16_t bits) {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     float size = exponent == 31 ? (fraction ? NAN : INFINITY)
@@ -69,7 +94,7 @@ static double element_at(Stored stored, const char *data) {
 }
 
 static void read_row(Stored stored, const char *from, int64_t stride, int64_t count, DType dtype, void *out) {
-    if (stride == 1 && stored == (dtype == F32 ? STORED_F32 : dtype == BF16 ? STORED_BF16 : STORED_I32)) {
+    if (stride == 1 && stored == stored_as(dtype)) {
         memcpy(out, from, count * dtype_size(dtype));
         return;
     }

@@ -29,5 +29,17 @@ const StoredTensor *tensors_find(const TensorSet *set, const char *name); // NUL
 // Converts to row-major elements of `dtype`, which is not BOOL.
 void tensor_read(const StoredTensor *tensor, DType dtype, void *out);
 
+bool tensor_is_dense(const StoredTensor *tensor);
+const void *tensor_as_stored(const StoredTensor *tensor,
+                             Type type);            // its mapped bytes if they are just that; else NULL
+void tensor_drop_pages(const StoredTensor *tensor); // from this process's memory; they come back if touched
+
+// A tensor to write.
+typedef struct {
+    const char *name;
+    Type type;
+    const void *data; // for the writers that take it
+} TensorEntry;
+
 // For the formats: appends a dimension, or returns false if the rank or the number of elements grows absurd.
 bool shape_extend(Type *shape, int64_t size);

@@ -64,8 +64,8 @@ static bool find_entry(Archive *archive, const char *name, Slice *bytes) {
     if (!readable || status.size > archive->contents.size - archive->last_read) return fail("%s is cut short", path);
     *bytes = archive->entries[status.index] = (Slice){archive->contents.data + archive->last_read, status.size};
     // PyTorch can be told to write zeros for checksums.
-    return !status.crc || crc32_z(0, (const Bytef *)bytes->data, bytes->size) == status.crc ||
-           fail("%s is damaged: its checksum is wrong", path);
+    bool ok = !status.crc || crc32_z(0, (const Bytef *)bytes->data, bytes->size) == status.crc;
+    return ok || fail("%s is damaged: its checksum is wrong", path);
 }
 
 static bool read_layout(const Pickle *sizes, const Pickle *strides, StoredTensor *tensor, int64_t *last_element) {
@@ -104,6 +104,7 @@ static bool add_tensor(Archive *archive, const char *name, const Pickle *call) {
             return fail("it reaches past its storage");
         tensor.data = bytes.data + offset->integer * stored_size(tensor.stored);
     }
+    if (archive->set->mappings.count) tensor_drop_pages(&tensor); // which the checksum touched
     PUSH(&archive->set->tensors, tensor);
     return true;
 }
@@ -112,6 +113,12 @@ static bool add_tensors(Archive *archive, const char *name, const Pickle *value,
     if (depth > MAX_NESTING || archive->visits++ > MAX_TENSORS)
         return fail("it nests deeper than %d or holds more than %d values", MAX_NESTING, MAX_TENSORS);
     if (value->kind == PICKLE_CALL) return add_tensor(archive, name, value) || fail_in("tensor %s", name);
+    Arena *arena = &archive->set->arena;
+    if (value->kind == PICKLE_INTEGER)
+        PUSH(&archive->set->tensors,
+             (StoredTensor){.name = arena_duplicate(arena, name, strlen(name)),
+                            .stored = STORED_I64,
+                            .data = arena_duplicate(arena, &value->integer, sizeof value->integer)});
     for (size_t i = 0; value->kind == PICKLE_DICT && i < value->count; i += 2) {
         const Pickle *key = value->items[i];
         const char *dot = depth ? "." : "";

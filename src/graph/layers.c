@@ -65,12 +65,13 @@ Value op_soft_cap(Value logits, float cap) {
 }
 
 Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k) {
+    if (!attention->cos) return q_or_k;
     const int64_t *dims = q_or_k->type.dims;
     Type angles = TYPE(F32, dims[0], dims[1], dims[3] / 2);
     Value cos = RESHAPE(op_broadcast(attention->cos, angles), dims[0] * dims[1], dims[3] / 2);
     Value sin = op_reshape(op_broadcast(attention->sin, angles), cos->type);
     Value turned = op_rope(RESHAPE(q_or_k, dims[0] * dims[1], dims[2], dims[3]), cos, sin);
-    return op_reshape(op_rms_norm(turned, attention->norm), q_or_k->type);
+    return op_reshape(attention->norm.gain > 0 ? op_rms_norm(turned, attention->norm) : turned, q_or_k->type);
 }
 
 Value op_rotary_attention(const RotaryAttention *attention) {

@@ -20,9 +20,9 @@ void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]);
 
 // Attention with the rotary and the norm of its queries and keys, which a device may do in one kernel.
 typedef struct {
-    Value q, k, v;  // [B, T, H, D], and twice [B, T, G, D]
-    Value cos, sin; // f32 [T, D/2]
-    NormOptions norm;
+    Value q, k, v;    // [B, T, H, D], and twice [B, T, G, D]
+    Value cos, sin;   // f32 [T, D/2]; NULL for no rotary
+    NormOptions norm; // a gain of 0 for none
     AttentionOptions options;
 } RotaryAttention;
 Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k);

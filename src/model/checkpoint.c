@@ -1,12 +1,14 @@
 #include "model/checkpoint.h"
 
 #include "model/revisions.h"
+#include "model/transformers.h"
+#include "model/upstream_optimizer.h"
 #include "tokenizer/store.h"
 
 // Beside model<id>.<ending> lie meta<id>.json and optim<id>.safetensors.
 static char *sibling(const Checkpoint *checkpoint, const char *part, const char *ending) {
     const char *name = path_name(checkpoint->path), *id = starts_with(name, "model") ? name + strlen("model") : "";
-    return format_string("%.*s%s%.*s.%s", (int)(name - checkpoint->path), checkpoint->path, part, (int)strcspn(id, "."),
+    return format_string("%.*s%s%.*s%s", (int)(name - checkpoint->path), checkpoint->path, part, (int)strcspn(id, "."),
                          id, ending);
 }
 
@@ -20,15 +22,35 @@ static bool read_config(Checkpoint *checkpoint, const char *revision) {
                                : config_of_upstream(config, &checkpoint->weights, revision, &checkpoint->config);
 }
 
+static char *folder_of(const Checkpoint *checkpoint) {
+    return is_folder(checkpoint->path) ? format_string("%s", checkpoint->path) : path_folder(checkpoint->path);
+}
+
+static bool open_transformers(Checkpoint *checkpoint, const char *config_path) {
+    char *folder = folder_of(checkpoint);
+    free(checkpoint->path);
+    checkpoint->path = folder;
+    checkpoint->meta = json_object();
+    AUTO_JSON json_t *config = json_read_object(config_path);
+    return config && (config_from_transformers(config, &checkpoint->config) || fail_in("%s", config_path)) &&
+           read_transformers_weights(folder, &checkpoint->config, &checkpoint->weights);
+}
+
 bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
     static const char compiled_prefix[] = "_orig_mod."; // left by torch.compile
     *checkpoint = (Checkpoint){.path = find_weights(choice)};
-    if (!checkpoint->path || !tensors_add_file(&checkpoint->weights, checkpoint->path)) return false;
+    if (!checkpoint->path) return false;
+    AUTO_FREE char *folder = folder_of(checkpoint);
+    AUTO_FREE char *config_path = path_join(folder, TRANSFORMERS_CONFIG_FILE);
+    AUTO_FREE char *meta_path = sibling(checkpoint, "meta", ".json");
+    if (is_folder(checkpoint->path) || (is_file(config_path) && !is_file(meta_path)))
+        return open_transformers(checkpoint, config_path);
+    if (!tensors_add_file(&checkpoint->weights, checkpoint->path)) return false;
     for (size_t i = 0; i < checkpoint->weights.tensors.count; i++) {
         StoredTensor *tensor = &checkpoint->weights.tensors.items[i];
         if (starts_with(tensor->name, compiled_prefix)) tensor->name += strlen(compiled_prefix);
     }
-    AUTO_FREE char *meta_path = sibling(checkpoint, "meta", "json");
+
     if (!is_file(meta_path)) return fail("%s needs its metadata beside it, in %s", checkpoint->path, meta_path);
     checkpoint->meta = json_read_object(meta_path);
     return checkpoint->meta && (read_config(checkpoint, choice.revision) || fail_in("%s", meta_path));
@@ -52,37 +74,49 @@ static const StoredTensor *find_shaped(const TensorSet *set, const char *name, T
     return tensor;
 }
 
-static bool load_weights(const TensorSet *weights, Model *model) {
+bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
+    const TensorSet *weights = &checkpoint->weights;
     for (size_t i = 0; i < weights->tensors.count; i++)
         if (!model_parameter(model, weights->tensors.items[i].name))
-            return fail("the tensor %s is not part of this architecture", weights->tensors.items[i].name);
+            return fail("%s: the tensor %s is not part of this architecture", checkpoint->path,
+                        weights->tensors.items[i].name);
     for (size_t i = 0; i < model->parameters.count; i++) {
         const Parameter *parameter = &model->parameters.items[i];
         int64_t fewest_rows = is_table(parameter) ? model->config.vocab_size : parameter->type.dims[0];
-        const StoredTensor *tensor = find_shaped(weights, parameter->name, parameter->type, fewest_rows);
-        void *data = tensor ? pages_new(type_bytes(parameter->type)) : NULL;
-        if (!data) return false;
-        tensor_read(tensor, parameter->type.dtype, data);
-        bool ok = variable_write(parameter->variable, data);
-        pages_free(data, type_bytes(parameter->type));
-        if (!ok) return false;
+        if (!find_shaped(weights, parameter->name, parameter->type, fewest_rows))
+            return fail_in("%s", checkpoint->path);
     }
     return true;
 }
 
+// It goes from the mapped file to the device, through a copy only if it needs converting or padding.
+static bool load_parameter(const TensorSet *weights, const Parameter *parameter) {
+    const StoredTensor *tensor = tensors_find(weights, parameter->name);
+    const void *mapped = tensor_as_stored(tensor, parameter->type);
+    void *converted = mapped ? NULL : pages_new(type_bytes(parameter->type));
+    if (converted) tensor_read(tensor, parameter->type.dtype, converted);
+    bool ok = (mapped || converted) && variable_write(parameter->variable, mapped ? mapped : converted);
+    pages_free(converted, type_bytes(parameter->type));
+    if (weights->mappings.count) tensor_drop_pages(tensor);
+    return ok;
+}
+
 Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device) {
     Model *model = model_new(config, device);
-    if (!model || load_weights(&checkpoint->weights, model)) return model;
+    bool ok = model && checkpoint_fits(checkpoint, model);
+    for (size_t i = 0; ok && i < model->parameters.count; i++)
+        ok = load_parameter(&checkpoint->weights, &model->parameters.items[i]);
+    if (ok) return model;
     model_free(model);
-    fail_in("%s", checkpoint->path);
     return NULL;
 }
 
 // Ours is beside the weights. Upstream keeps one for all its models, two folders up or in the base directory.
 static char *find_tokenizer(const Checkpoint *checkpoint) {
-    AUTO_FREE char *folder = path_folder(checkpoint->path);
+    AUTO_FREE char *folder = folder_of(checkpoint);
     char *beside = tokenizer_file_in(folder);
     if (beside) return beside;
+    if (is_folder(checkpoint->path)) return fail_null("%s has no tokenizer.json: pass --tokenizer", folder);
     AUTO_FREE char *above = path_join(folder, "../../tokenizer");
     AUTO_FREE char *shared = is_folder(above) ? format_string("%s", above) : base_dir_path("tokenizer");
     AUTO_FREE char *upstream = path_join(shared, UPSTREAM_TOKENIZER_FILE);
@@ -107,9 +141,15 @@ Tokenizer *checkpoint_tokenizer(const Checkpoint *checkpoint, const char *path) 
     return NULL;
 }
 
+int checkpoint_processes(const Checkpoint *checkpoint) {
+    AUTO_FREE char *stem = sibling(checkpoint, "optim", "");
+    return upstream_optimizer_shards(stem);
+}
+
+// Upstream's older revisions saved other optimizers.
 bool checkpoint_has_optimizer(const Checkpoint *checkpoint) {
-    AUTO_FREE char *path = sibling(checkpoint, "optim", "safetensors");
-    return is_file(path);
+    AUTO_FREE char *path = sibling(checkpoint, "optim", ".safetensors");
+    return checkpoint->is_ours ? is_file(path) : checkpoint->config.has_backout && checkpoint_processes(checkpoint);
 }
 
 static bool load_moment(const TensorSet *set, const Optimizer *optimizer, const ParameterGroup *group, int moment) {
@@ -130,7 +170,8 @@ static bool load_moment(const TensorSet *set, const Optimizer *optimizer, const 
 }
 
 bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer, Ints *data_state) {
-    AUTO_FREE char *path = sibling(checkpoint, "optim", "safetensors");
+    AUTO_FREE char *path = sibling(checkpoint, "optim", checkpoint->is_ours ? ".safetensors" : "");
+    if (!checkpoint->is_ours) return load_upstream_optimizer(path, optimizer);
     AUTO(tensors_free) TensorSet set = {0};
     if (!tensors_add_file(&set, path)) return false;
     for (size_t i = 0; i < optimizer->groups.count; i++)
@@ -156,4 +197,10 @@ Fingerprint checkpoint_fingerprint(const Checkpoint *checkpoint) {
         text_append(&sample, values, type_count(corner.shape) * sizeof *values);
     }
     return fingerprint_of(text_slice(&sample));
+}
+
+bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint) {
+    AUTO_FREE char *folder = folder_of(checkpoint);
+    AUTO_FREE char *beside = tokenizer_file_in(folder);
+    return beside;
 }

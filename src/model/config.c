@@ -1,6 +1,13 @@
 #include "model/config.h"
 
-static const char ARCHITECTURE[] = "nanochat";
+#include "model/architecture.h"
+
+const Architecture *architecture_named(const char *name) {
+    static const Architecture *const all[] = {&NANOCHAT, &GPT2, &LLAMA};
+    for (int i = 0; i < COUNT_OF(all); i++)
+        if (!strcmp(all[i]->name, name)) return all[i];
+    return fail_null("the architecture \"%s\" is not supported: nanochat, gpt2 and llama are", name);
+}
 
 typedef struct {
     const char *name;
@@ -30,6 +37,7 @@ static const Member members[] = {
     {"smear_width", WHOLE, offsetof(Config, smear_width), 0, 1 << 16},
     {"has_lambdas", FLAG, offsetof(Config, has_lambdas), 0, 1},
     {"has_backout", FLAG, offsetof(Config, has_backout), 0, 1},
+    {"has_tied_head", FLAG, offsetof(Config, has_tied_head), 0, 1},
 };
 
 static double value_of(const Config *config, const Member *member) {
@@ -53,13 +61,19 @@ bool config_check(const Config *config) {
         return fail("%lld key-value heads do not divide %lld heads", (long long)config->kv_heads,
                     (long long)config->heads);
     if (config->head_dim % 2) return fail("the head size %lld must be even", (long long)config->head_dim);
+    if (config->architecture == &GPT2 &&
+        (config->heads * config->head_dim != config->width || config->kv_heads != config->heads))
+        return fail("%lld heads do not divide the width %lld", (long long)config->heads, (long long)config->width);
+    if (!config->architecture->rope_sign && config->context > config->long_window)
+        return fail("the model has learned only %lld positions", (long long)config->long_window);
     int64_t gate_width = MAX(config->smear_width, config->value_gate_width);
     return config->width >= gate_width || fail("the width %lld is less than the %lld channels that the gates read",
                                                (long long)config->width, (long long)gate_width);
 }
 
 json_t *config_to_json(const Config *config) {
-    json_t *object = json_pack("{s:s, s:s}", "architecture", ARCHITECTURE, "window_pattern", config->window_pattern);
+    json_t *object =
+        json_pack("{s:s, s:s}", "architecture", config->architecture->name, "window_pattern", config->window_pattern);
     for (const Member *member = members; member < members + COUNT_OF(members); member++) {
         double value = value_of(config, member);
         json_object_set_new(object, member->name,
@@ -71,9 +85,8 @@ json_t *config_to_json(const Config *config) {
 }
 
 bool config_from_json(const json_t *object, Config *config) {
-    *config = (Config){0};
-    if (strcmp(json_text(object, "architecture"), ARCHITECTURE) != 0)
-        return fail("the architecture \"%s\" is not supported", json_text(object, "architecture"));
+    *config = (Config){.architecture = architecture_named(json_text(object, "architecture"))};
+    if (!config->architecture) return false;
     snprintf(config->window_pattern, sizeof config->window_pattern, "%s", json_text(object, "window_pattern"));
     for (const Member *member = members; member < members + COUNT_OF(members); member++) {
         const json_t *value = json_object_get(object, member->name);

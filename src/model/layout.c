@@ -3,6 +3,10 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
+#include "model/download.h"
+#include "model/transformers.h"
+#include "net/hub.h"
+
 static const struct {
     const char *folder, *command;
 } stages[] = {
@@ -10,6 +14,8 @@ static const struct {
     [STAGE_SFT] = {"chatsft_checkpoints", "chat-sft"},
     [STAGE_RL] = {"chatrl_checkpoints", "chat-rl"},
 };
+
+const char *stage_folder_name(Stage stage) { return stages[stage].folder; }
 
 char *stage_folder(Stage stage, const char *tag) {
     AUTO_FREE char *folder = base_dir_path(stages[stage].folder);
@@ -59,9 +65,12 @@ static char *find_in_folder(const char *folder, int64_t step) {
     if (!is_folder(folder)) return fail_null("there is no model at %s", folder);
     if (!list_steps(folder, &steps)) return NULL;
     if (!steps.count) {
+        AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
+        if (is_file(config)) return format_string("%s", folder);
         char *lone = if_file(path_join(folder, "model.pt"));
         return lone ? lone
-                    : fail_null("%s holds no checkpoint: no model_<step> file with its meta_<step>.json", folder);
+                    : fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json",
+                                folder);
     }
     int32_t last = steps.items[steps.count - 1];
     char *path = step_weights_path(folder, step < 0 ? last : step);
@@ -92,8 +101,11 @@ static char *default_folder(Stage stage) {
 }
 
 char *find_weights(ModelChoice choice) {
-    if (choice.path)
-        return is_file(choice.path) ? format_string("%s", choice.path) : find_in_folder(choice.path, choice.step);
-    AUTO_FREE char *folder = choice.tag ? stage_folder(choice.stage, choice.tag) : default_folder(choice.stage);
+    if (choice.path && is_file(choice.path)) return format_string("%s", choice.path);
+    bool is_remote = choice.path && is_hub_name(choice.path) && file_size(choice.path) < 0;
+    AUTO_FREE char *folder = is_remote     ? download_model(choice.path)
+                             : choice.path ? format_string("%s", choice.path)
+                             : choice.tag  ? stage_folder(choice.stage, choice.tag)
+                                           : default_folder(choice.stage);
     return folder ? find_in_folder(folder, choice.step) : NULL;
 }

@@ -5,6 +5,8 @@
 
 typedef enum { STAGE_BASE, STAGE_SFT, STAGE_RL } Stage;
 
+const char *stage_folder_name(Stage stage);
+
 // The caller frees each returned path.
 char *stage_folder(Stage stage, const char *tag);
 char *step_path(const char *folder, const char *part, int64_t step, const char *ending);
@@ -15,11 +17,12 @@ bool list_steps(const char *folder, Ints *steps);
 
 // Which model a command is about.
 typedef struct {
-    const char *path; // a checkpoint's file or folder; if NULL, the next two choose
+    const char *path; // a checkpoint's file or folder, or owner/name on Hugging Face; if NULL, the next two choose
     Stage stage;
     const char *tag;      // NULL for the deepest model
     int64_t step;         // -1 for the last
     const char *revision; // of an upstream checkpoint; NULL to tell from its tensors
 } ModelChoice;
 
-char *find_weights(ModelChoice choice); // NULL and an error if there are none
+char *
+find_weights(ModelChoice choice); // a file, or a folder in Transformers' format; NULL and an error if there are none

@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "base/random.h"
-#include "model/nanochat.h"
+#include "model/architecture.h"
 
 void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) {
     // Tables that are only looked up are stored as they are used; matrices keep a master copy in f32.
@@ -18,6 +18,14 @@ void model_declare(Model *model, Role role, Type shape, Init init, const char *f
     PUSH(&model->parameters, parameter);
 }
 
+void model_declare_tables(Model *model, Init embedding, Init head) {
+    const Config *config = &model->config;
+    Type table = TYPE(F32, config_table_rows(config), config->width);
+    model_declare(model, config->has_tied_head ? ROLE_HEAD : ROLE_EMBEDDING, table, embedding, "%s",
+                  config->architecture->embedding);
+    if (!config->has_tied_head) model_declare(model, ROLE_HEAD, table, head, HEAD_TENSOR);
+}
+
 // The angles are rounded to f32 as PyTorch's are, which shows at late positions.
 static bool write_rope_table(Model *model) {
     int64_t half = model->config.head_dim / 2;
@@ -27,7 +35,8 @@ static bool write_rope_table(Model *model) {
         float frequency = 1 / powf((float)model->config.rope_base, (float)i / (float)half);
         for (int64_t position = 0; position < model->config.context; position++) {
             table[position * 2 * half + i] = cosf((float)position * frequency);
-            table[position * 2 * half + half + i] = sinf((float)position * frequency);
+            table[position * 2 * half + half + i] =
+                (float)model->config.architecture->rope_sign * sinf((float)position * frequency);
         }
     }
     bool ok = table && variable_write(model->rope, table);
@@ -38,9 +47,9 @@ static bool write_rope_table(Model *model) {
 Model *model_new(const Config *config, Device *device) {
     Model *model = NEW(Model, 1);
     *model = (Model){.config = *config, .dtype = device ? device->dtype : F32, .device = device};
-    nanochat_declare(model);
+    config->architecture->declare(model);
     model->rope = variable_new(device, TYPE(F32, config->context, config->head_dim));
-    if (!device || write_rope_table(model)) return model;
+    if (!device || !config->architecture->rope_sign || write_rope_table(model)) return model;
     model_free(model);
     return NULL;
 }

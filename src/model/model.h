@@ -6,12 +6,13 @@
 
 // Decides a parameter's optimizer and learning rate.
 typedef enum {
-    ROLE_HEAD,
+    ROLE_HEAD, // and an embedding that is tied to it
     ROLE_EMBEDDING,
     ROLE_VALUE_EMBEDDING,
     ROLE_RESIDUAL_SCALE,
     ROLE_INPUT_SCALE,
     ROLE_GATE,
+    ROLE_VECTOR, // norms' weights, biases and learned positions
     ROLE_MATRIX, // the only one that Muon takes
 } Role;
 
@@ -51,5 +52,8 @@ typedef struct {
 } Census;
 Census census_of(const Config *config);
 
+#define HEAD_TENSOR "lm_head.weight"
+
 // For architectures.
+void model_declare_tables(Model *model, Init embedding, Init head); // one table, if the head is tied
 void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) PRINTF_LIKE(5);

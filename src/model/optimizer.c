@@ -17,6 +17,7 @@ static const struct {
     [ROLE_RESIDUAL_SCALE] = {0.8, 0.95, 0.05},
     [ROLE_INPUT_SCALE] = {0.96, 0.95, 0},
     [ROLE_GATE] = {0.8, 0.95, 0},
+    [ROLE_VECTOR] = {0.8, 0.95, 0},
 };
 
 static const Parameter *member(const Optimizer *optimizer, const ParameterGroup *group, size_t i) {
@@ -172,6 +173,7 @@ UpdateFeed optimizer_advance(Optimizer *optimizer, StepSettings settings) {
         [ROLE_RESIDUAL_SCALE] = settings.scalar_lr / 100,
         [ROLE_INPUT_SCALE] = settings.scalar_lr,
         [ROLE_GATE] = GATE_LR,
+        [ROLE_VECTOR] = settings.scalar_lr / 100,
     };
     UpdateFeed feed = {.muon = {(float)(settings.matrix_lr * settings.lr_factor), (float)settings.momentum,
                                 (float)settings.weight_decay}};

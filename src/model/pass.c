@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "graph/autodiff.h"
-#include "model/nanochat.h"
+#include "model/architecture.h"
 
 // Each chunk of logits adds to the head's whole gradient, which costs an accelerator more than the memory does.
 enum { CPU_LOGITS_AT_ONCE = 1 << 25, ACCELERATOR_LOGITS_AT_ONCE = 1 << 28 };
@@ -58,9 +58,12 @@ Pass pass_over_chunk(const Model *model, Value tokens, Value start, const KvCach
     };
 }
 
-Value pass_forward(const Pass *pass) { return nanochat_forward(pass); }
+Value pass_forward(const Pass *pass) { return pass->model->config.architecture->forward(pass); }
 
-static Value head(const Pass *pass) { return pass_weight(pass, "lm_head.weight"); }
+static Value head(const Pass *pass) {
+    const Config *config = &pass->model->config;
+    return pass_weight(pass, "%s", config->has_tied_head ? config->architecture->embedding : HEAD_TENSOR);
+}
 
 Value pass_logits(const Pass *pass, Value hidden) {
     const Config *config = &pass->model->config;
@@ -80,15 +83,32 @@ Loss pass_loss(const Pass *pass, Value hidden, Value targets, Value weights) {
     return op_linear_cross_entropy(hidden, head(pass), RESHAPE(targets, count), RESHAPE(weights, count), options);
 }
 
-Value pass_weight(const Pass *pass, const char *format, ...) {
+static Value read_parameter(const Pass *pass, const char *format, va_list arguments) {
     char name[sizeof(Parameter){0}.name];
+    vsnprintf(name, sizeof name, format, arguments);
+    const Parameter *parameter = model_parameter(pass->model, name);
+    return parameter ? graph_read(pass->graph, parameter->variable)
+                     : graph_fail(pass->graph, "the model has no parameter %s", name);
+}
+
+Value pass_weight(const Pass *pass, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(name, sizeof name, format, arguments);
+    Value weight = read_parameter(pass, format, arguments);
     va_end(arguments);
-    const Parameter *parameter = model_parameter(pass->model, name);
-    if (!parameter) return graph_fail(pass->graph, "the model has no parameter %s", name);
-    return op_cast(graph_read(pass->graph, parameter->variable), pass->model->dtype);
+    return op_cast(weight, pass->model->dtype);
+}
+
+Value pass_lookup(const Pass *pass, Value ids, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    Value table = read_parameter(pass, format, arguments);
+    va_end(arguments);
+    return op_cast(op_gather_rows(table, ids), pass->model->dtype);
+}
+
+Value pass_norm(const Pass *pass, Value x) {
+    return op_rms_norm(x, (NormOptions){(float)pass->model->config.norm_epsilon, 1});
 }
 
 void pass_between_layers(const Pass *pass) {
@@ -123,6 +143,7 @@ Value pass_attend(const Pass *pass, int64_t layer, Value q, Value k, Value v) {
         .norm = {(float)config->norm_epsilon, (float)config->qk_gain},
         .options = {config_window(config, layer), 1 / sqrtf((float)size)},
     };
+    if (!config->architecture->rope_sign) attention.cos = attention.sin = NULL;
     return op_reshape(pass->cache ? attend_to_cache(pass, layer, &attention)
                                   : device_attention(pass->model->device, &attention),
                       q->type);

@@ -36,8 +36,11 @@ Loss pass_loss(const Pass *pass, Value hidden, Value targets, Value weights);
 int64_t loss_chunk_rows(const Model *model); // how many rows of logits exist at once
 
 // For architectures.
-Value pass_weight(const Pass *pass, const char *format, ...) PRINTF_LIKE(2); // cast to the activations' type
+Value pass_weight(const Pass *pass, const char *format, ...) PRINTF_LIKE(2);            // cast to the activations' type
+Value pass_lookup(const Pass *pass, Value ids, const char *format, ...) PRINTF_LIKE(3); // rows of a table
+Value pass_norm(const Pass *pass, Value x);                                             // RMS norm with no weight
 static inline Value linear(Value x, Value weight) { return op_matmul(x, weight, TRANSPOSE_B); }
 void pass_between_layers(const Pass *pass);
-// Rotary, QK norm and attention. q is [N, H * D]; k and v are [N, G * D]. Updates the cache if there is one.
+// Attention, after the rotary and QK norm if the model has them. q is [N, H * D]; k and v are [N, G * D]. Updates the
+// cache if there is one.
 Value pass_attend(const Pass *pass, int64_t layer, Value q, Value k, Value v);

@@ -3,6 +3,8 @@
 #include <ctype.h>
 #include <float.h>
 
+#include "model/architecture.h"
+
 typedef struct {
     const char *name;
     bool has_lambdas;
@@ -24,6 +26,7 @@ static bool make_config(const Revision *revision, Sizes sizes, Config *config) {
     int64_t short_window = revision->window_multiple > 1 ? divide_up(sizes.context, revision->window_divisor)
                                                          : sizes.context / revision->window_divisor;
     *config = (Config){
+        .architecture = &NANOCHAT,
         .vocab_size = sizes.vocab_size,
         .layers = sizes.layers,
         .width = sizes.width,
@@ -84,4 +87,26 @@ bool config_of_upstream(const json_t *model_config, const TensorSet *tensors, co
         return fail("its model_config is not nanochat's: %s", error.text);
     const Revision *found = find_revision(tensors, revision);
     return found && make_config(found, (Sizes){vocab_size, layers, width, heads, kv_heads, context, pattern}, config);
+}
+
+json_t *config_to_upstream(const Config *config, const char **older) {
+    Sizes sizes = {config->vocab_size, config->layers,      config->width,         config->heads,
+                   config->kv_heads,   config->long_window, config->window_pattern};
+    for (int i = COUNT_OF(revisions); i--;) {
+        Config theirs;
+        if (!make_config(&revisions[i], sizes, &theirs)) break;
+        theirs.context = config->context; // upstream runs past its sequence_len with the same windows
+        if (!strchr(config->window_pattern, 'S')) theirs.short_window = config->short_window;
+        AUTO_JSON json_t *wanted = config_to_json(config);
+        AUTO_JSON json_t *found = config_to_json(&theirs);
+        if (!json_equal(wanted, found)) continue;
+        *older = i < COUNT_OF(revisions) - 1 ? revisions[i].name : NULL;
+        return json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:s*}", "sequence_len", (json_int_t)sizes.context,
+                         "vocab_size", (json_int_t)sizes.vocab_size, "n_layer", (json_int_t)sizes.layers, "n_head",
+                         (json_int_t)sizes.heads, "n_kv_head", (json_int_t)sizes.kv_heads, "n_embd",
+                         (json_int_t)sizes.width, "window_pattern",
+                         revisions[i].has_lambdas ? sizes.window_pattern : NULL);
+    }
+    return fail_null(
+        "no revision of upstream has this model's architecture and constants: export it with --format transformers");
 }

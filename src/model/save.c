@@ -29,7 +29,7 @@ static bool write_weights(NewFile *file, const Model *model) {
     const Parameter *parameters = model->parameters.items;
     AUTO_FREE TensorEntry *entries = NEW(TensorEntry, model->parameters.count);
     for (size_t i = 0; i < model->parameters.count; i++)
-        entries[i] = (TensorEntry){parameters[i].name, parameters[i].type};
+        entries[i] = (TensorEntry){parameters[i].name, parameters[i].type, NULL};
     safetensors_write_header(file, entries, model->parameters.count);
     for (size_t i = 0; i < model->parameters.count; i++)
         if (!write_variable(file, parameters[i].variable, type_bytes(parameters[i].type), parameters[i].name))
@@ -46,11 +46,11 @@ static bool write_optimizer(NewFile *file, const Optimizer *optimizer, const Int
         for (size_t i = 0; i < group->members.count; i++) {
             char *name = format_string("%s.%s", model->parameters.items[group->members.items[i]].name,
                                        moment_name(optimizer, group, (int)(at % 2)));
-            entries[names.count] = (TensorEntry){name, moment_type(optimizer, group, (int)(at % 2))};
+            entries[names.count] = (TensorEntry){name, moment_type(optimizer, group, (int)(at % 2)), NULL};
             PUSH(&names, name);
         }
     }
-    entries[names.count] = (TensorEntry){DATA_STATE_TENSOR, TYPE(I32, (int64_t)data_state->count)};
+    entries[names.count] = (TensorEntry){DATA_STATE_TENSOR, TYPE(I32, (int64_t)data_state->count), NULL};
     safetensors_write_header(file, entries, names.count + 1);
     for (size_t at = 0; at < 2 * optimizer->groups.count; at++) {
         const ParameterGroup *group = &optimizer->groups.items[at / 2];

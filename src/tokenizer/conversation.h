@@ -11,5 +11,7 @@
 // Appends the tokens to `ids`. If `trained` is not NULL it gets, for each, 1 if fine-tuning should learn it, or else 0.
 bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *trained);
 
-// Appends a user's turn and the token that asks for the reply. `system` is NULL except before the first turn.
+// Appends a user's turn and what asks for the reply. If `ids` is empty it opens the conversation, with `system` if not
+// NULL.
 bool render_question(const Tokenizer *tokenizer, const char *system, Slice text, Ints *ids);
+bool render_end_of_reply(const Tokenizer *tokenizer, Ints *ids);

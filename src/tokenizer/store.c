@@ -2,13 +2,15 @@
 
 #include "formats/json.h"
 #include "formats/pickle.h"
+#include "formats/pickle_writer.h"
+#include "tokenizer/transformers.h"
 
 static const char FORMAT[] = "nanochat.c tokenizer";
 static const char HEX_DIGITS[] = "0123456789abcdef";
 enum { FORMAT_VERSION = 1 };
 
 char *tokenizer_file_in(const char *folder) {
-    const char *names[] = {TOKENIZER_FILE, UPSTREAM_TOKENIZER_FILE};
+    const char *names[] = {TOKENIZER_FILE, UPSTREAM_TOKENIZER_FILE, TRANSFORMERS_TOKENIZER_FILE};
     for (int i = 0; i < COUNT_OF(names); i++) {
         char *path = path_join(folder, names[i]);
         if (is_file(path)) return path;
@@ -29,15 +31,32 @@ static bool add_json_token(Tokenizer *tokenizer, const json_t *token, Text *byte
     return tokenizer_add(tokenizer, text_slice(bytes), false);
 }
 
-static bool read_json(const json_t *root, Tokenizer **tokenizer) {
+static bool read_merges(const json_t *root, Tokenizer *tokenizer) {
+    const json_t *merges = json_object_get(root, "merges");
+    tokenizer->has_merges = merges;
+    tokenizer->keeps_whole_pieces = !json_is_false(json_object_get(root, "keeps_whole_pieces"));
+    for (size_t i = 0; i < json_array_size(merges); i += 2)
+        if (!tokenizer_add_merge(tokenizer, json_integer_value(json_array_get(merges, i)),
+                                 json_integer_value(json_array_get(merges, i + 1))))
+            return fail_in("merge %zu", i / 2);
+    return true;
+}
+
+static bool read_json(const json_t *root, const char *path, Tokenizer **tokenizer) {
+    AUTO_FREE char *folder = path_folder(path);
+    if (json_object_get(root, "model")) return read_transformers_tokenizer(root, folder, tokenizer);
     if (!json_check_format(root, FORMAT, FORMAT_VERSION)) return false;
-    if (!*json_text(root, "pattern")) return fail("it has no pattern");
-    *tokenizer = tokenizer_new(json_text(root, "pattern"));
+    *tokenizer = tokenizer_new();
+    const json_t *patterns = json_object_get(root, "patterns");
+    for (size_t i = 0; json_is_string(json_array_get(patterns, i)); i++)
+        tokenizer_add_pattern(*tokenizer, json_string_value(json_array_get(patterns, i)));
+    if (*json_text(root, "chat_template"))
+        (*tokenizer)->chat_template = format_string("%s", json_text(root, "chat_template"));
     const json_t *tokens = json_object_get(root, "tokens");
     AUTO(text_free) Text bytes = {0};
     for (size_t id = 0; id < json_array_size(tokens); id++)
         if (!add_json_token(*tokenizer, json_array_get(tokens, id), &bytes)) return false;
-    return true;
+    return read_merges(root, *tokenizer);
 }
 
 static bool place_tokens(const Pickle *dict, PickleKind key_kind, Token *tokens, size_t count) {
@@ -63,7 +82,8 @@ static bool read_pickle(Slice contents, Tokenizer **tokenizer) {
     Token *tokens = ARENA_NEW(&arena, Token, count);
     if (!place_tokens(ranks, PICKLE_BYTES, tokens, count) || !place_tokens(specials, PICKLE_STRING, tokens, count))
         return false;
-    *tokenizer = tokenizer_new(pattern->text.data);
+    *tokenizer = tokenizer_new();
+    tokenizer_add_pattern(*tokenizer, pattern->text.data);
     for (size_t id = 0; id < count; id++)
         if (!tokenizer_add(*tokenizer, tokens[id].bytes, tokens[id].is_special)) return false;
     return true;
@@ -76,7 +96,8 @@ static Tokenizer *load_file(const char *path) {
     AUTO_JSON json_t *root = is_pickle ? NULL : json_read_object(path);
     if (!is_pickle && !root) return NULL;
     Tokenizer *tokenizer = NULL;
-    if ((is_pickle ? read_pickle(contents, &tokenizer) : read_json(root, &tokenizer)) && tokenizer_finish(tokenizer))
+    if ((is_pickle ? read_pickle(contents, &tokenizer) : read_json(root, path, &tokenizer)) &&
+        tokenizer_finish(tokenizer))
         return tokenizer;
     tokenizer_free(tokenizer);
     fail_in("%s", path);
@@ -101,8 +122,15 @@ void tokenizer_write(const Tokenizer *tokenizer, NewFile *file) {
         json_array_append_new(tokens, token.is_special ? json_pack("{s:s}", "special", token.bytes.data)
                                                        : json_string(hex.items));
     }
-    AUTO_JSON json_t *root = json_pack("{s:s, s:i, s:s, s:o}", "format", FORMAT, "version", FORMAT_VERSION, "pattern",
-                                       tokenizer->pattern, "tokens", tokens);
+    json_t *patterns = json_array(), *merges = tokenizer->has_merges ? json_array() : NULL;
+    for (size_t i = 0; i < tokenizer->patterns.count; i++)
+        json_array_append_new(patterns, json_string(tokenizer->patterns.items[i]));
+    for (size_t i = 0; i < 2 * tokenizer->merged_ids.count; i++)
+        json_array_append_new(merges, json_integer(tokenizer_merge_at(tokenizer, i / 2)[i % 2]));
+    AUTO_JSON json_t *root =
+        json_pack("{s:s, s:i, s:o, s:s*, s:b, s:o, s:o*}", "format", FORMAT, "version", FORMAT_VERSION, "patterns",
+                  patterns, "chat_template", tokenizer->chat_template, "keeps_whole_pieces",
+                  tokenizer->keeps_whole_pieces, "tokens", tokens, "merges", merges);
     json_write(file, root);
 }
 
@@ -111,4 +139,48 @@ bool tokenizer_save(const Tokenizer *tokenizer, const char *path) {
     if (!new_file_open(&file, path)) return false;
     tokenizer_write(tokenizer, &file);
     return new_file_commit(&file);
+}
+
+static void pickle_tokens(Text *out, const Tokenizer *tokenizer, const char *key, bool special) {
+    pickle_string(out, key);
+    pickle_opcode(out, PICKLE_NEW_DICT);
+    pickle_opcode(out, PICKLE_OPEN);
+    for (int32_t id = 0; id < tokenizer_size(tokenizer); id++) {
+        Token token = tokenizer->tokens.items[id];
+        if (token.is_special != special) continue;
+        if (special)
+            pickle_string(out, token.bytes.data);
+        else
+            pickle_bytes(out, token.bytes);
+        pickle_integer(out, id);
+    }
+    pickle_opcode(out, PICKLE_INTO_DICT);
+}
+
+// tiktoken merges in the order of the resulting tokens' ids.
+static bool merges_follow_ids(const Tokenizer *tokenizer) {
+    for (size_t rank = 1; rank < tokenizer->merged_ids.count; rank++)
+        if (tokenizer->merged_ids.items[rank] < tokenizer->merged_ids.items[rank - 1]) return false;
+    return true;
+}
+
+bool tokenizer_save_pickle(const Tokenizer *tokenizer, const char *path) {
+    if (tokenizer->patterns.count != 1 || !merges_follow_ids(tokenizer) || tokenizer->chat_style != CHAT_NANOCHAT)
+        return fail("upstream cannot use this tokenizer: it needs one pattern, merges in the order of their ids, and "
+                    "its own special tokens");
+    AUTO(text_free) Text out = {0};
+    pickle_begin(&out, 3);
+    pickle_global(&out, "tiktoken.core", "Encoding");
+    pickle_opcode(&out, PICKLE_NO_ARGUMENTS);
+    pickle_opcode(&out, PICKLE_CONSTRUCT);
+    pickle_opcode(&out, PICKLE_NEW_DICT);
+    pickle_opcode(&out, PICKLE_OPEN);
+    const char *strings[] = {"name", "rustbpe", "pat_str", tokenizer->patterns.items[0]};
+    for (int i = 0; i < COUNT_OF(strings); i++) pickle_string(&out, strings[i]);
+    pickle_tokens(&out, tokenizer, "mergeable_ranks", false);
+    pickle_tokens(&out, tokenizer, "special_tokens", true);
+    pickle_opcode(&out, PICKLE_INTO_DICT);
+    pickle_opcode(&out, PICKLE_SET_STATE);
+    pickle_end(&out);
+    return write_file(path, text_slice(&out));
 }

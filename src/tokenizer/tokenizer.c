@@ -1,17 +1,25 @@
 #include "tokenizer/tokenizer.h"
 
+#include <stdatomic.h>
+
 #include "base/heap.h"
+#include "base/progress.h"
+#include "tokenizer/chat_template.h"
 
 const char *const SPECIAL_TOKEN_NAMES[SPECIAL_TOKEN_COUNT] = {
     "<|bos|>",          "<|user_start|>", "<|user_end|>",     "<|assistant_start|>", "<|assistant_end|>",
     "<|python_start|>", "<|python_end|>", "<|output_start|>", "<|output_end|>",
 };
 
-Tokenizer *tokenizer_new(const char *pattern) {
+Tokenizer *tokenizer_new(void) {
     Tokenizer *tokenizer = NEW(Tokenizer, 1);
-    tokenizer->pattern = format_string("%s", pattern);
+    tokenizer->keeps_whole_pieces = true;
     for (int i = 0; i < SPECIAL_TOKEN_COUNT; i++) tokenizer->special[i] = -1;
     return tokenizer;
+}
+
+void tokenizer_add_pattern(Tokenizer *tokenizer, const char *pattern) {
+    PUSH(&tokenizer->patterns, format_string("%s", pattern));
 }
 
 bool tokenizer_add(Tokenizer *tokenizer, Slice bytes, bool is_special) {
@@ -39,20 +47,55 @@ static int32_t find_token(const Tokenizer *tokenizer, Slice bytes) {
     return index < 0 ? -1 : tokenizer->ordinary_ids.items[index];
 }
 
+bool tokenizer_add_merge(Tokenizer *tokenizer, int64_t left, int64_t right) {
+    if ((uint64_t)left >= tokenizer->tokens.count || (uint64_t)right >= tokenizer->tokens.count)
+        return fail("it joins unknown tokens");
+    int32_t pair[] = {(int32_t)left, (int32_t)right};
+    AUTO(text_free) Text joined = {0};
+    for (int side = 0; side < 2; side++)
+        text_append(&joined, tokenizer->tokens.items[pair[side]].bytes.data,
+                    tokenizer->tokens.items[pair[side]].bytes.size);
+    int32_t merged = find_token(tokenizer, text_slice(&joined));
+    if (merged < 0) return fail("its result is not a token");
+    if ((size_t)string_table_add(&tokenizer->merges, (Slice){(const char *)pair, sizeof pair}) ==
+        tokenizer->merged_ids.count)
+        PUSH(&tokenizer->merged_ids, merged);
+    return true;
+}
+
+int32_t tokenizer_special_named(const Tokenizer *tokenizer, const char *name) {
+    for (int32_t id = 0; id < tokenizer_size(tokenizer); id++)
+        if (tokenizer->tokens.items[id].is_special && !strcmp(tokenizer->tokens.items[id].bytes.data, name)) return id;
+    return -1;
+}
+
 bool tokenizer_finish(Tokenizer *tokenizer) {
     for (int byte = 0; byte < 256; byte++) {
         tokenizer->byte_ids[byte] = find_token(tokenizer, (Slice){&(char){(char)byte}, 1});
-        if (tokenizer->byte_ids[byte] < 0) return fail("it has no token for the byte 0x%02x", byte);
+        if (tokenizer->byte_ids[byte] < 0 && !tokenizer->has_merges)
+            return fail("it has no token for the byte 0x%02x", byte);
     }
-    if (tokenizer->special[TOKEN_BOS] < 0) return fail("it has no %s token", SPECIAL_TOKEN_NAMES[TOKEN_BOS]);
-    tokenizer->splitter = splitter_new(tokenizer->pattern);
-    return tokenizer->splitter;
+    if (tokenizer->special[TOKEN_BOS] < 0)
+        tokenizer->special[TOKEN_BOS] = tokenizer_special_named(tokenizer, "<|endoftext|>");
+    if (tokenizer->special[TOKEN_BOS] < 0) return fail("it has neither <|bos|> nor <|endoftext|>");
+    choose_chat_style(tokenizer);
+    tokenizer->splitters = NEW(Splitter *, tokenizer->patterns.count + 1);
+    for (size_t i = 0; i < tokenizer->patterns.count; i++) {
+        tokenizer->splitters[i] = splitter_new(tokenizer->patterns.items[i]);
+        if (!tokenizer->splitters[i]) return false;
+    }
+    return tokenizer->patterns.count || fail("it has no pattern to split text by");
 }
 
 void tokenizer_free(Tokenizer *tokenizer) {
     if (!tokenizer) return;
-    free(tokenizer->pattern);
-    splitter_free(tokenizer->splitter);
+    for (size_t i = 0; tokenizer->splitters && tokenizer->splitters[i]; i++) splitter_free(tokenizer->splitters[i]);
+    free(tokenizer->splitters);
+    strings_free(&tokenizer->patterns);
+    string_table_free(&tokenizer->merges);
+    ints_free(&tokenizer->merged_ids);
+    free(tokenizer->chat_template);
+    free(tokenizer->default_system);
     free(tokenizer->tokens.items);
     string_table_free(&tokenizer->ordinary);
     ints_free(&tokenizer->ordinary_ids);
@@ -62,7 +105,9 @@ void tokenizer_free(Tokenizer *tokenizer) {
 
 Fingerprint tokenizer_fingerprint(const Tokenizer *tokenizer) {
     AUTO(text_free) Text all = {0};
-    text_add(&all, tokenizer->pattern);
+    for (size_t i = 0; i < tokenizer->patterns.count; i++) text_add(&all, tokenizer->patterns.items[i]);
+    for (size_t rank = 0; rank < tokenizer->merged_ids.count; rank++)
+        text_append(&all, tokenizer_merge_at(tokenizer, rank), 2 * sizeof(int32_t));
     for (size_t id = 0; id < tokenizer->tokens.count; id++) {
         Token token = tokenizer->tokens.items[id];
         text_append(&all, &(uint32_t){(uint32_t)token.bytes.size * 2 + token.is_special}, 4);
@@ -80,6 +125,9 @@ typedef struct {
 typedef struct {
     const Tokenizer *tokenizer;
     Ints *ids;
+    Splitter *const *stage; // the next to apply
+    bool failed;
+    Text kept;
     ARRAY(Part) parts;
     Heap merges; // (rank, first byte, end): the leftmost of the lowest rank goes first
 } Encoder;
@@ -88,18 +136,37 @@ static void offer_merge(Encoder *encoder, Slice piece, int64_t first) {
     const Part *parts = encoder->parts.items;
     if (first < 0 || parts[first].next == (int64_t)piece.size) return;
     int64_t end = parts[parts[first].next].next;
-    int32_t id = find_token(encoder->tokenizer, (Slice){piece.data + first, (size_t)(end - first)});
-    if (id >= 0) heap_push(&encoder->merges, (HeapEntry){id, first, end});
+    const Tokenizer *tokenizer = encoder->tokenizer;
+    int32_t pair[] = {parts[first].id, parts[parts[first].next].id};
+    int32_t rank = tokenizer->has_merges
+                       ? string_table_find(&tokenizer->merges, (Slice){(const char *)pair, sizeof pair})
+                       : find_token(tokenizer, (Slice){piece.data + first, (size_t)(end - first)});
+    if (rank >= 0) heap_push(&encoder->merges, (HeapEntry){rank, first, end});
+}
+
+// Transformers leaves out the bytes that a vocabulary lacks, and so must we to give the same ids.
+static Slice encodable_part(Encoder *encoder, Slice piece) {
+    static atomic_bool has_said;
+    encoder->kept.count = 0;
+    for (size_t i = 0; i < piece.size; i++) {
+        unsigned char byte = (unsigned char)piece.data[i];
+        if (encoder->tokenizer->byte_ids[byte] >= 0)
+            PUSH(&encoder->kept, (char)byte);
+        else if (!atomic_exchange(&has_said, true))
+            note("This tokenizer has no token for the byte 0x%02x, so such bytes are left out", byte);
+    }
+    return text_slice(&encoder->kept);
 }
 
 // A queue keeps a piece of a million letters from taking quadratic time.
-static void encode_piece(void *context, Slice piece) {
-    Encoder *encoder = context;
-    int32_t whole = find_token(encoder->tokenizer, piece);
+static void encode_piece(Encoder *encoder, Slice piece) {
+    const Tokenizer *tokenizer = encoder->tokenizer;
+    int32_t whole = tokenizer->keeps_whole_pieces ? find_token(tokenizer, piece) : -1;
     if (whole >= 0) {
         PUSH(encoder->ids, whole);
         return;
     }
+    if (tokenizer->has_merges) piece = encodable_part(encoder, piece);
     int64_t size = (int64_t)piece.size;
     RESERVE(&encoder->parts, piece.size);
     Part *parts = encoder->parts.items;
@@ -111,7 +178,7 @@ static void encode_piece(void *context, Slice piece) {
         Part *left = &parts[merge.tie];
         if (left->id < 0 || left->next == size || parts[left->next].next != merge.payload) continue; // out of date
         parts[left->next].id = -1;
-        left->id = (int32_t)merge.key;
+        left->id = tokenizer->has_merges ? tokenizer->merged_ids.items[merge.key] : (int32_t)merge.key;
         left->next = merge.payload;
         if (left->next < size) parts[left->next].previous = merge.tie;
         offer_merge(encoder, piece, left->previous);
@@ -120,12 +187,23 @@ static void encode_piece(void *context, Slice piece) {
     for (int64_t at = 0; at < size; at = parts[at].next) PUSH(encoder->ids, parts[at].id);
 }
 
+static void split_further(void *context, Slice piece) {
+    Encoder *encoder = context;
+    if (!*encoder->stage) {
+        encode_piece(encoder, piece);
+        return;
+    }
+    encoder->failed |= !splitter_run(*encoder->stage++, piece, split_further, encoder);
+    encoder->stage--;
+}
+
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids) {
-    Encoder encoder = {.tokenizer = tokenizer, .ids = ids};
-    bool ok = splitter_run(tokenizer->splitter, text, encode_piece, &encoder);
+    Encoder encoder = {.tokenizer = tokenizer, .ids = ids, .stage = tokenizer->splitters};
+    split_further(&encoder, text);
+    text_free(&encoder.kept);
     free(encoder.parts.items);
     free(encoder.merges.items);
-    return ok;
+    return !encoder.failed;
 }
 
 void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, Text *out) {

@@ -184,7 +184,8 @@ Tokenizer *bpe_trainer_finish(BpeTrainer *trainer, int32_t vocab_size) {
             tally_add(all, other->pieces.keys.items[i], other->counts.items[i]);
         tally_free(other);
     }
-    Tokenizer *tokenizer = tokenizer_new(NANOCHAT_SPLIT_PATTERN);
+    Tokenizer *tokenizer = tokenizer_new();
+    tokenizer_add_pattern(tokenizer, NANOCHAT_SPLIT_PATTERN);
     bool ok = true;
     for (int byte = 0; byte < 256 && ok; byte++) ok = tokenizer_add(tokenizer, (Slice){&(char){(char)byte}, 1}, false);
     ok = ok && learn_merges(all, tokenizer, vocab_size - SPECIAL_TOKEN_COUNT);

@@ -8,6 +8,7 @@
 #include "eval/samples.h"
 #include "eval/score.h"
 #include "graph/ops.h"
+#include "model/architecture.h"
 #include "train/run_folder.h"
 
 static const double SECONDS_BETWEEN_SAVES = 600;
@@ -64,7 +65,10 @@ static bool resume(Loop *loop) {
     const Checkpoint *checkpoint = &loop->folder.resumed;
     AUTO(ints_free) Ints data_state = {0};
     if (!checkpoint_load_optimizer(checkpoint, loop->optimizer, &data_state)) return false;
-    if (!loop->folder.same_data)
+    const Run *run = loop->run;
+    bool has_place = checkpoint->is_ours ? loop->folder.same_data
+                                         : run->upstreams_place && run->upstreams_place(run, checkpoint, &data_state);
+    if (!has_place)
         note("The data differs from the saved run's, so it is read from its start");
     else if (!loop->run->rows->restore(loop->run->rows, &data_state))
         return fail_in("%s", checkpoint->path);
@@ -232,8 +236,12 @@ static bool run_steps(Loop *loop) {
 bool train(const Run *run, TrainResult *result) {
     const TrainOptions *options = run->options;
     AUTO(loop_close) Loop loop = {run, options, result, recipe_of(run), .saved_step = -1, .validated_step = -1};
-    AUTO_FREE char *default_tag = format_string("d%lld", (long long)run->config.layers);
+    AUTO_FREE char *default_tag =
+        run->config.architecture == &NANOCHAT
+            ? format_string("d%lld", (long long)run->config.layers)
+            : format_string("%s-%lld", run->config.architecture->name, (long long)run->config.layers);
     *result = (TrainResult){.validation_bpb = NAN};
+    if (!config_check(&run->config)) return fail_usage("--max-seq-len: %s", error_message());
     loop.device = device_open(options->device);
     if (!loop.device || !run_folder_open(&loop.folder, run->stage, options->tag ? options->tag : default_tag,
                                          loop.recipe, options, !loop.device->host))

@@ -19,6 +19,7 @@ struct Run {
     RowSource *rows;
     RowSource *(*open_validation)(const Run *run); // NULL if there is nothing to validate on
     StepSettings (*schedule)(const Run *run, int64_t step);
+    bool (*upstreams_place)(const Run *run, const Checkpoint *checkpoint, Ints *data_state); // may be NULL
     const void *stage_data;
 };
 

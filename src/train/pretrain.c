@@ -38,6 +38,17 @@ static StepSettings schedule(const Run *run, int64_t step) {
     return recipe_settings(&((const Pretraining *)run->stage_data)->recipe, step);
 }
 
+// Upstream goes on with the row group after those that its processes were last reading.
+static bool upstreams_place(const Run *run, const Checkpoint *checkpoint, Ints *data_state) {
+    const Pretraining *p = run->stage_data;
+    int file, group, epoch = 1, processes = checkpoint_processes(checkpoint);
+    return p->corpus.is_shards && processes &&
+           !json_unpack(checkpoint->meta, "{s:{s:i, s:i, s?i}}", "dataloader_state_dict", "pq_idx", &file, "rg_idx",
+                        &group, "epoch", &epoch) &&
+           packing_state_at_group(p->training, file, ((int64_t)group / processes + 1) * processes, (int64_t)epoch - 1,
+                                  data_state);
+}
+
 static json_t *stage_recipe(const Pretraining *p) {
     const PretrainOptions *o = &p->recipe.options;
     Strings files = {p->corpus.files.items, p->corpus.training_files, 0};
@@ -75,6 +86,7 @@ static bool pretraining_open(Pretraining *p, const PretrainOptions *options) {
         .rows = pack_documents(p->training, p->tokenizer, p->pool, p->packing, p->recipe.shape.length, false),
         .open_validation = open_validation,
         .schedule = schedule,
+        .upstreams_place = upstreams_place,
         .stage_data = p,
     };
     return true;

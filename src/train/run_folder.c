@@ -45,13 +45,26 @@ static bool examine(RunFolder *folder, const Ints *steps, const json_t *recipe, 
     bool chosen = options->resume_step >= 0;
     for (size_t i = 0; i < steps->count; i++) {
         AUTO_FREE char *weights = step_weights_path(folder->path, steps->items[i]);
-        if (ends_with(weights, ".pt"))
-            return fail("%s holds upstream's checkpoints: choose another --model-tag", folder->path);
+        if (ends_with(weights, ".pt")) {
+            // Our saves share upstream's names for metadata, so they may only come after its last.
+            bool goes_on_after =
+                chosen ? steps->items[i] <= options->resume_step : !options->overwrite && i + 1 < steps->count;
+            if (!goes_on_after)
+                return fail("%s holds upstream's checkpoints: choose another --model-tag, or --resume-from-step with "
+                            "its last step",
+                            folder->path);
+            folder->protected_step = MAX(folder->protected_step, steps->items[i]);
+        }
         if (options->overwrite && steps->items[i] > options->resume_step) PUSH(&folder->replaced, steps->items[i]);
     }
     if (!chosen && (!steps->count || options->overwrite)) return true;
     if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = options->resume_step}))
         return false;
+    if (!folder->resumed.is_ours) {
+        AUTO_JSON json_t *theirs = config_to_json(&folder->resumed.config);
+        return json_equal(theirs, json_object_get(recipe, "model")) ||
+               fail("%s has another model, so this run cannot resume from it", folder->resumed.path);
+    }
     const json_t *saved = json_object_get(folder->resumed.meta, "recipe");
     const char *difference = first_difference(recipe, saved);
     folder->same_data = agree_on(recipe, saved, "data") && agree_on(recipe, saved, "max_seq_len");

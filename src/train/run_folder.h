@@ -12,7 +12,8 @@ typedef struct {
     bool same_data;         // the resumed checkpoint's place in the data applies
     Ints replaced;          // steps that go when the first new one is saved
     int64_t keep;           // 0 for all
-    int64_t protected_step; // the one that the user named to resume from; it and those before it are never pruned
+    int64_t protected_step; // upstream's last, or the one that the user named to resume from; never pruned, nor those
+                            // before it
 } RunFolder;
 
 // `recipe` holds all that decides the run's weights. Checkpoints made to another recipe are never replaced unasked.

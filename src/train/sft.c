@@ -5,6 +5,7 @@
 #include "base/progress.h"
 #include "data/chats.h"
 #include "data/files.h"
+#include "model/architecture.h"
 #include "train/loop.h"
 #include "train/recipe.h"
 
@@ -77,10 +78,21 @@ static double inherited(const Checkpoint *start, const char *name, double otherw
 }
 
 static void inherit_options(TrainOptions *o, const Checkpoint *start) {
+    // nanochat's rates are meant for its own weights, and would wreck a model that was pretrained some other way.
+    const TrainOptions gentle = {.length = 1024,
+                                 .step_tokens = 16384,
+                                 .embedding_lr = 1e-4,
+                                 .unembedding_lr = 1e-4,
+                                 .matrix_lr = 1e-3,
+                                 .scalar_lr = 1e-2};
     TrainOptions base = pretrain_defaults().train;
-    if (o->length <= 0) o->length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)start->config.context));
+    base.length = start->config.context;
+    base.step_tokens = DEFAULT_BATCH;
+    if (start->config.architecture != &NANOCHAT) base = gentle;
+    if (o->length <= 0)
+        o->length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)MIN(base.length, start->config.context)));
     if (o->step_tokens <= 0)
-        o->step_tokens = round_up(MAX(1, (int64_t)inherited(start, "total_batch_size", DEFAULT_BATCH)),
+        o->step_tokens = round_up(MAX(1, (int64_t)inherited(start, "total_batch_size", (double)base.step_tokens)),
                                   o->length * MAX(1, o->micro_rows));
     if (o->embedding_lr < 0) o->embedding_lr = inherited(start, "embedding_lr", base.embedding_lr);
     if (o->unembedding_lr < 0) o->unembedding_lr = inherited(start, "unembedding_lr", base.unembedding_lr);

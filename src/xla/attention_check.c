@@ -33,8 +33,8 @@ static Graph *comparison(const Xla *xla, RotaryAttention attention) {
     attention.q = op_cast(graph_feed(graph, with_dtype(q, F32)), q.dtype);
     attention.k = op_cast(graph_feed(graph, with_dtype(k, F32)), k.dtype);
     attention.v = op_cast(graph_feed(graph, with_dtype(k, F32)), k.dtype);
-    attention.cos = graph_feed(graph, attention.cos->type);
-    attention.sin = graph_feed(graph, attention.sin->type);
+    if (attention.cos) attention.cos = graph_feed(graph, attention.cos->type);
+    if (attention.sin) attention.sin = graph_feed(graph, attention.sin->type);
     Value dy = graph_feed(graph, with_dtype(q, F32)), fused[RESULTS] = {0}, plain[RESULTS] = {0}, errors[RESULTS];
     results_of(&attention, fuse(xla, &attention), dy, fused);
     if (xla->client) results_of(&attention, op_rotary_attention(&attention), dy, plain);
@@ -75,7 +75,7 @@ static bool passes(Xla *xla, const RotaryAttention *attention, bool has_kernel) 
     verdict.passed = program && (!xla->client || agrees(program));
     if (!verdict.passed)
         note("Using plain attention for window %lld, as the fused kernel can't be used: %s", (long long)verdict.window,
-             has_kernel ? error_message() : "it doesn't take this context or head size");
+             has_kernel ? error_message() : "it doesn't take this architecture, context or head size");
     program_free(program);
     PUSH(&xla->verdicts, verdict);
     return verdict.passed;

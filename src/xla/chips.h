@@ -12,6 +12,7 @@ typedef struct {
     double flops, memory_bytes, memory_bandwidth, link_bandwidth, clock;
     bool has_kernels;            // Mosaic takes bf16 products
     int64_t kernel_memory_bytes; // 0 for the compiler's default
+    const char *tuning;          // a flag for the compiler, or NULL
 } Chip;
 
 const Chip *chip_of_kind(Slice kind); // NULL if it is not a TPU that we know

@@ -2,6 +2,8 @@
 #include "xla/options.h"
 #include "xla/stablehlo.h"
 
+enum { MAX_FLAGS = 4 };
+
 bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source) {
     graph_prune(graph);
     graph_expand(graph);
@@ -9,7 +11,13 @@ bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *s
     graph_prune(graph);
     print_stablehlo(graph, xla->device.replicas, &source->code);
 
-    encode_compile_options(xla->device.replicas, xla->device_ids, flags, &source->options);
+    const char *all_flags[MAX_FLAGS + 2] = {0}, *tuning = xla->chip ? xla->chip->tuning : NULL,
+                                      *users = getenv("LIBTPU_INIT_ARGS");
+    int count = 0;
+    for (; flags && flags[count] && count < MAX_FLAGS; count++) all_flags[count] = flags[count];
+    if (tuning && !(users && memmem(users, strlen(users), tuning, strcspn(tuning, "="))))
+        all_flags[count] = tuning; // the user's own wins
+    encode_compile_options(xla->device.replicas, xla->device_ids, all_flags, &source->options);
     source->program = (PJRT_Program){.struct_size = PJRT_Program_STRUCT_SIZE,
                                      .code = source->code.items,
                                      .code_size = source->code.count,

@@ -167,7 +167,9 @@ Value tpu_attention(const RotaryAttention *attention, TpuAttentionOptions option
     const int64_t *dims = attention->q->type.dims;
     int64_t length = dims[1], size = dims[3], sharers = dims[2] / attention->k->type.dims[2];
     double largest_score = attention->norm.gain * attention->norm.gain * (double)size * attention->options.scale;
-    if (length % LANES || length > MAX_LENGTH || size % LANES || largest_score > LARGEST_SAFE_SCORE) return NULL;
+    if (!attention->cos || largest_score <= 0 || length % LANES || length > MAX_LENGTH || size % LANES ||
+        largest_score > LARGEST_SAFE_SCORE)
+        return NULL;
     AttentionKernel kernel = {
         .grid = {.call.info.differentiate = differentiate,
                  .rows = dims[0],

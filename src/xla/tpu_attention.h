@@ -9,5 +9,5 @@ typedef struct {
 } TpuAttentionOptions;
 
 // NULL for a shape that the kernels don't take: the length and the head size must be multiples of 128, and the length
-// at most 4096.
+// at most 4096. They also need both the rotary and the norm.
 Value tpu_attention(const RotaryAttention *attention, TpuAttentionOptions options);

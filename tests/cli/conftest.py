@@ -26,7 +26,7 @@ def contents(folder):
 class Nanochat:
     def __init__(self, home):
         self.home = home
-        self.env = os.environ | {"NANOCHAT_BASE_DIR": str(home), "NANOCHAT_DEVICE": "cpu"}
+        self.env = os.environ | {"NANOCHAT_BASE_DIR": str(home), "NANOCHAT_DEVICE": "cpu", "HF_HUB_OFFLINE": "1"}
         self.start = home / "base_checkpoints/start"
         self.log = ""
 

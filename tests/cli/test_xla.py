@@ -52,7 +52,9 @@ def test_200_steps_in_bf16_end_within_two_percent_of_f32(xla):
     assert rounded["val_bpb"] != exact["val_bpb"]
     assert rounded["val_bpb"] == pytest.approx(exact["val_bpb"], rel=0.02)
     assert np.mean(rounded["step_losses"][-10:]) == pytest.approx(np.mean(exact["step_losses"][-10:]), rel=0.02)
-    scores = [xla.json("score", "--prompt=The cat", "-g", "trained", device) for device in ["--dtype=bf16", "--device=cpu"]]
+    scores = [
+        xla.json("score", "--prompt=The cat", "-g", "trained", device) for device in ["--dtype=bf16", "--device=cpu"]
+    ]
     assert scores[0]["logprobs"] == pytest.approx(scores[1]["logprobs"], abs=0.1)
 
 

@@ -1,21 +1,21 @@
-// N tokens, width C, H heads and G key-value heads of size D. No layer has a bias, and no norm has a weight.
-#include "model/nanochat.h"
-
+// nanochat, in every revision. N tokens, width C, H heads and G key-value heads of size D. No layer has a bias, and no
+// norm has a weight.
 #include <math.h>
+
+#include "model/architecture.h"
 
 static bool has_value_embedding(const Config *config, int layer) {
     return config->value_gate_width && layer % 2 == (config->layers - 1) % 2;
 }
 
-void nanochat_declare(Model *model) {
+static void declare(Model *model) {
     const Config *config = &model->config;
     int64_t c = config->width, rows = config_table_rows(config), hidden = config->mlp_width;
     int64_t q = config->heads * config->head_dim, kv = config->kv_heads * config->head_dim;
     double s = sqrt(3.0 / (double)c);
     Init uniform = {INIT_UNIFORM, -s, s}, zero = {INIT_RAMP, 0, 0}, gate = {INIT_UNIFORM, 0, 0.02};
 
-    model_declare(model, ROLE_EMBEDDING, TYPE(F32, rows, c), (Init){INIT_NORMAL, 0, 0.8}, "transformer.wte.weight");
-    model_declare(model, ROLE_HEAD, TYPE(F32, rows, c), (Init){INIT_NORMAL, 0, 0.001}, "lm_head.weight");
+    model_declare_tables(model, (Init){INIT_NORMAL, 0, 0.8}, (Init){INIT_NORMAL, 0, 0.001});
     for (int i = 0; i < config->layers; i++) {
         model_declare(model, ROLE_MATRIX, TYPE(F32, q, c), uniform, "transformer.h.%d.attn.c_q.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), uniform, "transformer.h.%d.attn.c_k.weight", i);
@@ -42,20 +42,16 @@ void nanochat_declare(Model *model) {
         model_declare(model, ROLE_GATE, TYPE(F32, 1), (Init){INIT_RAMP, 0.2, 0.2}, "backout_lambda");
 }
 
-static Value norm(const Pass *pass, Value x) {
-    return op_rms_norm(x, (NormOptions){(float)pass->model->config.norm_epsilon, 1});
-}
-
 // A gate reads only the first few channels.
 static Value gate_of(Value x, Value weight) {
     return op_sigmoid(linear(op_slice(x, 1, 0, weight->type.dims[1]), weight));
 }
 
 static Value embed(const Pass *pass) {
-    Value table = pass_weight(pass, "transformer.wte.weight");
-    Value x = norm(pass, op_gather_rows(table, pass->tokens)); // [N, C]
+
+    Value x = pass_norm(pass, pass_lookup(pass, pass->tokens, "transformer.wte.weight")); // [N, C]
     if (!pass->model->config.smear_width) return x;
-    Value before = norm(pass, op_gather_rows(table, pass->previous)); // [N, C]
+    Value before = pass_norm(pass, pass_lookup(pass, pass->previous, "transformer.wte.weight")); // [N, C]
     Value gate =
         op_mul(gate_of(x, pass_weight(pass, "smear_gate.weight")), pass_weight(pass, "smear_lambda")); // [N, 1]
     Value has_previous = op_reshape(op_less_equal(op_scalar_like(pass->previous, 0), pass->previous), gate->type);
@@ -76,8 +72,8 @@ static Value attention(const Pass *pass, int i, Value x) {
     Value k = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_k.weight", i)); // [N, G * D]
     Value v = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_v.weight", i)); // [N, G * D]
     if (has_value_embedding(config, i)) {
-        Value embedding = op_gather_rows(pass_weight(pass, "value_embeds.%d.weight", i), pass->tokens); // [N, G * D]
-        Value gate = gate_of(x, pass_weight(pass, "transformer.h.%d.attn.ve_gate.weight", i));          // [N, G]
+        Value embedding = pass_lookup(pass, pass->tokens, "value_embeds.%d.weight", i);        // [N, G * D]
+        Value gate = gate_of(x, pass_weight(pass, "transformer.h.%d.attn.ve_gate.weight", i)); // [N, G]
         v = op_add(v, op_mul(for_each_channel(op_scale(gate, config->value_gate_gain), config->head_dim), embedding));
     }
     return linear(pass_attend(pass, i, q, k, v), pass_weight(pass, "transformer.h.%d.attn.c_proj.weight", i)); // [N, C]
@@ -88,7 +84,7 @@ static Value mlp(const Pass *pass, int i, Value x) {
     return linear(hidden, pass_weight(pass, "transformer.h.%d.mlp.c_proj.weight", i));                   // [N, C]
 }
 
-Value nanochat_forward(const Pass *pass) {
+static Value forward(const Pass *pass) {
     const Config *config = &pass->model->config;
     Value x0 = embed(pass), x = x0, middle = x0; // [N, C]
     for (int i = 0; i < config->layers; i++) {
@@ -96,11 +92,13 @@ Value nanochat_forward(const Pass *pass) {
         if (config->has_lambdas)
             x = op_add(op_mul(x, op_element(pass_weight(pass, "resid_lambdas"), i)),
                        op_mul(x0, op_element(pass_weight(pass, "x0_lambdas"), i)));
-        x = op_add(x, attention(pass, i, norm(pass, x)));
-        x = op_add(x, mlp(pass, i, norm(pass, x)));
+        x = op_add(x, attention(pass, i, pass_norm(pass, x)));
+        x = op_add(x, mlp(pass, i, pass_norm(pass, x)));
         if (i == config->layers / 2) middle = x;
     }
     pass_between_layers(pass);
     if (config->has_backout) x = op_sub(x, op_mul(middle, pass_weight(pass, "backout_lambda")));
-    return norm(pass, x);
+    return pass_norm(pass, x);
 }
+
+const Architecture NANOCHAT = {"nanochat", "NanoChatForCausalLM", "transformer.wte.weight", 1, declare, forward};

@@ -1,0 +1,37 @@
+#include "model/export.h"
+#include "base/progress.h"
+#include "cli/commands.h"
+#include "cli/training.h"
+#include "model/architecture.h"
+
+static bool run(Flags *flags) {
+    AUTO(loaded_close) Loaded loaded = {.source = "base"};
+    Export job = {.checkpoint = &loaded.checkpoint};
+    const char *format = NULL;
+    flag_text(flags, "output|o", &job.folder, "the folder to write");
+    flag_choice(flags, "format", &format, "upstream|transformers",
+                "(default: upstream for nanochat, else transformers)");
+    flag_switch(flags, "overwrite", &job.overwrite, "replace files that are there");
+    declare_model(flags, &loaded);
+    if (!flags_parse(flags) || !check_tag(loaded.choice.tag)) return false;
+    if (!job.folder) return fail_usage("pass the folder to write with --output");
+    if (!loaded_open_checkpoint(&loaded) || !loaded_open_tokenizer(&loaded, false)) return false;
+    if (!loaded.tokenizer) note("The model has no tokenizer that we can read, so none is written");
+    job.tokenizer = loaded.tokenizer;
+
+    const Config *config = &loaded.checkpoint.config;
+    if (!format) format = config->architecture == &NANOCHAT ? "upstream" : "transformers";
+    AUTO_FREE char *default_tag = format_string("d%lld", (long long)config->layers);
+    Stage stage = strstr(loaded.checkpoint.path, stage_folder_name(STAGE_SFT)) ? STAGE_SFT : loaded.choice.stage;
+    if (!(strcmp(format, "upstream") != 0
+              ? export_for_transformers(job)
+              : export_for_upstream(job, stage, loaded.choice.tag ? loaded.choice.tag : default_tag)))
+        return false;
+    note("Wrote %s for %s", job.folder,
+         strcmp(format, "upstream") != 0 ? "from_pretrained" : "upstream's NANOCHAT_BASE_DIR");
+    if (flags->json) print_json(json_pack("{s:o, s:s}", "folder", json_from_path(job.folder), "format", format));
+    return true;
+}
+
+const Command export_command = {"export", "write a model for upstream or for Transformers",
+                                "nanochat export --source sft --output for-pytorch", run};

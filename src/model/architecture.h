@@ -1,0 +1,17 @@
+// What makes one kind of model. Each is a file in architectures/.
+#pragma once
+
+#include "model/pass.h"
+
+struct Architecture {
+    const char *name; // in our checkpoints, and Transformers' model_type
+    const char *transformers_class;
+    const char *embedding; // the name of the table that a tied head shares
+    int rope_sign;         // 1 for nanochat's direction, -1 for the usual one, 0 for no rotary
+    void (*declare)(Model *model);
+    Value (*forward)(const Pass *pass); // the last hidden states, [N, C]
+};
+
+extern const Architecture NANOCHAT, GPT2, LLAMA;
+
+const Architecture *architecture_named(const char *name); // NULL and an error if there is none

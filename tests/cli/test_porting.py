@@ -1,0 +1,247 @@
+"""Transformers' format, the other architectures, export and the hub, with no PyTorch and no network."""
+
+import hashlib
+import json
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+from conftest import CASES, GOLDEN, TINY, commas
+from safetensors import deserialize
+from safetensors.numpy import save_file
+from test_data import TURNS, jsonl
+from test_errors import edit_json
+
+IDS = ["--ids", commas(CASES["score"]["ids"][:40])]
+VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
+SPELLING = {byte: chr(byte) for byte in VISIBLE}
+SPELLING |= {byte: chr(256 + i) for i, byte in enumerate(sorted(set(range(256)) - set(VISIBLE)))}
+CHATML = (
+    "{% for message in messages %}{% if loop.first and messages[0]['role'] != 'system' %}"
+    "{{ '<|im_start|>system\nHi<|im_end|>\n' }}{% endif %}"
+    "{{ '<|im_start|>' + message['role'] + '\\n' + message['content'] + '<|im_end|>\\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n' }}{% endif %}"
+)
+
+
+def shapes(kind):
+    if kind == "gpt2":
+        matrices = {"attn.c_attn": (16, 48), "attn.c_proj": (16, 16), "mlp.c_fc": (16, 64), "mlp.c_proj": (64, 16)}
+        layer = {f"h.0.{name}": shape for name, shape in (matrices | {"ln_1": (16,), "ln_2": (16,)}).items()}
+        parts = layer | {"ln_f": (16,)}
+        tensors = {f"{name}.weight": shape for name, shape in (parts | {"wte": (330, 16), "wpe": (99, 16)}).items()}
+        return tensors | {f"{name}.bias": shape[-1:] for name, shape in parts.items()} | {"h.0.attn.bias": (1, 1, 9, 9)}
+    layer = {f"self_attn.{x}_proj": (8 if x in "kv" else 16, 16) for x in "qkvo"}
+    layer |= {"mlp.gate_proj": (24, 16), "mlp.up_proj": (24, 16), "mlp.down_proj": (16, 24)}
+    layer |= {"input_layernorm": (16,), "post_attention_layernorm": (16,)}
+    parts = {f"layers.0.{name}": shape for name, shape in layer.items()} | {"embed_tokens": (330, 16), "norm": (16,)}
+    return {f"model.{name}.weight": shape for name, shape in parts.items()}
+
+
+def make_model(folder, kind):
+    """Random weights, and a tokenizer in which "bc" merges before "ab" though its id is higher."""
+    folder.mkdir()
+    draw = np.random.default_rng(0)
+    weights = {name: draw.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes(kind).items()}
+    save_file(weights, folder / "model.safetensors")
+    config = {"n_layer": 1, "n_embd": 16, "n_head": 2, "n_positions": 99}
+    if kind == "llama":
+        config = {"num_hidden_layers": 1, "hidden_size": 16, "num_attention_heads": 2, "num_key_value_heads": 1}
+        config |= {"intermediate_size": 24, "max_position_embeddings": 99, "tie_word_embeddings": True}
+        (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": CHATML}))
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": kind, "vocab_size": 330}))
+    specials = ["<|endoftext|>", *(["<|im_start|>", "<|im_end|>"] if kind == "llama" else ["<|a|>", "<|b|>"])]
+    tokens = [SPELLING[byte] for byte in range(256)] + ["ab", "bc", "12"] + [f"unused{i}" for i in range(68)] + specials
+    stages = [{"type": "Digits", "individual_digits": True}] * (kind == "llama") + [{"type": "ByteLevel"}]
+    tokenizer = {
+        "added_tokens": [{"id": 327 + i, "content": name, "special": True} for i, name in enumerate(specials)],
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": stages},
+        "model": {"vocab": {token: i for i, token in enumerate(tokens)}, "merges": ["b c", ["a", "b"], "1 2"]},
+    }
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return folder
+
+
+@pytest.mark.parametrize("kind, digits", [("gpt2", [258]), ("llama", [49, 50])])
+def test_merges_and_chat_layouts(nanochat, tmp_path, kind, digits):
+    model = make_model(tmp_path / kind, kind)
+    assert nanochat.json("tokenize", "--model", model, stdin=b"abc,12")["ids"] == [97, 257, 44, *digits]
+    chatml = [328, *b"system\nHi", 329, 10, 328, *b"user\nQ", 329, 10, 328, *b"assistant\n"]
+    prompt = nanochat.json("chat", "--model", model, "-p", "Q", "--max-tokens=1")["replies"][0]["prompt_ids"]
+    assert prompt == (chatml if kind == "llama" else [327, *b"User: Q\nAssistant:\n"])
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_the_other_architectures_fine_tune_and_export(on_each_device, tmp_path, kind):
+    nanochat, model = on_each_device, make_model(tmp_path / kind, kind)
+    on_cpu = nanochat.json("score", "--model", model, *IDS, "--device=cpu")["logprobs"]
+    (tmp_path / "chats.jsonl").write_bytes(jsonl(TURNS))
+    flags = ["--data", tmp_path / "chats.jsonl", "--total-batch-size=198", "--num-iterations=20", "--init-lr-frac=99"]
+    result = nanochat.json("chat-sft", "--model", model, *flags, "--eval-every=-1")
+    assert result["step_losses"][-1] < result["step_losses"][0] / 2
+    assert nanochat.json("score", "--model", model, *IDS)["logprobs"] == pytest.approx(on_cpu, abs=1e-4)
+    nanochat.run("export", "--source=sft", "--output", tmp_path / "out")
+    for command in [["score", *IDS], ["chat", "-p", "Count abc 12", "--max-tokens=9"]]:
+        assert nanochat.json(*command, "--model", tmp_path / "out") == nanochat.json(*command, "--source=sft")
+
+
+def test_an_export_for_upstream_reads_back_and_replaces_nothing(nanochat, tmp_path):
+    nanochat.run("base-train", *TINY, "--num-iterations=2", "--eval-every=-1")
+    nanochat.run("export", "--output", tmp_path / "out")
+    again = nanochat.json("score", "-p", "The cat", "--model", tmp_path / "out/base_checkpoints/d2/model_000002.pt")
+    assert again == nanochat.json("score", "-p", "The cat")
+    nanochat.refuses("export", "--output", tmp_path / "out", saying=["model_000002.pt exists"])
+    nanochat.refuses("export", "--output", nanochat.home, "--overwrite", saying=["would replace the metadata"])
+    nanochat.refuses("export", "--output", tmp_path / "hf", "--format=transformers", saying=["2025-10"])
+    llama = make_model(tmp_path / "llama", "llama")
+    nanochat.refuses(
+        "export", "--model", llama, "--output", tmp_path / "x", "--format=upstream", saying=["no revision"]
+    )
+
+
+def as_f32(tensor):
+    bits = np.frombuffer(tensor["data"], np.uint16 if tensor["dtype"] == "BF16" else np.uint32).astype(np.uint32)
+    return (bits << 16 * (tensor["dtype"] == "BF16")).view(np.float32).reshape(tensor["shape"])
+
+
+def test_nanochat_in_transformers_names_and_in_shards(nanochat, tmp_path):
+    revision, out = GOLDEN / "revisions/2025-10", tmp_path / "out"
+    nanochat.run("export", "--model", revision, "--format=transformers", "--output", out)
+    weights = {name: as_f32(tensor) for name, tensor in deserialize((out / "model.safetensors").read_bytes())}
+    assert {"model.embed_tokens.weight", "model.layers.1.mlp.fc2.weight"} < weights.keys()
+    (out / "model.safetensors").unlink()
+    places = {name: f"model-{i % 2}.safetensors" for i, name in enumerate(weights)}
+    for shard in set(places.values()):
+        save_file({name: weights[name] for name in weights if places[name] == shard}, out / shard)
+    (out / "model.safetensors.index.json").write_text(json.dumps({"weight_map": places}))
+    assert nanochat.json("score", *IDS, "--model", out) == nanochat.json("score", *IDS, "--model", revision)
+
+
+def test_a_zip64_archive(nanochat, monkeypatch):
+    expected, path = nanochat.json("score", *IDS), nanochat.start / "model_000000.pt"
+    with zipfile.ZipFile(path) as archive:
+        entries = {name: archive.read(name) for name in archive.namelist()}
+    monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 100)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, data in entries.items():
+            archive.writestr(name, data)
+    assert b"PK\x06\x06" in path.read_bytes()[-200:]
+    assert nanochat.json("score", *IDS) == expected
+
+
+@pytest.mark.parametrize(
+    "file, change, words",
+    [
+        ("config.json", lambda c: c.update(model_type="mistral"), "mistral"),
+        ("config.json", lambda c: c.update(hidden_act="gelu"), "hidden_act"),
+        ("config.json", lambda c: c.update(attention_bias=True), "attention_bias"),
+        ("config.json", lambda c: c.update(rope_scaling={"rope_type": "llama3"}), "llama3"),
+        ("config.json", lambda c: c.update(quantization_config={"bits": 4}), "quantization_config"),
+        ("config.json", lambda c: c.update(tie_word_embeddings=False), "lm_head.weight is missing"),
+        ("config.json", lambda c: c.pop("hidden_size"), "hidden_size"),
+        ("tokenizer.json", lambda t: t.update(normalizer={"type": "NFC"}), "NFC"),
+        ("tokenizer.json", lambda t: t.update(pre_tokenizer={"type": "Metaspace"}), "Metaspace"),
+        ("tokenizer.json", lambda t: t["model"].update(type="Unigram"), "Unigram"),
+        ("tokenizer.json", lambda t: t["model"].update(byte_fallback=True), "byte_fallback"),
+        ("tokenizer.json", lambda t: t["added_tokens"][1].update(special=False), "<|im_start|>"),
+        ("tokenizer_config.json", lambda t: t.update(chat_template="{{ tools }}" + CHATML), "chat_template"),
+    ],
+)
+def test_what_is_unsupported_is_refused_by_name(nanochat, tmp_path, file, change, words):
+    model = make_model(tmp_path / "llama", "llama")
+    edit_json(model / file, change)
+    nanochat.refuses("chat", "--model", model, "-p", "Hi", saying=[words])
+
+
+COMMIT = "c" * 40
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Weights redirect to storage under another host name, which drops its first reply half way."""
+
+    def reply(self, status, body=b"", **headers):
+        self.send_response(status)
+        for name, value in ({"Content_Length": len(body)} | headers).items():
+            self.send_header(name.replace("_", "-"), value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def do_GET(self):
+        hub, name = self.server, self.path.rsplit("/", 1)[-1]
+        hub.requests.append((self.command, self.path, self.headers["Range"], self.headers["Authorization"]))
+        data = hub.files.get(name, b"")
+        if self.path.startswith("/storage/"):
+            start = int((self.headers["Range"] or "bytes=0-")[6:-1])
+            body = hub.serve(data)[start:]
+            if start:
+                return self.reply(206, body, Content_Range=f"bytes {start}-{len(data) - 1}/{len(data)}")
+            return self.reply(200, body[: len(body) // 2], Content_Length=len(body), ETag='"storage"')
+        if self.headers["Authorization"] != "Bearer secret":
+            return self.reply(401)
+        if self.path.startswith("/api/"):
+            listing = {"sha": COMMIT, "siblings": [{"rfilename": file} for file in hub.files]}
+            return self.reply(200, json.dumps(listing).encode())
+        if name.endswith((".safetensors", ".pt")):
+            linked = {"X_Linked_Etag": f'"{hashlib.sha256(data).hexdigest()}"', "X_Linked_Size": len(data)}
+            return self.reply(302, Location=f"http://localhost:{hub.server_port}/storage/{name}", **linked)
+        return self.reply(200, data, ETag=f'W/"{hashlib.sha1(data).hexdigest()}"')
+
+    do_HEAD = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def hub(nanochat, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.model = make_model(tmp_path / "llama", "llama")
+        server.files = {path.name: path.read_bytes() for path in server.model.iterdir()}
+        server.files |= {"model.onnx": b"unwanted", "../model-escape.safetensors": b"x"}
+        server.requests, server.serve = [], lambda data: data
+        server.cache = tmp_path / "hub/models--some--model"
+        nanochat.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_TOKEN": "secret", "no_proxy": "*"}
+        nanochat.env |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0"}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_a_download_resumes_and_lands_in_the_standard_cache(nanochat, hub):
+    expected = nanochat.json("score", *IDS, "--model", hub.model)
+    assert nanochat.json("score", *IDS, "--model=some/model") == expected
+    storage = [request for request in hub.requests if request[1].startswith("/storage/")]
+    assert storage[-1][2] and not any(request[3] for request in storage)  # a range; and never the token
+    assert (hub.cache / "refs/main").read_text() == COMMIT
+    snapshot = hub.cache / "snapshots" / COMMIT
+    assert {path.name for path in snapshot.iterdir()} == {path.name for path in hub.model.iterdir()}
+    assert (snapshot / "model.safetensors").resolve().name == hashlib.sha256(hub.files["model.safetensors"]).hexdigest()
+
+    hub.requests.clear()
+    nanochat.env["HF_TOKEN"] = "expired"
+    assert nanochat.json("score", *IDS, "--model=some/model") == expected and "cached copy" in nanochat.log
+    nanochat.env["HF_HUB_OFFLINE"] = "1"
+    assert nanochat.json("score", *IDS, "--model=some/model") == expected
+    nanochat.refuses("score", *IDS, "--model=some/other", saying=["HF_HUB_OFFLINE"])
+    assert len(hub.requests) == 1
+
+
+def test_upstreams_files_on_the_hub(nanochat, hub):
+    paths = [*nanochat.start.iterdir(), nanochat.home / "tokenizer/tokenizer.pkl"]
+    hub.files = {path.name: path.read_bytes() for path in paths}
+    assert nanochat.json("score", "-p", "The cat", "--model=some/model") == nanochat.json("score", "-p", "The cat")
+
+
+def test_downloads_that_go_wrong(nanochat, hub):
+    hub.serve = lambda data: data[:-1] + b"?"
+    nanochat.refuses("score", *IDS, "--model=some/model", saying=["arrived damaged"])
+    assert not (hub.cache / "refs/main").exists() and not list(hub.cache.glob("blobs/*.incomplete"))
+    hub.requests.clear()
+    hub.files["config.json"] = b'{"model_type": "mamba"}'
+    nanochat.refuses("score", *IDS, "--model=some/mamba", saying=["mamba"])
+    assert not any("safetensors" in request[1] for request in hub.requests)
+    del nanochat.env["HF_TOKEN"]
+    nanochat.refuses("score", *IDS, "--model=some/model", saying=["401", "HF_TOKEN"])
