@@ -38,6 +38,7 @@ static const Member members[] = {
     {"has_lambdas", FLAG, offsetof(Config, has_lambdas), 0, 1},
     {"has_backout", FLAG, offsetof(Config, has_backout), 0, 1},
     {"has_tied_head", FLAG, offsetof(Config, has_tied_head), 0, 1},
+    {"rounds_rotary", FLAG, offsetof(Config, rounds_rotary), 0, 1},
 };
 
 static double value_of(const Config *config, const Member *member) {

@@ -20,6 +20,7 @@ typedef struct {
     double value_gate_gain;
     int64_t smear_width; // 0 for no smear
     bool has_lambdas, has_backout, has_tied_head;
+    bool rounds_rotary; // its cosines and sines to bf16
 } Config;
 
 bool config_check(const Config *config);

@@ -39,6 +39,8 @@ static bool write_rope_table(Model *model) {
                 (float)model->config.architecture->rope_sign * sinf((float)position * frequency);
         }
     }
+    for (int64_t i = 0; table && model->config.rounds_rotary && i < type_count(model->rope->type); i++)
+        table[i] = bf16_to_float(bf16_from_float(table[i]));
     bool ok = table && variable_write(model->rope, table);
     pages_free(table, bytes);
     return ok;

@@ -14,9 +14,10 @@ typedef struct {
 } Revision;
 
 static const Revision revisions[] = {
-    {"2025-10", false, 0, 0, 1e4, 1, 0, 15, 1, 1},         {"2026-01-11", true, 0, 0, 1e4, 1, 0, 15, 2, 1},
-    {"2026-01-18", true, 32, 0, 1e4, 1, 2, 15, 2, 1},      {"2026-03-03", true, 32, 0, 1e4, 1, 2, 20, 2, 1},
-    {"2026-03-09", true, 12, 0, 1e5, 1.15, 3, 15, 3, 128}, {"2026-03-14", true, 12, 24, 1e5, 1.2, 3, 15, 4, 128},
+    {"2025-10", false, 0, 0, 1e4, 1, 0, 15, 1, 1},         {"2025-10-bf16", false, 0, 0, 1e4, 1, 0, 15, 1, 1},
+    {"2026-01-11", true, 0, 0, 1e4, 1, 0, 15, 2, 1},       {"2026-01-18", true, 32, 0, 1e4, 1, 2, 15, 2, 1},
+    {"2026-03-03", true, 32, 0, 1e4, 1, 2, 20, 2, 1},      {"2026-03-09", true, 12, 0, 1e5, 1.15, 3, 15, 3, 128},
+    {"2026-03-14", true, 12, 24, 1e5, 1.2, 3, 15, 4, 128},
 };
 
 static bool make_config(const Revision *revision, Sizes sizes, Config *config) {
@@ -46,6 +47,7 @@ static bool make_config(const Revision *revision, Sizes sizes, Config *config) {
         .smear_width = revision->smear_width,
         .has_lambdas = revision->has_lambdas,
         .has_backout = revision->smear_width > 0,
+        .rounds_rotary = ends_with(revision->name, "-bf16"),
     };
     for (size_t i = 0; sizes.window_pattern[i]; i++) config->window_pattern[i] = (char)toupper(sizes.window_pattern[i]);
     return config_check(config);

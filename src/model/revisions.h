@@ -11,7 +11,7 @@ typedef struct {
 } Sizes;
 
 bool config_of_current_revision(Sizes sizes, Config *config);
-// Tells the revision from the tensors. Two have the same ones, so `revision`, if not NULL, names it.
+// Tells the revision from the tensors. Some have the same ones, so `revision`, if not NULL, names it.
 bool config_of_upstream(const json_t *model_config, const TensorSet *tensors, const char *revision, Config *config);
 
 // Upstream's model_config, or NULL and an error if no revision has these constants. `older` gets the revision's name,

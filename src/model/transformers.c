@@ -92,8 +92,9 @@ json_t *config_to_transformers(const Config *config) {
     bool is_gpt2 = config->architecture == &GPT2, is_nanochat = config->architecture == &NANOCHAT;
     bool is_windowed = config->long_window < config->context ||
                        (strchr(config->window_pattern, 'S') && config->short_window < config->context);
-    if (is_windowed || (is_nanochat && (config->has_lambdas || config->value_gate_width || config->smear_width ||
-                                        config->qk_gain != 1)))
+    if (is_windowed || config->rounds_rotary ||
+        (is_nanochat &&
+         (config->has_lambdas || config->value_gate_width || config->smear_width || config->qk_gain != 1)))
         return fail_null(
             "Transformers has only the 2025-10 revision of nanochat, with no windows, lambdas, value embeddings or "
             "smear: export this one with --format upstream");

@@ -107,7 +107,7 @@ static void describe(Xla *xla, XlaOptions options, Slice kind) {
 
 Device *xla_open(XlaOptions options) {
     bool is_tpu = !strcmp(options.name, "tpu"), is_accelerator = strcmp(options.name, "xla-cpu") != 0;
-    if (is_tpu) prepare_libtpu(true);
+    prepare_libtpu(true); // whatever the device is called, a variable may have named libtpu
     const PJRT_Api *api = pjrt_load(options.plugin);
     if (!api) return NULL;
     Xla *xla = NEW(Xla, 1);

@@ -52,3 +52,9 @@ def test_revisions(on_each_device, folder):
     revision = ["--revision", folder.name] if folder.name == "2026-03-03" else []
     result = on_each_device.json("score", "--model", folder, *revision, "--ids", commas(expected["ids"]))
     assert result["logprobs"] == pytest.approx(expected["logprobs"], abs=1e-4)
+
+
+def test_rounding_the_rotary_leaves_the_first_position_alone(nanochat):
+    flags = ["score", "--model", GOLDEN / "revisions/2025-10", "--ids=5,6,7,8,9,10"]
+    exact, rounded = nanochat.json(*flags)["logprobs"], nanochat.json(*flags, "--revision=2025-10-bf16")["logprobs"]
+    assert rounded[0] == exact[0] and 1e-5 < np.abs(np.subtract(rounded, exact)).max() < 0.05
