@@ -9,12 +9,14 @@
 #include "model/pass.h"
 #include "model/revisions.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares names
 #define EMBED(symbol, file)                                                                                            \
     __asm__(".pushsection .rodata\n" #symbol ": .incbin \"" GOLDEN_FOLDER file "\"\n" #symbol "_end:\n.popsection");   \
     extern const char symbol[] __attribute__((visibility("hidden"))),                                                  \
         symbol##_end[] __attribute__((visibility("hidden")))
-EMBED(golden_weights, "weights.safetensors");   // NOLINT(bugprone-macro-parentheses)
-EMBED(golden_expected, "expected.safetensors"); // NOLINT(bugprone-macro-parentheses)
+// NOLINTEND(bugprone-macro-parentheses)
+EMBED(golden_weights, "weights.safetensors");
+EMBED(golden_expected, "expected.safetensors");
 
 enum { ROWS = 2, LENGTH = 256, VOCAB = 330 };
 

@@ -4,10 +4,11 @@
 #include "net/hub.h"
 #include "tokenizer/store.h"
 
-static bool fetch_matching(const HubModel *model, const char *prefix, const char *part) {
+static bool fetch_matching(const HubModel *model, const char *prefix, const char *ending) {
     for (size_t i = 0; i < model->files.count; i++) {
         const char *file = model->files.items[i];
-        if (starts_with(file, prefix) && strstr(file, part) && !hub_fetch(model, file)) return false;
+        bool is_part = ends_with(file, ending) || ends_with(file, ".index.json");
+        if (starts_with(file, prefix) && is_part && !hub_fetch(model, file)) return false;
     }
     return true;
 }
@@ -26,14 +27,14 @@ static bool fetch_transformers_model(const HubModel *model) {
 }
 
 static bool fetch_nanochat_files(const HubModel *model) {
-    const char *newest = NULL;
+    const char *newest = "";
     for (size_t i = 0; i < model->files.count; i++) {
         const char *file = model->files.items[i];
         if (starts_with(file, "model_") && (ends_with(file, ".pt") || ends_with(file, ".safetensors")) &&
-            (!newest || strverscmp(file, newest) > 0))
+            strverscmp(file, newest) > 0)
             newest = file;
     }
-    if (!newest) return fail("it has neither a config.json nor a model_<step> file");
+    if (!*newest) return fail("it has neither a config.json nor a model_<step> file");
     return fetch_matching(model, "meta_", ".json") && hub_fetch(model, TOKENIZER_FILE) &&
            hub_fetch(model, UPSTREAM_TOKENIZER_FILE) && hub_fetch(model, newest);
 }

@@ -3,20 +3,20 @@
 #include <glob.h>
 #include <stdio.h>
 
-enum { MIB = 1 << 20, MOST_UNITS = 1 << 13 };
+enum { KERNEL_MEMORY = 48 << 20, MOST_UNITS = 1 << 13 };
 
 // Of 32, 64 and 96 MiB of fast memory for each fusion, this gives depth 24 the best estimate.
 static const char V6E_TUNING[] = "xla_tpu_scoped_vmem_limit_kib=65536";
 
 // Memory is what the compiler lets a program use. The link is one direction of one link between chips.
 static const Chip chips[] = {
-    {"v2", "TPU v2", 2, 2, false, 23e12, 7.48 * 0x1p30, 358e9, 31e9, 0.70e9, false, 0, NULL},
-    {"v3", "TPU v3", 2, 2, false, 61.5e12, 15.48 * 0x1p30, 412e9, 41e9, 0.94e9, false, 0, NULL},
-    {"v4", "TPU v4", 2, 1, true, 275e12, 30.75 * 0x1p30, 1230e9, 45e9, 1.05e9, true, 0, NULL},
-    {"v5e", "TPU v5 lite", 1, 1, false, 197e12, 15.75 * 0x1p30, 820e9, 45e9, 1.5e9, true, 48 * MIB, NULL},
-    {"v5p", "TPU v5", 2, 1, true, 459e12, 95 * 0x1p30, 2460e9, 90e9, 1.75e9, true, 48 * MIB, NULL},
-    {"v6e", "TPU v6 lite", 1, 1, false, 918e12, 31.24 * 0x1p30, 1640e9, 90e9, 1.75e9, true, 48 * MIB, V6E_TUNING},
-    {"tpu7x", "TPU7x", 2, 2, true, 1155e12, 94 * 0x1p30, 3700e9, 45e9, 2.2e9, true, 48 * MIB, NULL},
+    {"v2", "TPU v2", 2, 2, false, false, 23e12, 7.48 * 0x1p30, 358e9, 31e9, 0.70e9, 0, NULL},
+    {"v3", "TPU v3", 2, 2, false, false, 61.5e12, 15.48 * 0x1p30, 412e9, 41e9, 0.94e9, 0, NULL},
+    {"v4", "TPU v4", 2, 1, true, true, 275e12, 30.75 * 0x1p30, 1230e9, 45e9, 1.05e9, 0, NULL},
+    {"v5e", "TPU v5 lite", 1, 1, false, true, 197e12, 15.75 * 0x1p30, 820e9, 45e9, 1.5e9, KERNEL_MEMORY, NULL},
+    {"v5p", "TPU v5", 2, 1, true, true, 459e12, 95 * 0x1p30, 2460e9, 90e9, 1.75e9, KERNEL_MEMORY, NULL},
+    {"v6e", "TPU v6 lite", 1, 1, false, true, 918e12, 31.24 * 0x1p30, 1640e9, 90e9, 1.75e9, KERNEL_MEMORY, V6E_TUNING},
+    {"tpu7x", "TPU7x", 2, 2, true, true, 1155e12, 94 * 0x1p30, 3700e9, 45e9, 2.2e9, KERNEL_MEMORY, NULL},
 };
 
 const Chip *chip_of_kind(Slice kind) {

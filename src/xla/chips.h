@@ -8,9 +8,9 @@ typedef struct {
     const char *name, *kind;              // as sold; as PJRT reports it
     int units_per_chip, devices_per_chip; // a slice's name counts units
     bool is_cube;                         // its chips are wired in three dimensions
-    // For each device:
+    bool has_kernels;                     // Mosaic takes its bf16 products
+                                          // For each device:
     double flops, memory_bytes, memory_bandwidth, link_bandwidth, clock;
-    bool has_kernels;            // Mosaic takes bf16 products
     int64_t kernel_memory_bytes; // 0 for the compiler's default
     const char *tuning;          // a flag for the compiler, or NULL
 } Chip;
