@@ -121,13 +121,16 @@ bool engine_follow(Engine *engine, Job *job, Listener listener, void *context) {
     return true;
 }
 
-bool engine_run(Engine *engine, Job *jobs, size_t count) {
+bool engine_run_unless(Engine *engine, Job *jobs, size_t count, bool (*is_interrupted)(const Device *)) {
     bool ok = true;
     for (size_t i = 0; i < count && ok; i++) ok = engine_submit(engine, &jobs[i]);
+    while (ok && !engine_is_idle(engine))
+        ok = is_interrupted && is_interrupted(engine->launcher.model->device) ? fail_interrupted() : step(engine);
     if (!ok) cancel_all(engine);
-    while (ok && !engine_is_idle(engine)) ok = engine_step(engine);
     return ok;
 }
+
+bool engine_run(Engine *engine, Job *jobs, size_t count) { return engine_run_unless(engine, jobs, count, NULL); }
 
 bool engine_score(Engine *engine, Scoring *items, size_t count) {
     AUTO_FREE Job *jobs = NEW(Job, count + 1);

@@ -26,6 +26,8 @@ bool engine_follow(Engine *engine, Job *job, Listener listener, void *context);
 // These two run them all to their ends. Those that start alike share that work.
 bool engine_run(Engine *engine, Job *jobs, size_t count);
 bool engine_score(Engine *engine, Scoring *items, size_t count); // each has at most one token more than the context
+// As engine_run, but asks before each step. If so, it cancels the jobs, with ERROR_INTERRUPTED.
+bool engine_run_unless(Engine *engine, Job *jobs, size_t count, bool (*is_interrupted)(const Device *));
 
 typedef struct {
     // Since the start, in tokens.

@@ -4,6 +4,7 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "data/tasks_grading.h"
+#include "engine/dialogue.h"
 #include "eval/hosts.h"
 #include "eval/sandbox.h"
 #include "tokenizer/conversation.h"
@@ -26,15 +27,6 @@ typedef struct {
 
 ExamOptions exam_defaults(void) {
     return (ExamOptions){.sampling = {.top_k = 50, .top_p = 1}, .max_tokens = 512, .samples = 1, .seed = 42};
-}
-
-bool run_jobs(Examinee examinee, Job *jobs, size_t count) {
-    bool ok = true;
-    for (size_t i = 0; i < count && ok; i++) ok = engine_submit(examinee.engine, &jobs[i]);
-    while (ok && !engine_is_idle(examinee.engine))
-        ok = lone_host_interrupted(examinee.model->device) ? fail_interrupted() : engine_step(examinee.engine);
-    for (size_t i = 0; i < count && !ok; i++) engine_cancel(examinee.engine, &jobs[i]);
-    return ok;
 }
 
 char *job_reply(const Job *job, const Tokenizer *tokenizer) {
@@ -110,7 +102,7 @@ static void grade(void *context, int64_t index, int worker) {
 
 static bool make_jobs(Exam *exam) {
     ExamOptions o = exam->options;
-    int64_t room = MIN(o.max_tokens, exam->examinee.model->config.context / 4);
+    int64_t room = dialogue_room(exam->examinee.model->config.context, o.max_tokens);
     for (size_t i = 0; i < exam->count; i++) {
         AUTO(ints_free) Ints prompt = {0};
         if (!render_prompt(exam, json_array_get(exam->problems, exam->first + i), room, &prompt)) return false;
@@ -129,7 +121,7 @@ static bool write_replies(Exam *exam) {
     size_t count = exam->count * exam->options.samples;
     exam->jobs = NEW(Job, count);
     exam->errors = NEW(char *, count);
-    bool ok = make_jobs(exam) && run_jobs(exam->examinee, exam->jobs, count);
+    bool ok = make_jobs(exam) && engine_run_unless(exam->examinee.engine, exam->jobs, count, lone_host_interrupted);
     if (ok) pool_run(exam->pool, (int64_t)count, grade, exam);
     for (size_t i = 0; i < count; i++) {
         ok = ok && (!exam->errors[i] || fail("%s", exam->errors[i]));

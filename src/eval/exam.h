@@ -22,6 +22,4 @@ ExamOptions exam_defaults(void); // one greedy reply of up to 512 tokens
 // pass_at [samples]: for each k from 1, the share of problems with a right reply among the first k.
 bool take_exam(Examinee examinee, const ChatTask *task, const json_t *problems, ExamOptions options, double *pass_at);
 
-// As engine_run, but on a single host SIGINT or SIGTERM cancels the jobs, with ERROR_INTERRUPTED.
-bool run_jobs(Examinee examinee, Job *jobs, size_t count);
 char *job_reply(const Job *job, const Tokenizer *tokenizer); // as the graders take it; the caller frees it

@@ -2,6 +2,7 @@
 
 #include "base/progress.h"
 #include "data/tasks_grading.h"
+#include "eval/hosts.h"
 #include "tokenizer/conversation.h"
 
 bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t most_tokens) {
@@ -109,7 +110,7 @@ bool roll_out(const Prompts *prompts, const RlOptions *options, Examinee examine
               json_t *figures, Text *log) {
     AUTO(rollouts_free) Rollouts r = {prompts, options, examinee.tokenizer, step, .log = log};
     for (int64_t group = 0; group < options->problems_per_step; group++) add_jobs(&r, group);
-    if (!run_jobs(examinee, r.jobs.items, r.jobs.count)) return false;
+    if (!engine_run_unless(examinee.engine, r.jobs.items, r.jobs.count, lone_host_interrupted)) return false;
     experience->count = experience->tokens = 0;
     experience->reward = 0;
     for (int64_t group = 0; group < options->problems_per_step; group++) add_group(&r, group, experience);
