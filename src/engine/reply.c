@@ -1,6 +1,7 @@
 #include "engine/reply.h"
 
 #include "engine/calculator.h"
+#include "tokenizer/conversation.h"
 
 enum { LONGEST_CALL = 1024 };
 
@@ -40,18 +41,10 @@ static bool has_calculator(const Tokenizer *tokenizer) {
     return true;
 }
 
-// Each start token is followed in SpecialToken by its end token.
-static bool add_between(const Tokenizer *tokenizer, SpecialToken start, Slice text, Ints *ids) {
-    PUSH(ids, tokenizer->special[start]);
-    if (!tokenizer_encode(tokenizer, text, ids)) return false;
-    PUSH(ids, tokenizer->special[start + 1]);
-    return true;
-}
-
 bool add_call_result(const Tokenizer *tokenizer, Slice expression, Ints *ids) {
     AUTO(text_free) Text result = {0};
     return !has_calculator(tokenizer) || !calculate(expression, &result) ||
-           add_between(tokenizer, TOKEN_OUTPUT_START, text_slice(&result), ids);
+           render_between(tokenizer, TOKEN_OUTPUT_START, text_slice(&result), ids);
 }
 
 // The size of the call that the text begins with, or 0.
@@ -74,7 +67,7 @@ bool reply_tokens(const Tokenizer *tokenizer, Slice text, Ints *ids) {
         size_t size = call_at((Slice){text.data + at, text.size - at}, &expression);
         if (!size) continue;
         if (!tokenizer_encode(tokenizer, (Slice){text.data + done, at - done}, ids) ||
-            !add_between(tokenizer, TOKEN_PYTHON_START, expression, ids) ||
+            !render_between(tokenizer, TOKEN_PYTHON_START, expression, ids) ||
             !add_call_result(tokenizer, expression, ids))
             return false;
         done = at + size;

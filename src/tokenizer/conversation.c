@@ -151,3 +151,7 @@ bool render_question(const Tokenizer *tokenizer, const char *system, Slice text,
 }
 
 bool render_end_of_reply(const Tokenizer *tokenizer, Ints *ids) { return end_reply(&(Renderer){tokenizer, ids, NULL}); }
+
+bool render_between(const Tokenizer *tokenizer, SpecialToken start, Slice text, Ints *ids) {
+    return add_between(&(Renderer){tokenizer, ids, NULL}, start, text, false);
+}

@@ -19,3 +19,4 @@ bool render_for_last_reply(const Tokenizer *tokenizer, const json_t *messages, I
 // NULL.
 bool render_question(const Tokenizer *tokenizer, const char *system, Slice text, Ints *ids);
 bool render_end_of_reply(const Tokenizer *tokenizer, Ints *ids);
+bool render_between(const Tokenizer *tokenizer, SpecialToken start, Slice text, Ints *ids); // and its end token
