@@ -3,6 +3,7 @@
 #include "cli/common.h"
 #include "eval/base_model.h"
 #include "eval/core.h"
+#include "eval/samples.h"
 #include "train/metrics.h"
 
 enum { CORE, BPB, SAMPLE, MEASURE_COUNT };

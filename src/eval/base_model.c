@@ -6,17 +6,9 @@
 #include "data/corpus.h"
 #include "data/files.h"
 #include "data/packing.h"
-#include "engine/engine.h"
 #include "eval/score.h"
 
 enum { CPU_BATCH_TOKENS = 2048, ACCELERATOR_BATCH_TOKENS = 8192 };
-enum { PROMPTED_TOKENS = 16, FREE_SAMPLES = 8, FREE_TOKENS = 128 };
-
-static const char *const PROMPTS[] = {
-    "The capital of Japan is",   "The chemical formula of water is", "If today is Monday, then yesterday was",
-    "The opposite of heavy is",  "The months of the year are:",      "My favorite food is",
-    "If 2*x + 1 = 9, then x is",
-};
 
 // Otherwise a run that held out less than we would is measured on text that it was trained on.
 static bool divide_as_trained(const Corpus *corpus, const json_t *meta, Span *spans, const char **packing) {
@@ -76,34 +68,4 @@ bool measure_splits(const Model *model, const Tokenizer *tokenizer, const json_t
         return false;
     bool crops = packing ? !strcmp(packing, "crop") : corpus.is_shards;
     return measure_spans(model, tokenizer, options, spans, crops ? PACKING_CROP : PACKING_SPLIT, splits);
-}
-
-json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t seed) {
-    AUTO_FREE Job *jobs = NEW(Job, COUNT_OF(PROMPTS) + FREE_SAMPLES);
-    size_t count = 0;
-    bool ok = true;
-    for (int i = 0; i < COUNT_OF(PROMPTS) + FREE_SAMPLES && ok; i++) {
-        bool is_free = i >= COUNT_OF(PROMPTS);
-        Job job = {.sampling = {.temperature = is_free, .top_p = 1},
-                   .max_tokens = is_free ? FREE_TOKENS : PROMPTED_TOKENS,
-                   .random = random_stream(seed, i)};
-        PUSH(&job.tokens, tokenizer->special[TOKEN_BOS]);
-        ok = is_free || tokenizer_encode(tokenizer, slice_of(PROMPTS[i]), &job.tokens);
-        if ((int64_t)job.tokens.count < model->config.context)
-            jobs[count++] = job;
-        else
-            job_free(&job);
-    }
-    Engine *engine = ok ? engine_new(model, tokenizer, (EngineOptions){.is_brief = true}) : NULL;
-    json_t *samples =
-        engine && engine_run(engine, jobs, count) ? json_pack("{s:[], s:[]}", "conditioned", "unconditioned") : NULL;
-    engine_free(engine);
-    for (Job *job = jobs; job < jobs + count; job++) {
-        AUTO(text_free) Text text = {0};
-        tokenizer_decode(tokenizer, job->tokens.items + 1, job->tokens.count - 1, &text);
-        json_array_append_new(json_object_get(samples, job->prompt_size > 1 ? "conditioned" : "unconditioned"),
-                              json_stringn(text.items, text.count));
-        job_free(job);
-    }
-    return samples;
 }

@@ -1,4 +1,4 @@
-// Bits per byte on a corpus, and samples: what there is to say of a base model besides CORE.
+// A base model's bits per byte on the splits of a corpus.
 #pragma once
 
 #include "formats/json.h"
@@ -16,6 +16,3 @@ typedef struct {
 // was named and there are no shards. If `meta` is that of a run on the same files, they are divided as they were then.
 bool measure_splits(const Model *model, const Tokenizer *tokenizer, const json_t *meta, const BpbOptions *options,
                     json_t **splits);
-
-// {"conditioned": [...], "unconditioned": [...]}: greedy continuations of fixed prompts, and free texts.
-json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t seed);

@@ -158,7 +158,7 @@ def test_the_newest_step_is_found_by_number(nanochat):
 
 def test_a_checkpoint_stands_alone(nanochat, tmp_path):
     nanochat.run(*TRAIN, "--num-iterations=2", "--n-kv-head=1", "--sample-every=2")
-    assert "sample: Water freezes at" in nanochat.log
+    assert "sample: The capital of Japan is" in nanochat.log
     expected = nanochat.json("score", "--prompt=The cat")
     moved = (nanochat.home / "base_checkpoints/d2").rename(tmp_path / "moved")
     nanochat.env["NANOCHAT_BASE_DIR"] = str(tmp_path / "nowhere")
