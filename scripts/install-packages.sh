@@ -11,7 +11,7 @@ for group in "$@"; do
             libjansson-dev libpcre2-dev libsnappy-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
         ;;
     demo) packages="$packages wordnet-base" ;;
-    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver" ;;
+    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver groff-base" ;;
     arm) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
     *)

@@ -42,15 +42,17 @@ static bool bench_loader(Flags *flags) {
     return ok;
 }
 
-static bool run(Flags *flags) {
-    const char *subject = flags_subject(flags);
-    if (subject && !strcmp(subject, "train")) return bench_train(flags);
-    if (subject && !strcmp(subject, "infer")) return bench_infer(flags);
-    if (subject && !strcmp(subject, "batch")) return bench_batch(flags);
-    if (subject && !strcmp(subject, "loader")) return bench_loader(flags);
-    return (subject || flags_parse(flags) || !flags->helped) &&
-           fail_usage("say what to measure: train, infer, batch or loader");
-}
+static const Command SUBJECTS[] = {
+    {"bench train", "measure training steps, on random tokens",
+     "nanochat bench train --depth 6 --head-dim 64 --max-seq-len 512 --total-batch-size 16384", bench_train},
+    {"bench infer", "measure prefill and decoding", "nanochat bench infer --depth 12 --quant int8", bench_infer},
+    {"bench batch", "measure the engine on prompts of mixed lengths", "nanochat bench batch --depth 4 --prompts 50",
+     bench_batch},
+    {"bench loader", "measure reading, tokenizing and packing text", "nanochat bench loader --data books/",
+     bench_loader},
+};
+
+static bool run(Flags *flags) { return flags_run_subject(flags, SUBJECTS, COUNT_OF(SUBJECTS)); }
 
 const Command bench_command = {
     "bench", "measure the speed of `train`, `infer`, a ragged `batch` or the data `loader`",

@@ -53,6 +53,7 @@ void declare_seed(Flags *flags, int64_t *seed) {
 void declare_device(Flags *flags, DeviceOptions *device) {
     flag_text(flags, "device|device-type", &device->name,
               "auto, cpu, xla-cpu, cuda or tpu (default: $NANOCHAT_DEVICE, else auto)");
+    flag_hints(flags, "auto|cpu|xla-cpu|cuda|tpu");
     flag_choice(flags, "dtype", &device->dtype, "f32|bf16", "of activations (default: bf16 on a TPU or GPU, else f32)");
     flag_integer(flags, "num-devices", &device->replicas, 1, 1 << 13,
                  "chips to use (default: all, but one to generate or measure decoding)");

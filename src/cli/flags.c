@@ -2,20 +2,23 @@
 
 #include <math.h>
 
+#include "cli/help.h"
+#include "cli/suggest.h"
+
 void flag_switch(Flags *flags, const char *names, bool *target, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_SWITCH, target, 0, 0, NULL, help});
+    PUSH(&flags->declared, (Flag){names, FLAG_SWITCH, target, 0, 0, NULL, help, NULL});
 }
 
 void flag_integer(Flags *flags, const char *names, int64_t *target, double least, double most, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_INTEGER, target, least, most, NULL, help});
+    PUSH(&flags->declared, (Flag){names, FLAG_INTEGER, target, least, most, NULL, help, NULL});
 }
 
 void flag_real(Flags *flags, const char *names, double *target, double least, double most, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_REAL, target, least, most, NULL, help});
+    PUSH(&flags->declared, (Flag){names, FLAG_REAL, target, least, most, NULL, help, NULL});
 }
 
 void flag_choice(Flags *flags, const char *names, const char **target, const char *choices, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_TEXT, (void *)target, 0, 0, choices, help});
+    PUSH(&flags->declared, (Flag){names, FLAG_TEXT, (void *)target, 0, 0, choices, help, choices});
 }
 
 void flag_text(Flags *flags, const char *names, const char **target, const char *help) {
@@ -23,11 +26,12 @@ void flag_text(Flags *flags, const char *names, const char **target, const char 
 }
 
 void flag_list(Flags *flags, const char *names, Strings *target, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_LIST, target, 0, 0, NULL, help});
+    PUSH(&flags->declared, (Flag){names, FLAG_LIST, target, 0, 0, NULL, help, NULL});
 }
 
-// Steps through "a|b|c". Start with word = {list, 0}.
-static bool next_word(Slice *word) {
+void flag_hints(Flags *flags, const char *hints) { flags->declared.items[flags->declared.count - 1].hints = hints; }
+
+bool next_word(Slice *word) {
     if (word->size && !word->data[word->size]) return false;
     word->data += word->size ? word->size + 1 : 0;
     word->size = strcspn(word->data, "|");
@@ -40,31 +44,19 @@ static bool is_among(Slice wanted, const char *list) {
     return false;
 }
 
-void suggest(Suggestion *suggestion, Slice candidate) {
-    Slice word = suggestion->word;
-    AUTO_FREE size_t *row = NEW(size_t, candidate.size + 1); // of edit distances
-    for (size_t j = 0; j <= candidate.size; j++) row[j] = j;
-    for (size_t i = 0; i < word.size; i++) {
-        size_t diagonal = row[0]++;
-        for (size_t j = 0; j < candidate.size; j++) {
-            size_t replaced = diagonal + (word.data[i] != candidate.data[j]);
-            diagonal = row[j + 1];
-            row[j + 1] = MIN(replaced, MIN(row[j], diagonal) + 1);
-        }
-    }
-    size_t distance = row[candidate.size];
-    if (distance > 1 + word.size / 4 || (suggestion->nearest.data && distance >= suggestion->distance)) return;
-    suggestion->nearest = candidate;
-    suggestion->distance = distance;
+const Flag *flag_named(const Flags *flags, Slice name) {
+    for (size_t i = 0; i < flags->declared.count; i++)
+        if (is_among(name, flags->declared.items[i].names)) return &flags->declared.items[i];
+    return NULL;
 }
 
 static const Flag *find_flag(const Flags *flags, const char *name) {
     Suggestion suggestion = {.word = slice_of(name)};
-    for (const Flag *flag = flags->declared.items; flag < flags->declared.items + flags->declared.count; flag++) {
-        if (is_among(suggestion.word, flag->names)) return flag;
-        for (Slice word = {flag->names, 0}; next_word(&word);)
+    const Flag *flag = flag_named(flags, suggestion.word);
+    if (flag) return flag;
+    for (size_t i = 0; i < flags->declared.count; i++)
+        for (Slice word = {flags->declared.items[i].names, 0}; next_word(&word);)
             if (word.size > 1) suggest(&suggestion, word);
-    }
     const char *dashes = name[0] && name[1] ? "--" : "-";
     if (!suggestion.nearest.data)
         fail_usage("unknown flag %s%s", dashes, name);
@@ -116,43 +108,40 @@ static bool parse_flag(Flags *flags) {
     return set_value(flag, name, value ? value + 1 : *flags->arguments++);
 }
 
-static void print_flag_help(const Flag *flag) {
-    static const char *const placeholders[] = {"", " N", " X", " TEXT", " PATH"};
-    AUTO(text_free) Text left = {0};
-    for (Slice word = {flag->names, 0}; next_word(&word);)
-        text_printf(&left, "%s%s%.*s", left.count ? ", " : "", word.size > 1 ? "--" : "-", (int)word.size, word.data);
-    if (flag->choices)
-        text_printf(&left, " %s", flag->choices);
-    else
-        text_add(&left, placeholders[flag->kind]);
-    printf("  %-30s %s", left.items, flag->help);
-    double number = flag->kind == FLAG_INTEGER ? (double)*(int64_t *)flag->target
-                    : flag->kind == FLAG_REAL  ? *(double *)flag->target
-                                               : NAN;
-    if (number >= flag->least && number > 0) printf(" (default %.10g)", number);
-    if (flag->kind == FLAG_TEXT && *(const char **)flag->target) printf(" (default %s)", *(const char **)flag->target);
-    putchar('\n');
-}
-
-const char *flags_subject(Flags *flags) {
-    return *flags->arguments && **flags->arguments != '-' ? *flags->arguments++ : NULL;
-}
-
 bool flags_parse(Flags *flags) {
+    static bool asks_for_help; // never read: defaults must be shown before any flag changes them
     flag_switch(flags, "json", &flags->json, "print the result as one JSON document");
-    flag_switch(flags, "help|h", &flags->helped, "show this help");
-    for (char **argument = flags->arguments; *argument; argument++) {
-        if (!strcmp(*argument, "--help") || !strcmp(*argument, "-h")) flags->helped = true;
-        // Defaults must be shown before any flag changes them, but a prompt may well be "-h".
+    flag_switch(flags, "help|h", &asks_for_help, "show this help");
+    for (char **argument = flags->arguments; *argument && !flags->describe; argument++) {
+        if (!strcmp(*argument, "--help") || !strcmp(*argument, "-h")) flags->describe = print_help;
+        // A prompt may well be "-h".
         if (!strcmp(*argument, "--prompt") || !strcmp(*argument, "-p")) argument += argument[1] != NULL;
     }
-    if (flags->helped) {
-        printf("nanochat %s: %s\n\nExample:\n  %s\n\nFlags:\n", flags->command->name, flags->command->summary,
-               flags->command->example);
-        for (size_t i = 0; i < flags->declared.count; i++) print_flag_help(&flags->declared.items[i]);
+    if (flags->describe) {
+        flags->describe(flags);
         return false;
     }
     while (*flags->arguments)
         if (!parse_flag(flags)) return false;
     return true;
+}
+
+bool flags_run_subject(Flags *flags, const Command *subjects, int count) {
+    const char *word = *flags->arguments && **flags->arguments != '-' ? *flags->arguments++ : "";
+    Suggestion suggestion = {.word = slice_of(word)};
+    AUTO(text_free) Text all = {0};
+    for (int i = 0; i < count; i++) {
+        if (!strcmp(word, subject_word(&subjects[i]))) {
+            flags->command = &subjects[i];
+            return subjects[i].run(flags);
+        }
+        suggest(&suggestion, slice_of(subject_word(&subjects[i])));
+        text_printf(&all, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", subject_word(&subjects[i]));
+    }
+    if (*word && suggestion.nearest.data && !flags->describe)
+        return fail_usage("unknown subject \"%s\"; did you mean %s?", word, suggestion.nearest.data);
+    flags->subjects = subjects;
+    flags->subject_count = count;
+    if (!flags_parse(flags) && flags->describe) return false;
+    return fail_usage("say which: %s", all.items);
 }

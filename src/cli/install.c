@@ -2,15 +2,20 @@
 #include "cli/common.h"
 #include "device/plugins.h"
 
-static bool run(Flags *flags) {
-    const char *device = flags_subject(flags);
+static bool install(Flags *flags) {
     if (!flags_parse(flags)) return false;
-    const Plugin *plugin = device ? plugin_named(device) : NULL;
-    if (!plugin) return fail_usage("name the plugin to install: tpu, cuda or xla-cpu");
-    AUTO_FREE char *path = plugin_install(plugin);
+    AUTO_FREE char *path = plugin_install(plugin_named(subject_word(flags->command)));
     if (path && flags->json) print_json(json_pack("{s:o}", "plugin", json_from_path(path)));
     return path;
 }
+
+static const Command SUBJECTS[PLUGIN_COUNT] = {
+    {"install tpu", "fetch libtpu, for TPUs and for `plan`", "nanochat install tpu", install},
+    {"install cuda", "fetch the plugin for NVIDIA GPUs, with NVIDIA's libraries", "nanochat install cuda", install},
+    {"install xla-cpu", "fetch XLA's own plugin for CPUs", "nanochat install xla-cpu", install},
+};
+
+static bool run(Flags *flags) { return flags_run_subject(flags, SUBJECTS, COUNT_OF(SUBJECTS)); }
 
 const Command install_command = {"install", "fetch an XLA plugin from its makers' wheel, with pip",
                                  "nanochat install xla-cpu", run};

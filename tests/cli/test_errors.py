@@ -52,14 +52,6 @@ def test_wrong_calls_about_a_model(nanochat):
     nanochat.refuses("base-train", "--init-from", nanochat.start, "--depth=5", saying=["--depth"], status=2)
 
 
-def test_every_command_has_help_with_an_example(nanochat):
-    commands = [line.split()[0] for line in nanochat.run("--help").splitlines() if line.startswith("  ")]
-    assert "chat" in commands
-    for command in commands:
-        assert f"nanochat {command}" in nanochat.run(command, "--help").split("Example:")[1]
-    assert nanochat.run("--version").startswith("nanochat 0.")
-
-
 def test_missing_things(nanochat, tmp_path):
     nanochat.refuses("chat", saying=["chatsft_checkpoints", "chat-sft"])
     nanochat.refuses("score", "--ids=1", "--step=7", saying=["no step 7"])

@@ -1,0 +1,33 @@
+#include "cli/commands.h"
+
+#include "cli/suggest.h"
+
+const Command *const COMMANDS[] = {
+    &dataset_command,  &tok_train_command, &tok_eval_command,  &base_train_command, &base_eval_command,
+    &chat_sft_command, &chat_rl_command,   &chat_eval_command, &report_command,     &chat_command,
+    &serve_command,    &tokenize_command,  &score_command,     &generate_command,   &export_command,
+    &devices_command,  &install_command,   &plan_command,      &bench_command,
+};
+const int COMMAND_COUNT = COUNT_OF(COMMANDS);
+
+const Command *find_command(char *name) {
+    for (char *at = name; (at = strchr(at, '_'));) *at = '-';
+    Suggestion suggestion = {.word = slice_of(strcmp(name, "chat-cli") != 0 ? name : "chat")}; // upstream's name for it
+    for (int i = 0; i < COMMAND_COUNT; i++) {
+        if (!strcmp(COMMANDS[i]->name, suggestion.word.data)) return COMMANDS[i];
+        suggest(&suggestion, slice_of(COMMANDS[i]->name));
+    }
+    suggest(&suggestion, slice_of("--version"));
+    suggest(&suggestion, slice_of("--help"));
+    if (suggestion.nearest.data)
+        fail_usage("unknown command \"%s\"; did you mean %s?", name, suggestion.nearest.data);
+    else
+        fail_usage("unknown command \"%s\"; see `nanochat --help`", name);
+    return NULL;
+}
+
+void describe_command(const Command *command, char **arguments, void (*describe)(const Flags *flags)) {
+    Flags flags = {.command = command, .arguments = arguments, .describe = describe};
+    command->run(&flags);
+    free(flags.declared.items);
+}
