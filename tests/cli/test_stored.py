@@ -1,0 +1,29 @@
+"""Files that an earlier release wrote still open, and mean the same."""
+
+import json
+import shutil
+
+import pytest
+from conftest import TESTS
+
+V1 = TESTS / "stored/v1"
+EXPECTED = json.loads((V1 / "expected.json").read_text())
+RESUME = ["base-train", "--data", V1 / "text.txt", "--tokenizer", V1 / "d1", *EXPECTED["flags"]]
+
+
+def test_a_version_1_checkpoint_scores_as_it_did(nanochat):
+    result = nanochat.json("score", "--model", V1 / "d1", "--prompt", EXPECTED["prompt"])
+    assert result["logprobs"] == pytest.approx(EXPECTED["logprobs"], abs=1e-4)
+
+
+def test_a_version_1_run_carries_on_as_it_did(nanochat):
+    shutil.copytree(V1 / "d1", nanochat.home / "base_checkpoints/d1")
+    result = nanochat.json(*RESUME)
+    assert result["resumed_from_step"] == 6
+    assert result["step_losses"] == pytest.approx(EXPECTED["later_losses"], abs=1e-4)
+    assert result["val_bpb"] == pytest.approx(EXPECTED["val_bpb"], abs=1e-4)
+
+
+def test_a_version_1_tokenizer_gives_the_same_ids(nanochat):
+    result = nanochat.json("tokenize", "--tokenizer", V1 / "trained", stdin=EXPECTED["trained_text"].encode())
+    assert result["ids"] == EXPECTED["trained_ids"]
