@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, test, arm, lint.
+# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, test, arm, fuzz, lint.
 set -eu
 
 packages=
@@ -13,6 +13,7 @@ for group in "$@"; do
     demo) packages="$packages wordnet-base" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver groff-base" ;;
     arm) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
+    fuzz) packages="$packages clang-14 libclang-rt-14-dev" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
     *)
         echo "unknown group of packages: $group" >&2

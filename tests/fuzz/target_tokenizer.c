@@ -1,0 +1,49 @@
+// The parts are a tokenizer's file of any kind, a text to encode, tokenizer_config.json and chat_template.jinja.
+#include "formats/json.h"
+#include "fuzz/fuzz.h"
+#include "tokenizer/conversation.h"
+#include "tokenizer/store.h"
+
+static void check_encoding(const Tokenizer *tokenizer, Slice text) {
+    AUTO(ints_free) Ints ids = {0};
+    AUTO(text_free) Text decoded = {0};
+    if (!tokenizer_encode(tokenizer, text, &ids)) return;
+    for (size_t i = 0; i < ids.count; i++) REQUIRE(ids.items[i] >= 0 && ids.items[i] < tokenizer_size(tokenizer));
+    tokenizer_decode(tokenizer, ids.items, ids.count, &decoded);
+    for (size_t i = 0; i < text.size; i++)
+        if (tokenizer->byte_ids[(unsigned char)text.data[i]] < 0) return;
+    REQUIRE(slice_equal(text, text_slice(&decoded)));
+}
+
+static void check_conversing(const Tokenizer *tokenizer) {
+    AUTO_JSON json_t *messages = json_pack("[{ssss}{sss[{ssss}]}]", "role", "user", "content", "a b", "role",
+                                           "assistant", "content", "type", "python", "text", "1");
+    AUTO(ints_free) Ints ids = {0};
+    if (!render_conversation(tokenizer, messages, &ids, NULL)) return;
+    for (size_t i = 0; i < ids.count; i++) REQUIRE(ids.items[i] >= 0 && ids.items[i] < tokenizer_size(tokenizer));
+}
+
+// Every checkpoint carries a copy, which must load as the same tokenizer.
+static void check_saving(const Tokenizer *tokenizer) {
+    NewFile file = {.stream = fopen(scratch_file("saved.json", slice_of("")), "wbe")};
+    tokenizer_write(tokenizer, &file);
+    new_file_close(&file);
+    AUTO_FREE char *path = path_join(scratch_folder(), "saved.json");
+    Tokenizer *again = tokenizer_load(path);
+    REQUIRE(again && !strcmp(tokenizer_fingerprint(tokenizer).hex, tokenizer_fingerprint(again).hex));
+    tokenizer_free(again);
+}
+
+bool fuzz_tokenizer(Slice input) {
+    const char *path = scratch_file("tokenizer.json", take_part(&input));
+    Slice text = take_part(&input), settings = take_part(&input);
+    if (settings.size) scratch_file("tokenizer_config.json", settings);
+    if (input.size) scratch_file("chat_template.jinja", input);
+    Tokenizer *tokenizer = tokenizer_load(path);
+    if (!tokenizer) return false;
+    check_encoding(tokenizer, text);
+    check_conversing(tokenizer);
+    check_saving(tokenizer);
+    tokenizer_free(tokenizer);
+    return true;
+}
