@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(nanochat VERSION 0.1.0 LANGUAGES C)
+project(nanochat VERSION 0.1.0 DESCRIPTION "Train a small language model and talk to it" LANGUAGES C)
 
 option(NANOCHAT_XLA "Build the XLA back end" ON)
 option(NANOCHAT_TESTS "Build the unit tests, which need cmocka" OFF)
@@ -54,7 +54,8 @@ else()
 endif()
 
 add_library(nanochat_library STATIC ${library_sources})
-set_target_properties(nanochat_library PROPERTIES OUTPUT_NAME nanochat)
+# Its objects also make the shared library. With their symbols hidden, they compile as they would for the program alone.
+set_target_properties(nanochat_library PROPERTIES OUTPUT_NAME nanochat POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(nanochat_library PUBLIC src include)
 target_include_directories(nanochat_library SYSTEM PUBLIC ${pjrt_include_dir})
 target_link_libraries(nanochat_library PUBLIC PkgConfig::LIBRARIES Threads::Threads ${CMAKE_DL_LIBS} m)
@@ -64,6 +65,12 @@ target_link_libraries(nanochat PRIVATE nanochat_library PkgConfig::EDIT)
 
 add_executable(ask examples/ask.c)
 target_link_libraries(ask PRIVATE nanochat_library)
+
+# A project that embeds this one installs and packages only what it chooses to.
+if(CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  include(cmake/Install.cmake)
+  include(cmake/Deb.cmake)
+endif()
 
 if(NANOCHAT_TESTS)
   enable_testing()

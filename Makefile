@@ -1,16 +1,34 @@
-# A front for CMake. `make demo` and `make test` also install what they need, and say so.
+# A front for CMake. `make deps`, `demo`, `test`, `deb` and `tarball` install the packages they need, and say so.
 BUILD ?= build
 CMAKE_FLAGS ?=
 DEVICE ?= cpu
 JOBS ?= $(shell nproc)
+PREFIX ?= /usr/local
 VENV = build/venv
 
-.PHONY: all demo test test-tpu test-pytorch clean
+.PHONY: all deps install uninstall deb tarball demo test test-tpu test-pytorch clean
 .NOTPARALLEL:
 
 all:
+	@command -v cmake >/dev/null && command -v ninja >/dev/null || { echo 'CMake or Ninja is missing: run `make deps`'; exit 1; }
 	@cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) --log-level=NOTICE
-	@cmake --build $(BUILD) --target nanochat
+	@cmake --build $(BUILD) --target installables
+
+deps:
+	@scripts/install-packages.sh build
+
+install uninstall: all
+	@DESTDIR='$(DESTDIR)' packaging/$@.sh $(BUILD) '$(PREFIX)'
+
+deb:
+	@scripts/install-packages.sh build package
+	@$(MAKE) --no-print-directory all
+	@cd $(BUILD) && cpack
+
+tarball:
+	@scripts/install-packages.sh build package
+	@$(MAKE) --no-print-directory all
+	@packaging/tarball.sh $(BUILD)
 
 demo:
 	@scripts/install-packages.sh build $(if $(DATA),,demo)
@@ -20,7 +38,7 @@ demo:
 # The tests keep their plugins under build/, away from the user's own.
 test test-tpu test-pytorch: export XDG_DATA_HOME = $(CURDIR)/build/data
 test:
-	@scripts/install-packages.sh build test
+	@scripts/install-packages.sh build package test
 	@scripts/install-python.sh $(VENV) tests/requirements.txt
 	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
 	@cmake --build $(BUILD)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, test, arm, fuzz, lint.
+# Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, package, test, arm, fuzz, lint.
 set -eu
 
 packages=
@@ -11,7 +11,8 @@ for group in "$@"; do
             libjansson-dev libpcre2-dev libsnappy-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
         ;;
     demo) packages="$packages wordnet-base" ;;
-    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver groff-base" ;;
+    package) packages="$packages dpkg-dev file patchelf" ;;
+    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver groff-base openssl zsh fish" ;;
     arm) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
     fuzz) packages="$packages clang-14 libclang-rt-14-dev" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;

@@ -1,4 +1,7 @@
+// The shared library exports what this header declares, and nothing else.
+#pragma GCC visibility push(default)
 #include <nanochat.h>
+#pragma GCC visibility pop
 
 #include "device/open.h"
 #include "engine/dialogue.h"
