@@ -37,7 +37,7 @@ for library in $libraries; do
     *) cp -L "$library" "$top/lib" ;;
     esac
 done
-cp "$loader" "$top/lib/fallback/ld.so"
+cp "$loader" "$top/lib/fallback/nanochat-ld" # the process takes its name
 
 packages=$(cut -d ' ' -f 1 "$stage/owners" | sed 's/:$//' | sort -u)
 for package in $packages; do cp -L "/usr/share/doc/${package%:*}/copyright" "$licences/${package%:*}"; done

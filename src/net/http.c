@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/progress.h"
 #include "base/system.h"
+#include "net/certificates.h"
 
 enum { ATTEMPTS = 4, PATIENT_ATTEMPTS = 8, MAX_REDIRECTS = 8, STALL_SECONDS = 60, MAX_BODY_BYTES = 64 << 20 };
 static const double FIRST_PAUSE = 0.25, LONGEST_PAUSE = 600, PAUSE_WORTH_A_NOTE = 2; // seconds
@@ -97,7 +98,8 @@ static void configure(Transfer *transfer) {
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, (long)STALL_SECONDS);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, transfer);
-    if (getenv("CURL_CA_BUNDLE")) curl_easy_setopt(curl, CURLOPT_CAINFO, getenv("CURL_CA_BUNDLE"));
+    const char *certificates = certificate_bundle();
+    if (certificates) curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_tick);
