@@ -10,6 +10,14 @@ const Command *const COMMANDS[] = {
 };
 const int COMMAND_COUNT = COUNT_OF(COMMANDS);
 
+void print_commands(FILE *stream) {
+    fputs("nanochat: " PROGRAM_SUMMARY "\n\nUsage: nanochat COMMAND [FLAGS]\n\n", stream);
+    for (int i = 0; i < COMMAND_COUNT; i++) fprintf(stream, "  %-12s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
+    fputs("\n`nanochat COMMAND --help` lists a command's flags, with an example.\n"
+          "`nanochat --version` prints the version, and `nanochat --man | man -l -` shows the manual.\n",
+          stream);
+}
+
 const Command *find_command(char *name) {
     for (char *at = name; (at = strchr(at, '_'));) *at = '-';
     Suggestion suggestion = {.word = slice_of(strcmp(name, "chat-cli") != 0 ? name : "chat")}; // upstream's name for it

@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "cli/help.h"
 #include "cli/suggest.h"
 
 void flag_switch(Flags *flags, const char *names, bool *target, const char *help) {
@@ -109,14 +108,9 @@ static bool parse_flag(Flags *flags) {
 }
 
 bool flags_parse(Flags *flags) {
-    static bool asks_for_help; // never read: defaults must be shown before any flag changes them
+    static bool unread; // main looks for --help first, as defaults must be shown before any flag changes them
     flag_switch(flags, "json", &flags->json, "print the result as one JSON document");
-    flag_switch(flags, "help|h", &asks_for_help, "show this help");
-    for (char **argument = flags->arguments; *argument && !flags->describe; argument++) {
-        if (!strcmp(*argument, "--help") || !strcmp(*argument, "-h")) flags->describe = print_help;
-        // A prompt may well be "-h".
-        if (!strcmp(*argument, "--prompt") || !strcmp(*argument, "-p")) argument += argument[1] != NULL;
-    }
+    flag_switch(flags, "help|h", &unread, "show this help");
     if (flags->describe) {
         flags->describe(flags);
         return false;

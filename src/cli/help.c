@@ -2,14 +2,13 @@
 
 #include <math.h>
 
-#include "cli/commands.h"
-
-void print_commands(FILE *stream) {
-    fputs("nanochat: " PROGRAM_SUMMARY "\n\nUsage: nanochat COMMAND [FLAGS]\n\n", stream);
-    for (int i = 0; i < COMMAND_COUNT; i++) fprintf(stream, "  %-12s %s\n", COMMANDS[i]->name, COMMANDS[i]->summary);
-    fputs("\n`nanochat COMMAND --help` lists a command's flags, with an example.\n"
-          "`nanochat --version` prints the version, and `nanochat --man | man -l -` shows the manual.\n",
-          stream);
+bool asks_for_help(char **arguments) {
+    for (char **argument = arguments; *argument; argument++) {
+        if (!strcmp(*argument, "--help") || !strcmp(*argument, "-h")) return true;
+        // A prompt may well be "-h".
+        if (!strcmp(*argument, "--prompt") || !strcmp(*argument, "-p")) argument += argument[1] != NULL;
+    }
+    return false;
 }
 
 char *flag_usage(const Flag *flag) {

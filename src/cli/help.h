@@ -1,11 +1,9 @@
-// What --help prints.
+// A command's --help.
 #pragma once
 
 #include "cli/flags.h"
 
-#define PROGRAM_SUMMARY "train a small language model and talk to it"
-
-void print_commands(FILE *stream);
+bool asks_for_help(char **arguments);
 void print_help(const Flags *flags);
 
 // The caller frees these.

@@ -38,7 +38,8 @@ int main(int argc, char **argv) {
         return finish(NULL, true);
     }
     char **words = argv + 1 + helps;
-    Flags flags = {.command = find_command(*words), .arguments = words + 1, .describe = helps ? print_help : NULL};
+    Flags flags = {.command = find_command(*words), .arguments = words + 1};
+    if (helps || asks_for_help(flags.arguments)) flags.describe = print_help;
     bool ok = flags.command && (flags.command->run(&flags) || flags.describe);
     free(flags.declared.items);
     return finish(flags.command, ok);
