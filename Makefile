@@ -5,14 +5,17 @@ DEVICE ?= cpu
 JOBS ?= $(shell nproc)
 PREFIX ?= /usr/local
 VENV = build/venv
+# `sudo make install` builds as the user, so that it leaves no files of root's in their folder.
+OWNER = $(shell stat -c %u $(firstword $(wildcard $(BUILD)) .))
+AS_OWNER = $(if $(filter 0:$(SUDO_UID),$(shell id -u):$(OWNER)),sudo -H -u $(SUDO_USER))
 
 .PHONY: all deps install uninstall deb tarball demo test test-tpu test-pytorch clean
 .NOTPARALLEL:
 
 all:
 	@command -v cmake >/dev/null && command -v ninja >/dev/null || { echo 'CMake or Ninja is missing: run `make deps`'; exit 1; }
-	@cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) --log-level=NOTICE
-	@cmake --build $(BUILD) --target installables
+	@$(AS_OWNER) cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS) --log-level=NOTICE
+	@$(AS_OWNER) cmake --build $(BUILD) --target installables
 
 deps:
 	@scripts/install-packages.sh build
