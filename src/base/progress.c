@@ -1,6 +1,7 @@
 #include "base/progress.h"
 
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 
 static const double REDRAW_SECONDS = 0.1, PLAIN_LINE_SECONDS = 10;
 
-static bool line_is_open; // guarded by standard error's lock
+static atomic_bool line_is_open; // guarded by standard error's lock, which ThreadSanitizer cannot see
 
 static void erase_open_line(void) {
     if (line_is_open) fputs("\r\033[K", stderr);
