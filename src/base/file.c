@@ -8,6 +8,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/room.h"
+
+enum { MAX_STREAM_BYTES = 1 << 30, MAX_LINE_BYTES = 16 << 20 };
+
+static _Thread_local FileGroup *open_group;
+
 bool is_file(const char *path) {
     struct stat status;
     return !stat(path, &status) && S_ISREG(status.st_mode);
@@ -61,12 +67,31 @@ void strings_free(Strings *strings) {
     *strings = (Strings){0};
 }
 
+bool cannot(const char *verb, const char *path) {
+    bool is_full = errno == ENOSPC || errno == EDQUOT, is_shut = errno == EACCES || errno == EROFS || errno == EPERM;
+    return fail("cannot %s %s: %s%s", verb, path, strerror(errno),
+                is_full   ? "; make room on that disk, and run the command again"
+                : is_shut ? "; make the folder writable, or choose another"
+                          : "");
+}
+
 bool make_folders(const char *path) {
     if (is_folder(path)) return true;
     AUTO_FREE char *parent = path_folder(path);
     if (strcmp(parent, path) != 0 && !make_folders(parent)) return false;
     if (!mkdir(path, 0777) || (errno == EEXIST && is_folder(path))) return true;
-    return fail_errno("cannot make the folder %s", path);
+    return cannot("make the folder", path);
+}
+
+bool make_writable_folder(const char *path) {
+    if (!make_folders(path)) return false;
+    AUTO_FREE char *probe = path_join(path, ".XXXXXX.partial");
+    int descriptor = mkostemps(probe, strlen(".partial"), O_CLOEXEC);
+    if (descriptor < 0) return cannot("write in", path);
+    bool ok = write(descriptor, "", 1) == 1 || cannot("write in", path);
+    close(descriptor);
+    unlink(probe);
+    return ok;
 }
 
 static int compare_strings(const void *a, const void *b) { return strcmp(*(char *const *)a, *(char *const *)b); }
@@ -95,14 +120,29 @@ char *make_temporary_folder(const char *parent) {
     if (!make_folders(parent)) return NULL;
     char *path = path_join(parent, ".nanochat-XXXXXX");
     if (mkdtemp(path)) return path;
-    fail_errno("cannot write in %s", parent);
+    cannot("write in", parent);
     free(path);
     return NULL;
 }
 
 bool read_stream(FILE *stream, const char *name, Text *out) {
     char block[1 << 16];
-    for (size_t size; (size = fread(block, 1, sizeof block, stream));) text_append(out, block, size);
+    Allowance memory = {.what = "the text so far"};
+    for (size_t size; (size = fread(block, 1, sizeof block, stream));) {
+        if (out->count + size > MAX_STREAM_BYTES)
+            return fail("%s is longer than the limit of %d bytes", name, MAX_STREAM_BYTES);
+        if (!allowance_take(&memory, 2 * (double)size)) return fail_in("%s", name); // with what is made of it
+        text_append(out, block, size);
+    }
+    return !ferror(stream) || fail_errno("%s", name);
+}
+
+bool read_stream_line(FILE *stream, const char *name, Text *line) {
+    line->count = 0;
+    for (int byte = 0; byte != '\n' && (byte = getc(stream)) != EOF; PUSH(line, (char)byte))
+        if (line->count == MAX_LINE_BYTES)
+            return fail("%s has a line longer than the limit of %d bytes", name, MAX_LINE_BYTES);
+    text_add(line, "");
     return !ferror(stream) || fail_errno("%s", name);
 }
 
@@ -139,7 +179,7 @@ bool new_file_open(NewFile *file, const char *path) {
     if (getentropy(&unique, sizeof unique)) unique = 0;
     file->temporary = format_string("%s/.%s.%d-%x.partial", folder, path_name(path), (int)getpid(), unique);
     file->stream = fopen(file->temporary, "wbe");
-    return file->stream || fail_errno("cannot write %s", path);
+    return file->stream || cannot("write", path);
 }
 
 void new_file_write(NewFile *file, const void *data, size_t size) {
@@ -154,12 +194,17 @@ bool new_file_finish(NewFile *file) {
         file->stream = NULL;
     }
     errno = file->error;
-    return !file->error || fail_errno("cannot write %s", file->path);
+    return !file->error || cannot("write", file->path);
 }
 
 bool new_file_commit(NewFile *file) {
     if (!new_file_finish(file)) return false;
-    if (rename(file->temporary, file->path)) return fail_errno("cannot write %s", file->path);
+    if (open_group) {
+        PUSH(open_group, *file);
+        *file = (NewFile){0};
+        return true;
+    }
+    if (rename(file->temporary, file->path)) return cannot("write", file->path);
     // The new name must reach the disk before any later file that refers to it. Not every file system can do this.
     AUTO_FREE char *folder = path_folder(file->path);
     int descriptor = open(folder, O_RDONLY | O_CLOEXEC);
@@ -176,6 +221,21 @@ void new_file_close(NewFile *file) {
     free(file->path);
     free(file->temporary);
     *file = (NewFile){0};
+}
+
+void file_group_open(FileGroup *group) { open_group = group; }
+
+bool file_group_commit(FileGroup *group) {
+    open_group = NULL;
+    for (size_t i = 0; i < group->count; i++)
+        if (!new_file_commit(&group->items[i])) return false;
+    return true;
+}
+
+void file_group_close(FileGroup *group) {
+    open_group = NULL;
+    for (size_t i = 0; i < group->count; i++) new_file_close(&group->items[i]);
+    free(group->items);
 }
 
 bool write_file(const char *path, Slice contents) {
@@ -195,7 +255,10 @@ void remove_partial_files(const char *folder) {
 
 bool append_file(const char *path, Slice contents) {
     NewFile file = {.path = (char *)path, .stream = fopen(path, "abe")};
-    if (!file.stream) return fail_errno("cannot write %s", path);
+    if (!file.stream) return cannot("write", path);
+    int64_t size = file_size(path);
     new_file_write(&file, contents.data, contents.size);
-    return new_file_finish(&file);
+    if (new_file_finish(&file)) return true;
+    return is_file(path) && truncate(path, size) &&
+           fail_in("a part of it may be written"); // half a line would spoil the next
 }

@@ -22,11 +22,16 @@ const char *path_name(const char *path);
 typedef ARRAY(char *) Strings; // owns its strings
 void strings_free(Strings *strings);
 
+// Fails with "cannot `verb` `path`", errno's reason, and what to do about a disk that is full or read-only.
+bool cannot(const char *verb, const char *path);
+
 bool make_folders(const char *path);
+bool make_writable_folder(const char *path);        // and tries it, so that long work doesn't end in a refusal
 bool list_folder(const char *path, Strings *names); // sorted, leaving out hidden names
 void remove_tree(const char *path);
-char *make_temporary_folder(const char *parent); // NULL for the system's; the caller removes it
-bool read_stream(FILE *stream, const char *name, Text *out);
+char *make_temporary_folder(const char *parent);                   // NULL for the system's; the caller removes it
+bool read_stream(FILE *stream, const char *name, Text *out);       // all of it, up to a limit
+bool read_stream_line(FILE *stream, const char *name, Text *line); // with its line end; empty at the end of the stream
 
 // Maps a whole file, read-only. An empty file is an error.
 bool file_map(const char *path, Slice *contents);
@@ -46,5 +51,11 @@ void new_file_close(NewFile *file);  // always call it; drops what was not commi
 bool write_file(const char *path, Slice contents);
 void remove_partial_files(const char *folder); // those that a killed process never committed
 
-// Syncs and closes the file, since only closing it sends it to a mounted bucket.
+// While a group is open, this thread's new files wait for their names, so that a failure replaces none of the old ones.
+typedef ARRAY(NewFile) FileGroup;
+void file_group_open(FileGroup *group);
+bool file_group_commit(FileGroup *group); // in the order that they were written
+void file_group_close(FileGroup *group);  // always call it
+
+// Syncs and closes the file, since only closing it sends it to a mounted bucket. A failure leaves it as it was.
 bool append_file(const char *path, Slice contents);

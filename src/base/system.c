@@ -12,8 +12,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/memory.h"
+#include "base/room.h"
 
 // The first two numbers of a control group file, or zeros where there is no limit.
 static void read_limit(const char *path, int64_t numbers[2]) {
@@ -37,11 +36,7 @@ int system_cores(void) {
     return (int)MAX(cores, 1);
 }
 
-int64_t system_memory(void) {
-    int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), limit[2];
-    read_limit("/sys/fs/cgroup/memory.max", limit);
-    return limit[0] > 0 ? MIN(physical, limit[0]) : physical;
-}
+int64_t system_memory(void) { return room_now().total; }
 
 int64_t system_peak_memory(void) {
     struct rusage usage;

@@ -62,12 +62,13 @@ static bool answer(Chat *chat, Slice question) {
     return ok;
 }
 
-static char *read_line(const Chat *chat) {
-    char *line = chat->interactive ? readline("You: ") : NULL;
-    if (line && *line) add_history(line);
-    if (chat->interactive || getline(&line, &(size_t){0}, stdin) >= 0) return line;
-    free(line);
-    return NULL;
+static bool read_line(const Chat *chat, char **line) { // which is NULL at the end
+    *line = chat->interactive ? readline("You: ") : NULL;
+    if (*line && **line) add_history(*line);
+    AUTO(text_free) Text piped = {0};
+    if (!chat->interactive && !read_stream_line(stdin, "standard input", &piped)) return false;
+    if (piped.count) *line = duplicate(piped.items, piped.count);
+    return true;
 }
 
 static bool converse(Chat *chat) {
@@ -76,7 +77,8 @@ static bool converse(Chat *chat) {
         note("Type a message. `clear` starts afresh, Ctrl-C stops a reply, and `quit` or Ctrl-D leaves.\n");
     }
     for (;;) {
-        AUTO_FREE char *line = read_line(chat);
+        AUTO_FREE char *line = NULL;
+        if (!read_line(chat, &line)) return false;
         if (!line) return true;
         char *text = line + strspn(line, " \t"), *end = text + strlen(text);
         while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/progress.h"
+#include "base/room.h"
 #include "model/exit.h"
 
 void print_json(json_t *document) {
@@ -102,6 +103,8 @@ void declare_engine(Flags *flags, EngineFlags *engine) {
 bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *options) {
     static const double DRAFT_CONFIDENCE = 0.3; // a wrong draft costs only time
     *options = engine.options;
+    // The device counts the cache itself, but only after the host has made its index, at about 6 bytes a token.
+    if (!room_check(room_now(), 6 * (double)options->cache_tokens, "the index of --cache-tokens")) return false;
     options->exit = engine.is_lossless ? EXIT_LOSSLESS : options->confidence >= 0 ? EXIT_CONFIDENT : EXIT_NEVER;
     if (options->confidence < 0) options->confidence = DRAFT_CONFIDENCE;
     if (options->exit == EXIT_NEVER) return true;

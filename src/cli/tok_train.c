@@ -19,7 +19,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags) || !corpus_open(&corpus, &data, &(Strings){0})) return false;
     AUTO_FREE char *folder = output ? format_string("%s", output) : base_dir_path("tokenizer");
     AUTO_FREE char *path = path_join(folder, TOKENIZER_FILE);
-    if (!make_folders(folder)) return false;
+    if (!make_writable_folder(folder)) return false;
 
     double started = seconds_now();
     int64_t characters;

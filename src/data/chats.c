@@ -6,6 +6,7 @@
 
 enum { CHOICE = 100 };            // conversations to choose among when filling a row
 enum { RENDERED_AT_ONCE = 1024 }; // conversations
+static const double MOST_WAITING_BYTES = 16 << 20;
 
 typedef struct {
     json_t *messages;
@@ -20,6 +21,7 @@ typedef struct {
     const Tokenizer *tokenizer;
     int64_t row_length, added;
     ARRAY(Rendering) waiting;
+    double waiting_bytes;
 } ChatFile;
 
 static void drop_waiting(ChatFile *file) {
@@ -31,6 +33,7 @@ static void drop_waiting(ChatFile *file) {
         free(rendering->error);
     }
     file->waiting.count = 0;
+    file->waiting_bytes = 0;
 }
 
 static void render(void *context, int64_t index, int worker) {
@@ -60,6 +63,8 @@ static bool add_waiting(ChatFile *file) {
         if (r->error) return blame_next(file, r->error);
         size_t size = MIN(r->ids.count, (size_t)file->row_length + 1);
         while (size && !r->trained.items[size - 1]) size--; // what follows the last target teaches nothing
+        if (!allowance_take(&chats->memory, (double)(size * sizeof(int32_t) + sizeof(Chat))))
+            return fail_in("%s", file->path);
         chats->skipped += !size;
         chats->cut += size && r->ids.count > (size_t)file->row_length + 1;
         PUSH(&chats->chats, (Chat){chats->tokens.count, (int32_t)size});
@@ -73,20 +78,25 @@ static bool add_record(ChatFile *file, const Records *records, const json_t *rec
     AUTO_JSON json_t *problem = file->task->problem_of(record);
     if (!problem) return records_blame(records);
     PUSH(&file->waiting, (Rendering){.messages = json_incref((json_t *)problem_messages(problem))});
-    return file->waiting.count < RENDERED_AT_ONCE || add_waiting(file);
+    file->waiting_bytes += json_footprint(problem);
+    return (file->waiting.count < RENDERED_AT_ONCE && file->waiting_bytes < MOST_WAITING_BYTES) || add_waiting(file);
 }
 
 // A file that is one list of messages looks like an array of records.
 static bool add_as_one(ChatFile *file, Records *records, json_t *message) {
     AUTO_JSON json_t *messages = json_array();
-    while (message)
+    Allowance memory = {.what = "the conversation so far"};
+    while (message) {
+        if (!allowance_take(&memory, 2 * json_footprint(message))) return records_blame(records); // it gets copied
         if (json_array_append(messages, message) || !records_next(records, &message)) return false;
+    }
     return add_record(file, records, messages);
 }
 
 bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const Tokenizer *tokenizer,
                     int64_t row_length) {
     ChatFile file = {chats, path, task, tokenizer, .row_length = row_length};
+    chats->memory.what = "holding the conversations so far";
     Records *records = records_open(path, task->columns);
     json_t *record = NULL;
     bool ok = records && records_next(records, &record) && (record || fail("%s holds no conversations", path));
@@ -200,13 +210,13 @@ static void save_chat_packer(const RowSource *source, Ints *state) {
 
 static bool restore_chat_packer(RowSource *source, const Ints *state) {
     ChatPacker *packer = (ChatPacker *)source;
-    if (state->count == 2) {
+    bool ok = state->count == 2 && state->items[0] >= 0 && state->items[0] < INT32_MAX / 2;
+    if (ok) {
         packer->pass = state->items[0];
         packer->row = state->items[1];
         lay_out_pass(packer);
     }
-    return (state->count == 2 && (size_t)packer->row <= packer->row_ends.count) ||
-           fail("the saved place in the data is damaged");
+    return (ok && (size_t)packer->row <= packer->row_ends.count) || fail("the saved place in the data is damaged");
 }
 
 static void close_chat_packer(RowSource *source) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/pool.h"
+#include "base/room.h"
 #include "data/rows.h"
 #include "data/tasks.h"
 #include "tokenizer/tokenizer.h"
@@ -18,6 +19,7 @@ typedef struct {
     ARRAY(Chat) chats;
     int64_t cut, skipped; // those longer than a row; those with nothing to learn from, once cut
     bool is_shuffled;     // so that the first pass keeps their order
+    Allowance memory;
 } Chats;
 
 bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length);

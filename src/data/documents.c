@@ -88,8 +88,8 @@ static bool open_file(Documents *documents) {
     }
     documents->stream = text_stream_open(path);
     bool ok = documents->stream;
-    Slice skipped;
-    for (int64_t i = 0; i < documents->place.document && ok; i++) ok = next_piece(documents, &skipped);
+    Slice skipped = slice_of("");
+    for (int64_t i = 0; i < documents->place.document && ok && skipped.data; i++) ok = next_piece(documents, &skipped);
     return ok;
 }
 
@@ -102,6 +102,7 @@ static void add_document(Documents *documents, Slice text, DocumentBatch *batch)
     size_t last =
         place.file == end.file && place.document == end.document ? MIN((size_t)end.byte, text.size) : text.size;
     size_t first = MIN((size_t)place.byte, last);
+    batch->file = place.file;
     text_append(&batch->bytes, text.data + first, last - first);
     batch->documents[batch->count++].size = last - first;
 }

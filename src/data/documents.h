@@ -26,6 +26,7 @@ static inline Span span_of_files(const Strings *files, size_t first, size_t end)
 typedef struct {
     Slice documents[DOCUMENT_BATCH];
     size_t count; // 0 at the end of the span
+    int64_t file;
     Text bytes;
 } DocumentBatch;
 void document_batch_free(DocumentBatch *batch);

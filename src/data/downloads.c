@@ -66,7 +66,7 @@ static bool list_shards(const char *route, const char *folder, Fetch *fetch) {
     AUTO_FREE char *url = hub_url(route);
     AUTO(text_free) Text body = {0};
     if (!http_get((Resource){url, fetch->token, .is_patient = true}, &body)) return hub_explain_refusal();
-    AUTO_JSON json_t *listing = json_loadb(text_slice(&body).data, body.count, 0, NULL);
+    AUTO_JSON json_t *listing = json_parse(text_slice(&body), 0, &(json_error_t){0});
     for (size_t i = 0; i < json_array_size(listing); i++) {
         char *shard = url_at_endpoint(json_string_value(json_array_get(listing, i)));
         if (!shard) return fail("%s lists something that is not a data set's file", url);

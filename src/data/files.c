@@ -18,7 +18,8 @@ static const char *const TEXT_ENDINGS[] = {".txt", ".text", ".md", ".rst", NULL}
 bool is_record_file(const char *path) { return has_ending(path, RECORD_ENDINGS) || is_parquet_file(path); }
 
 static bool search_folder(const char *folder, int depth, Strings *files, Strings *passed_over) {
-    if (depth > MAX_FOLDER_DEPTH) return fail("%s: folders nest more than %d deep", folder, MAX_FOLDER_DEPTH);
+    if (depth > MAX_FOLDER_DEPTH)
+        return fail("%s: folders nest deeper than the limit of %d levels", folder, MAX_FOLDER_DEPTH);
     AUTO(strings_free) Strings names = {0};
     if (!list_folder(folder, &names)) return false;
     for (size_t i = 0; i < names.count; i++) {

@@ -63,7 +63,7 @@ static bool read_more(Packer *packer) {
     pool_run(packer->pool, (int64_t)packer->batch.count, encode_document, packer);
     for (size_t i = 0; i < packer->batch.count; i++) {
         const Ints *ids = &packer->encoded[i];
-        if (packer->errors[i]) return fail("%s", packer->errors[i]);
+        if (packer->errors[i]) return fail("%s: %s", packer->span.files->items[packer->batch.file], packer->errors[i]);
         packer->pass_had_text |= ids->count > 1;
         if (!packer->passes_done) packer->first_pass_tokens += (int64_t)ids->count;
         if (packer->packing == PACKING_CROP)
@@ -158,17 +158,27 @@ bool packing_state_at_group(Span span, int64_t file, int64_t group, int64_t pass
     return true;
 }
 
+static bool are_tokens(const Packer *packer, const int32_t *ids, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] < 0 || ids[i] >= tokenizer_size(packer->tokenizer)) return false;
+    return true;
+}
+
+static bool is_count(int64_t number) { return number >= 0 && number < INT64_MAX / 2; }
+
 static bool restore_packer(RowSource *source, const Ints *state) {
     Packer *packer = (Packer *)source;
     Header header = {.passes_done = -1};
     if (state->count >= HEADER_WORDS) memcpy(&header, state->items, sizeof header);
-    bool ok = header.passes_done >= 0 && header.place.file >= 0 && header.place.document >= 0 && header.place.byte >= 0;
+    bool ok = is_count(header.passes_done) && is_count(header.place.file) && is_count(header.place.document) &&
+              is_count(header.place.byte);
     if (ok && packer->packing == PACKING_SPLIT)
         ints_append(&packer->stream, state->items + HEADER_WORDS, state->count - HEADER_WORDS);
+    ok = ok && are_tokens(packer, packer->stream.items, packer->stream.count);
     for (size_t at = HEADER_WORDS; ok && packer->packing == PACKING_CROP && at < state->count;) {
         int32_t size = state->items[at++];
         size_t kept = MIN(size, source->length + 1);
-        ok = size > 0 && kept <= state->count - at;
+        ok = size > 0 && kept <= state->count - at && are_tokens(packer, state->items + at, kept);
         if (ok) buffer_document(packer, state->items + at, size);
         at += kept;
     }

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 
-enum { KEPT = 3, SLOTS = KEPT + 2 };
+enum { SLOTS = PREFETCH_SLOTS, KEPT = SLOTS - 2 };
 
 struct Prefetcher {
     RowSource *source;

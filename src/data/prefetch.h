@@ -3,6 +3,8 @@
 
 #include "data/rows.h"
 
+enum { PREFETCH_SLOTS = 5 }; // batches in memory
+
 typedef struct {
     int32_t *inputs, *targets; // [rows, length]
     Ints state;                // the source's, after this batch

@@ -7,7 +7,7 @@
 #include "formats/csv.h"
 #include "formats/text_stream.h"
 
-enum { MAX_LIST_BYTES = 1 << 20, MAX_SHOTS = 1000 };
+enum { MAX_LIST_BYTES = 256 << 10, MAX_LIST_DEPTH = 32, MAX_SHOTS = 1000 };
 
 static const char *const KIND_NAMES[] = {"multiple_choice", "schema", "language_modeling"};
 
@@ -55,6 +55,20 @@ static bool add_task(yaml_document_t *document, const yaml_node_t *node, const c
     return true;
 }
 
+// libyaml takes time that grows with the square of the depth. Other faults are left for the real reading to name.
+static bool check_depth(Slice text, const char *path) {
+    AUTO(yaml_parser_delete) yaml_parser_t parser;
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, (const unsigned char *)text.data, text.size);
+    yaml_event_t event;
+    for (int depth = 0; depth <= MAX_LIST_DEPTH; yaml_event_delete(&event)) {
+        if (!yaml_parser_parse(&parser, &event) || event.type == YAML_NO_EVENT) return true;
+        depth += event.type == YAML_SEQUENCE_START_EVENT || event.type == YAML_MAPPING_START_EVENT;
+        depth -= event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+    }
+    return fail("%s nests deeper than the limit of %d levels", path, MAX_LIST_DEPTH);
+}
+
 static bool parse_list(Slice text, const char *path, const char *folder, CoreTasks *tasks) {
     AUTO(yaml_parser_delete) yaml_parser_t parser;
     yaml_parser_initialize(&parser);
@@ -74,8 +88,8 @@ static bool read_list(const char *path, const char *folder, CoreTasks *tasks) {
     TextStream *stream = text_stream_open(path);
     Slice text;
     bool ok = stream && text_stream_peek(stream, MAX_LIST_BYTES, &text) &&
-              (text.size < MAX_LIST_BYTES || fail("%s is too large to be a list of tasks", path)) &&
-              parse_list(text, path, folder, tasks);
+              (text.size < MAX_LIST_BYTES || fail("%s is longer than the limit of %d bytes", path, MAX_LIST_BYTES)) &&
+              check_depth(text, path) && parse_list(text, path, folder, tasks);
     text_stream_close(stream);
     return ok;
 }

@@ -1,9 +1,10 @@
 #include "eval/core_prompts.h"
 
 #include "base/python_random.h"
+#include "base/room.h"
 #include "formats/records.h"
 
-enum { SHUFFLE_SEED = 1337, FIRST_SHOT_SEED = 1234 };
+enum { SHUFFLE_SEED = 1337, FIRST_SHOT_SEED = 1234, MAX_OPTIONS = 1024 };
 
 static const char *const COLUMNS[] = {"query", "context", "context_options", "choices", "continuation", "gold", NULL};
 
@@ -23,6 +24,7 @@ static bool check_item(CoreKind kind, const json_t *item) {
     size_t count = json_array_size(options), strings = 0;
     while (json_is_string(json_array_get(options, strings))) strings++;
     if (!count || strings < count) return fail("the record needs a list of strings \"%s\"", options_key(kind));
+    if (count > MAX_OPTIONS) return fail("the record has more than the limit of %d options", MAX_OPTIONS);
     double index = json_is_number(gold) ? json_number_value(gold) : -1;
     return (index >= 0 && index < (double)count && index == (double)gold_of(item)) ||
            fail("its \"gold\" must be a whole number from 0 to %zu", count - 1);
@@ -30,9 +32,10 @@ static bool check_item(CoreKind kind, const json_t *item) {
 
 static bool read_all(const CoreTask *task, json_t *items) {
     Records *records = records_open(task->path, COLUMNS);
+    Allowance memory = {.what = "holding the items so far"};
     bool ok = records;
     for (json_t *item; ok && (ok = records_next(records, &item)) && item; json_array_append(items, item))
-        ok = check_item(task->kind, item) || records_blame(records);
+        ok = (check_item(task->kind, item) && allowance_take(&memory, json_footprint(item))) || records_blame(records);
     records_close(records);
     return ok && (json_array_size(items) || fail("%s holds no records", task->path));
 }

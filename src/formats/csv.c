@@ -2,7 +2,7 @@
 
 #include "formats/text_stream.h"
 
-enum { MAX_BYTES = 16 << 20 };
+enum { MAX_BYTES = 16 << 20, MAX_CELLS = 1 << 18, MAX_NAME_BYTES = 1024 };
 
 // Leaves `at` on the comma or line end that follows. False if a quote is never closed.
 static bool read_cell(const char **at, Text *cell) {
@@ -25,21 +25,27 @@ static bool read_row(const char **at, Strings *cells) {
         AUTO(text_free) Text cell = {0};
         if (!read_cell(at, &cell)) return false;
         PUSH(cells, duplicate(cell.items, cell.count));
-    } while (**at && *(*at)++ == ',');
+    } while (cells->count <= MAX_CELLS && **at && *(*at)++ == ',');
     return true;
 }
 
 static bool read_rows(TextStream *stream, const char *path, json_t *rows) {
     AUTO(strings_free) Strings header = {0};
+    size_t cell_count = 0;
     for (Slice text; text_stream_peek(stream, MAX_BYTES, &text);) {
         if (!text.size) return true;
-        if (text.size >= MAX_BYTES) return fail("%s: the table is larger than %d bytes", path, MAX_BYTES);
+        if (text.size >= MAX_BYTES) return fail("%s: the table is larger than the limit of %d bytes", path, MAX_BYTES);
         AUTO(strings_free) Strings cells = {0};
         const char *at = text.data;
         json_int_t line = text_stream_line(stream);
         bool is_blank = strspn(at, ", \t") == strcspn(at, "\n"), is_header = !is_blank && !header.count;
         if (!read_row(&at, is_header ? &header : &cells)) return fail("%s:%lld: a quote is never closed", path, line);
         text_stream_skip(stream, at - text.data);
+        cell_count += is_header ? header.count : cells.count;
+        if (cell_count > MAX_CELLS) return fail("%s: the table has more than the limit of %d cells", path, MAX_CELLS);
+        for (size_t i = 0; is_header && i < header.count; i++) // each row gets a copy
+            if (strlen(header.items[i]) > MAX_NAME_BYTES)
+                return fail("%s: a column's name is longer than the limit of %d bytes", path, MAX_NAME_BYTES);
         if (is_blank || is_header) continue;
         json_t *row = json_pack("{s:I}", CSV_LINE, line);
         for (size_t i = 0; i < MIN(cells.count, header.count); i++)

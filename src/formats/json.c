@@ -3,6 +3,55 @@
 #include <math.h>
 #include <strings.h>
 
+// With the allocator's overhead: of an empty object, of its place in another, and of any other value.
+enum { OBJECT_BYTES = 224, MEMBER_BYTES = 80, VALUE_BYTES = 72 };
+
+void json_measure(Slice text, JsonExtent *extent) {
+    JsonExtent e = *extent;
+    while (e.size < text.size && !e.is_whole && e.values <= MAX_JSON_VALUES) {
+        char next = text.data[e.size++];
+        if (e.in_string && next != '"') {
+            e.size += next == '\\';
+            continue;
+        }
+        bool opens = next == '[' || next == '{';
+        e.in_string ^= next == '"';
+        e.depth += opens - (next == ']' || next == '}');
+        e.values += opens || next == ',';
+        e.is_whole = e.depth <= 0 && !e.in_string && !strchr(" \t\r\n", next);
+    }
+    *extent = e;
+}
+
+// Jansson's own code for nesting too deep stands for every limit.
+static json_t *past_limit(json_error_t *error, const char *verb, int limit, const char *unit) {
+    snprintf(error->text, sizeof error->text, "it %s the limit of %d %s", verb, limit, unit);
+    error->text[sizeof error->text - 1] = json_error_stack_overflow;
+    return NULL;
+}
+
+bool json_passed_limit(const json_error_t *error) { return json_error_code(error) == json_error_stack_overflow; }
+
+json_t *json_parse(Slice text, size_t flags, json_error_t *error) {
+    *error = (json_error_t){.line = 1};
+    JsonExtent extent = {0};
+    if (text.size > MAX_JSON_VALUES) json_measure(text, &extent);
+    if (extent.values > MAX_JSON_VALUES) return past_limit(error, "holds more than", MAX_JSON_VALUES, "values");
+    if ((flags & JSON_DISABLE_EOF_CHECK ? extent.size : text.size) > MAX_JSON_BYTES)
+        return past_limit(error, "is longer than", MAX_JSON_BYTES, "bytes");
+    json_t *value = json_loadb(text.data, text.size, flags, error);
+    return value || !json_passed_limit(error) ? value
+                                              : past_limit(error, "nests deeper than", JSON_PARSER_MAX_DEPTH, "levels");
+}
+
+double json_footprint(const json_t *value) {
+    double bytes = json_is_object(value) ? OBJECT_BYTES : VALUE_BYTES + (double)json_string_length(value);
+    for (size_t i = 0; i < json_array_size(value); i++) bytes += json_footprint(json_array_get(value, i));
+    for (void *at = json_object_iter((json_t *)value); at; at = json_object_iter_next((json_t *)value, at))
+        bytes += MEMBER_BYTES + (double)strlen(json_object_iter_key(at)) + json_footprint(json_object_iter_value(at));
+    return bytes;
+}
+
 // Python's json module writes these words, as upstream's metadata shows when a run was never validated.
 static void replace_non_numbers(Slice json, Text *out) {
     static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
@@ -28,12 +77,13 @@ json_t *json_read_object(const char *path) {
     json_error_t error;
     size_t mark = contents.size >= 3 && !memcmp(contents.data, "\xEF\xBB\xBF", 3) ? 3 : 0;
     Slice json = {contents.data + mark, contents.size - mark};
-    json_t *value = json_loadb(json.data, json.size, JSON_ALLOW_NUL, &error);
-    if (!value) {
+    json_t *value = json_parse(json, JSON_ALLOW_NUL, &error);
+    if (!value && !json_passed_limit(&error)) {
         AUTO(text_free) Text strict = {0};
         replace_non_numbers(json, &strict);
-        value = json_loadb(text_slice(&strict).data, strict.count, JSON_ALLOW_NUL, &error);
+        value = json_parse(text_slice(&strict), JSON_ALLOW_NUL, &error);
     }
+    if (!value && json_passed_limit(&error)) return fail_null("%s: %s", path, error.text);
     if (!value) return fail_null("%s:%d: not valid JSON: %s", path, error.line, error.text);
     if (json_is_object(value)) return value;
     json_decref(value);

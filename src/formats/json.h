@@ -8,6 +8,22 @@
 static inline void json_release(json_t **value) { json_decref(*value); }
 #define AUTO_JSON AUTO(json_release)
 
+// A value can take 80 times the memory of its text, so their number has a limit of its own.
+enum { MAX_JSON_BYTES = 256 << 20, MAX_JSON_VALUES = 8 << 20 };
+
+// json_loadb within those limits. The error's text names the one that was passed.
+json_t *json_parse(Slice text, size_t flags, json_error_t *error);
+bool json_passed_limit(const json_error_t *error);
+double json_footprint(const json_t *value); // roughly, in bytes
+
+// Measures the first value of a text without building it. Start from {0}; it goes on as the text grows.
+typedef struct {
+    size_t size, values;
+    int64_t depth;
+    bool in_string, is_whole;
+} JsonExtent;
+void json_measure(Slice text, JsonExtent *extent);
+
 json_t *json_read_object(const char *path); // NULL and an error that names the file and line
 void json_write(NewFile *file, const json_t *value);
 bool json_save(const char *path, const json_t *value);

@@ -20,6 +20,8 @@ enum { REQUIRED, OPTIONAL, REPEATED };
 // What a field's values stand for: the converted types, which every writer still gives beside the logical ones.
 enum { MAP = 1, LIST = 3, DECIMAL = 5, UINT_32 = 13, UINT_64, JSON = 19 };
 enum { MAX_DEPTH = 16 };
+static const int64_t MAX_ROWS = INT64_C(1) << 48;
+enum { CONTAINER_BYTES = 320, VALUE_BYTES = 100 }; // about what an entry takes as JSON: at each level, and at its end
 
 typedef struct Field Field;
 struct Field {
@@ -38,13 +40,15 @@ struct Parquet {
     Field root;
     ARRAY(const Field *) leaves;
     ARRAY(const Thrift *) groups;
+    bool nests_too_deep;
 };
 
 // The schema lists its elements depth first.
 static bool read_field(Parquet *parquet, Field *field, const Thrift **next, size_t *left) {
     const Thrift *element = *next, *name = thrift_field(element, ELEMENT_NAME);
     int64_t children = thrift_integer(element, ELEMENT_CHILDREN, 0);
-    if (!name || children < 0 || (uint64_t)children > *left || field->depth > MAX_DEPTH) return false;
+    parquet->nests_too_deep = field->depth > MAX_DEPTH;
+    if (!name || children < 0 || (uint64_t)children > *left || parquet->nests_too_deep) return false;
     *next = element->next;
     *left -= children;
     int64_t repetition = thrift_integer(element, ELEMENT_REPETITION, REQUIRED);
@@ -78,13 +82,17 @@ static bool read_footer(Parquet *parquet) {
     uint64_t size = cursor_integer(&cursor, 4);
     if (size > file.size - 8) size = 0;
     cursor = cursor_over((Slice){file.data + file.size - 8 - size, size});
-    const Thrift *footer = thrift_read_struct(&cursor, &parquet->arena);
+    const Thrift *footer = thrift_read_struct(&cursor, &parquet->arena, "the Parquet footer");
+    if (!footer) return false;
     const Thrift *schema = thrift_field(footer, FILE_SCHEMA), *groups = thrift_field(footer, FILE_GROUPS);
     const Thrift *next = schema ? schema->first : NULL;
     bool ok = next && groups && read_field(parquet, &parquet->root, &next, &(size_t){schema->count});
+    if (parquet->nests_too_deep) return fail("its columns nest deeper than the limit of %d levels", MAX_DEPTH);
+    int64_t rows_left = MAX_ROWS;
     for (const Thrift *group = ok ? groups->first : NULL; group && ok; group = group->next) {
         const Thrift *chunks = thrift_field(group, GROUP_CHUNKS);
-        ok = chunks && chunks->count == parquet->leaves.count && thrift_integer(group, GROUP_ROWS, -1) >= 0;
+        int64_t rows = thrift_integer(group, GROUP_ROWS, -1);
+        ok = chunks && chunks->count == parquet->leaves.count && rows >= 0 && (rows_left -= rows) >= 0;
         PUSH(&parquet->groups, group);
     }
     return ok || fail("the Parquet footer is damaged");
@@ -139,31 +147,43 @@ static void place_entry(json_t *row, const Field *const *path, int defined, cons
     }
 }
 
+static json_t *parse_value(Slice text, Allowance *memory) {
+    json_error_t error;
+    AUTO_JSON json_t *value = json_parse(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
+    if (!value) return fail_null("a value of the type JSON is not valid JSON: %s", error.text);
+    return allowance_take(memory, json_footprint(value)) ? json_incref(value) : NULL;
+}
+
 // Turns the values as they are stored into what they stand for.
-static bool interpret(const Field *leaf, json_t *values) {
+static bool interpret(const Field *leaf, json_t *values, Allowance *memory) {
     if (leaf->meaning == DECIMAL) return fail("the type DECIMAL is not supported");
     if (leaf->meaning != JSON && leaf->meaning != UINT_32 && leaf->meaning != UINT_64) return true;
     for (size_t i = 0; i < json_array_size(values); i++) {
         const json_t *stored = json_array_get(values, i);
         Slice text = json_slice(stored);
         json_int_t bits = json_integer_value(stored);
-        json_t *value = leaf->meaning == JSON ? json_loadb(text.data, text.size, JSON_DECODE_ANY | JSON_ALLOW_NUL, NULL)
+        json_t *value = leaf->meaning == JSON      ? parse_value(text, memory)
                         : leaf->meaning == UINT_32 ? json_integer((uint32_t)bits)
                         : bits >= 0                ? json_integer(bits)
                                                    : json_real((double)(uint64_t)bits);
-        if (json_array_set_new(values, i, value)) return fail("a value of the type JSON is not valid JSON");
+        if (json_array_set_new(values, i, value)) return false;
     }
     return true;
 }
 
 static bool add_column(const Parquet *parquet, const Field *const *path, const Thrift *chunk, int64_t row_count,
-                       json_t *rows) {
+                       json_t *rows, Allowance *memory) {
     const Field *leaf = path[0];
-    for (int i = 1; path[i]; i++) leaf = path[i];
+    double entry_bytes = VALUE_BYTES;
+    for (int i = 0; i == 0 || path[i]; i++) {
+        leaf = path[i];
+        entry_bytes += CONTAINER_BYTES + (double)strlen(leaf->name);
+    }
     AUTO(column_free)
-    Column column = {.type = leaf->type, .most_defined = leaf->defined, .most_repeated = leaf->repeated};
-    if (!column_read(&column, parquet->contents, thrift_field(chunk, CHUNK_METADATA)) ||
-        !interpret(leaf, column.values))
+    Column column = {
+        .type = leaf->type, .most_defined = leaf->defined, .most_repeated = leaf->repeated, .entry_bytes = entry_bytes};
+    if (!column_read(&column, parquet->contents, thrift_field(chunk, CHUNK_METADATA), memory) ||
+        !interpret(leaf, column.values, memory))
         return false;
     size_t indices[MAX_DEPTH + 1] = {0}, next_value = 0; // where we are at each level of repetition; level 0 is the row
     for (size_t i = 0; i < column.defined.count; i++) {
@@ -229,12 +249,14 @@ json_t *parquet_read_group(const Parquet *parquet, size_t group, const char *con
     AUTO_JSON json_t *rows = json_array();
     const Thrift *chunk = thrift_field(parquet->groups.items[group], GROUP_CHUNKS)->first;
     bool any = false;
+    Allowance memory = {.what = "the row group"};
     for (size_t i = 0; i < parquet->leaves.count; i++, chunk = chunk->next) {
         const Field *path[MAX_DEPTH + 1] = {parquet->leaves.items[i]};
         for (const Field *field = path[0]; field->parent; field = field->parent) path[field->depth - 1] = field;
         if (!is_wanted(path[0]->name, wanted)) continue;
         any = true;
-        if (!add_column(parquet, path, chunk, parquet_group_rows(parquet, group), rows)) {
+        if (!add_column(parquet, path, chunk, parquet_group_rows(parquet, group), rows, &memory)) {
+            if (error_kind() == ERROR_MEMORY) fail("%s: write the file with smaller row groups", error_message());
             fail_in("row group %zu, column %s", group, path[0]->name);
             return NULL;
         }

@@ -106,9 +106,12 @@ static void decode_flag_runs(Cursor *cursor, size_t count, json_t *out) {
 }
 
 // With prefixes, each string starts with that many bytes of the one before it.
-static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes, json_t *out) {
+static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes, json_t *out, Allowance *memory) {
     AUTO_FREE uint64_t *prefixes = has_prefixes ? decode_deltas(cursor, count) : NEW(uint64_t, count);
     AUTO_FREE uint64_t *lengths = decode_deltas(cursor, count);
+    double repeated_bytes = 0;
+    for (size_t i = 0; i < count && !cursor->broken; i++) repeated_bytes += (uint32_t)prefixes[i];
+    if (!allowance_take(memory, repeated_bytes)) return false;
     AUTO(text_free) Text string = {0};
     for (size_t i = 0; i < count && !cursor->broken; i++) {
         if ((uint32_t)prefixes[i] > string.count)
@@ -122,12 +125,12 @@ static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes
     return true;
 }
 
-bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary,
-                   json_t *out) {
+bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary, json_t *out,
+                   Allowance *memory) {
     if (!count) return true;
     if (encoding == PLAIN) return decode_plain(cursor, type, count, out);
     if ((encoding == DELTA_LENGTH || encoding == DELTA_BYTES) && type == P_BYTE_ARRAY)
-        return decode_delta_strings(cursor, count, encoding == DELTA_BYTES, out);
+        return decode_delta_strings(cursor, count, encoding == DELTA_BYTES, out, memory);
     if (encoding == PLAIN_DICTIONARY || encoding == RLE_DICTIONARY) {
         decode_indexed(cursor, count, dictionary, out);
     } else if (encoding == RLE && type == P_BOOLEAN) {

@@ -3,6 +3,7 @@
 
 #include <jansson.h>
 
+#include "base/room.h"
 #include "formats/cursor.h"
 
 typedef enum { P_BOOLEAN, P_INT32, P_INT64, P_INT96, P_FLOAT, P_DOUBLE, P_BYTE_ARRAY, P_FIXED_BYTES } Physical;
@@ -11,5 +12,6 @@ typedef enum { P_BOOLEAN, P_INT32, P_INT64, P_INT96, P_FLOAT, P_DOUBLE, P_BYTE_A
 void decode_runs(Cursor *cursor, int bit_width, size_t count, int32_t *out);
 
 // Appends `count` values to the JSON array `out`. `dictionary` is NULL until the column has had a dictionary page.
-bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary,
-                   json_t *out);
+// `memory` is asked for text that is not in the page itself.
+bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary, json_t *out,
+                   Allowance *memory);

@@ -12,13 +12,14 @@ enum { PAGE_TYPE = 1, PAGE_RAW_BYTES, PAGE_STORED_BYTES, PAGE_CRC, PAGE_V1, PAGE
 enum { ENTRY_COUNT = 1, V1_ENCODING = 2, V1_LEVEL_ENCODING = 3, RLE_LEVELS = 3 };
 enum { V2_ENCODING = 4, V2_DEFINED_BYTES, V2_REPEATED_BYTES, V2_IS_COMPRESSED };
 enum { UNCOMPRESSED, SNAPPY, GZIP, LZO, BROTLI, LZ4, ZSTD, LZ4_RAW };
-enum { MAX_PAGE_BYTES = 1 << 30, MAX_ENTRIES = 1 << 27 };
+enum { MAX_PAGE_BYTES = 1 << 30, MAX_ENTRIES = 1 << 27, DICTIONARY_ENTRY_BYTES = 80 };
 
 typedef struct {
     Column *column;
     int64_t codec, entries;
     json_t *dictionary;
     char *buffer; // the current page, decompressed
+    Allowance *memory;
 } Pages;
 
 static bool damaged(void) { return fail("a page is damaged"); }
@@ -85,7 +86,7 @@ static bool read_data_page(Pages *pages, const Thrift *header, Slice bytes) {
         present += column->defined.items[i] == column->most_defined;
     page = cursor_over(values);
     int64_t encoding = thrift_integer(details, v2 ? V2_ENCODING : V1_ENCODING, -1);
-    return decode_values(&page, column->type, encoding, present, pages->dictionary, column->values) &&
+    return decode_values(&page, column->type, encoding, present, pages->dictionary, column->values, pages->memory) &&
            (!page.broken || damaged());
 }
 
@@ -95,12 +96,13 @@ static bool read_dictionary_page(Pages *pages, const Thrift *header, Slice bytes
     if (!decompress(pages, pages->codec, &bytes, thrift_integer(header, PAGE_RAW_BYTES, -1))) return false;
     Cursor page = cursor_over(bytes);
     pages->dictionary = json_array();
-    return decode_values(&page, pages->column->type, 0, count, NULL, pages->dictionary) && (!page.broken || damaged());
+    return decode_values(&page, pages->column->type, 0, count, NULL, pages->dictionary, pages->memory) &&
+           (!page.broken || damaged());
 }
 
 static bool read_page(Pages *pages, Cursor *chunk) {
     AUTO(arena_free) Arena arena = {0};
-    const Thrift *header = thrift_read_struct(chunk, &arena), *crc = thrift_field(header, PAGE_CRC);
+    const Thrift *header = thrift_read_struct(chunk, &arena, "a page"), *crc = thrift_field(header, PAGE_CRC);
     Slice bytes = cursor_take(chunk, thrift_integer(header, PAGE_STORED_BYTES, -1));
     if (chunk->broken || (crc && crc32_z(0, (const Bytef *)bytes.data, bytes.size) != (uint32_t)crc->integer))
         return damaged();
@@ -108,19 +110,43 @@ static bool read_page(Pages *pages, Cursor *chunk) {
                                                  : read_data_page(pages, header, bytes);
 }
 
-bool column_read(Column *column, Slice file, const Thrift *metadata) {
+// The headers alone say how much the pages unpack to. The largest is held twice while it is decoded.
+static bool make_room(Pages *pages, Cursor chunk) {
+    double bytes = (double)pages->entries * pages->column->entry_bytes, largest = 0;
+    for (int64_t left = pages->entries; left > 0;) {
+        AUTO(arena_free) Arena arena = {0};
+        const Thrift *header = thrift_read_struct(&chunk, &arena, "a page"), *v2 = thrift_field(header, PAGE_V2);
+        if (!header) return false;
+        const Thrift *dictionary = thrift_field(header, PAGE_DICTIONARY);
+        int64_t stored = (int64_t)cursor_take(&chunk, thrift_integer(header, PAGE_STORED_BYTES, -1)).size;
+        int64_t size = MAX(stored, thrift_integer(header, PAGE_RAW_BYTES, 0));
+        int64_t count = thrift_integer(dictionary ? dictionary
+                                       : v2       ? v2
+                                                  : thrift_field(header, PAGE_V1),
+                                       ENTRY_COUNT, -1);
+        if (chunk.broken || count < 0) return damaged();
+        if (size > MAX_PAGE_BYTES && pages->codec != UNCOMPRESSED)
+            return fail("a page unpacks to more than the limit of %d bytes", MAX_PAGE_BYTES);
+        bytes += (double)size + (dictionary ? (double)count * DICTIONARY_ENTRY_BYTES : 0);
+        largest = MAX(largest, (double)size);
+        left -= dictionary ? 0 : count;
+    }
+    return allowance_take(pages->memory, bytes + largest);
+}
+
+bool column_read(Column *column, Slice file, const Thrift *metadata, Allowance *memory) {
     if (column->type == P_INT96 || column->type > P_BYTE_ARRAY)
         return fail("the type %s is not supported", column->type == P_INT96 ? "INT96" : "FIXED_LEN_BYTE_ARRAY");
-    Pages pages = {column, thrift_integer(metadata, CHUNK_CODEC, -1), thrift_integer(metadata, CHUNK_ENTRIES, -1), NULL,
-                   NULL};
+    Pages pages = {column, thrift_integer(metadata, CHUNK_CODEC, -1), thrift_integer(metadata, CHUNK_ENTRIES, -1),
+                   .memory = memory};
     if (pages.entries < 0) return fail("its metadata is damaged or encrypted");
-    if (pages.entries > MAX_ENTRIES) return fail("a row group holds more than %d values", MAX_ENTRIES);
+    if (pages.entries > MAX_ENTRIES) return fail("a row group holds more than the limit of %d values", MAX_ENTRIES);
     int64_t start = thrift_integer(metadata, CHUNK_DICTIONARY_OFFSET, 0);
     Cursor whole = cursor_over(file);
     cursor_take(&whole, start > 0 ? start : thrift_integer(metadata, CHUNK_DATA_OFFSET, -1));
     Cursor chunk = cursor_over(cursor_take(&whole, thrift_integer(metadata, CHUNK_BYTES, -1)));
     column->values = json_array();
-    bool ok = true;
+    bool ok = make_room(&pages, chunk);
     while (ok && (int64_t)column->defined.count < pages.entries) ok = read_page(&pages, &chunk);
     json_decref(pages.dictionary);
     free(pages.buffer);

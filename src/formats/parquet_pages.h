@@ -7,10 +7,11 @@
 typedef struct {
     Physical type;
     int most_defined, most_repeated;
+    double entry_bytes;     // of memory, for each entry, apart from its text
     Ints defined, repeated; // the two levels of every entry
     json_t *values;         // those of the entries that are fully defined
 } Column;
 
-// `metadata` is the chunk's ColumnMetaData. Fill in the first three members beforehand.
-bool column_read(Column *column, Slice file, const Thrift *metadata);
+// `metadata` is the chunk's ColumnMetaData. Fill in the first four members beforehand.
+bool column_read(Column *column, Slice file, const Thrift *metadata, Allowance *memory);
 void column_free(Column *column);

@@ -252,7 +252,7 @@ static bool read_all(Reader *reader) {
         if (opcode == STOP) return top(reader) || damaged();
         if (!read_opcode(reader, opcode)) return false;
     }
-    return fail("the pickle has more than %d opcodes", MAX_OPCODES);
+    return fail("the pickle has more than the limit of %d opcodes", MAX_OPCODES);
 }
 
 Pickle *pickle_read(Slice bytes, const char *const *allowed, Arena *arena) {

@@ -5,7 +5,7 @@
 #include "formats/parquet.h"
 #include "formats/text_stream.h"
 
-enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20, MAX_RECORD_BYTES = 1 << 30 };
+enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20 };
 
 struct Records {
     char *path;
@@ -85,26 +85,38 @@ void records_close(Records *records) {
     free(records);
 }
 
-static bool parse_record(Records *records) {
-    for (size_t wanted = FIRST_LOOK; wanted <= MAX_RECORD_BYTES; wanted *= 2) {
-        Slice text;
-        json_error_t error;
-        if (!text_stream_peek(records->stream, wanted, &text)) return false;
-        size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
-        records->record = json_loadb(text.data, text.size, flags, &error);
-        if (records->record) {
-            text_stream_skip(records->stream, error.position);
-            return true;
-        }
-        bool may_go_on = text.size >= wanted && (size_t)error.position + 16 >= text.size;
-        if (may_go_on) continue;
-        if (error.line <= 1)
-            return fail("%s:%lld: not valid JSON: %s", records->path, (long long)records->place, error.text);
-        return fail("%s:%lld: the record that starts here is not valid JSON: on line %lld, %s", records->path,
-                    (long long)records->place, (long long)records->place + error.line - 1, error.text);
+// Reads on until the record ends or passes a limit, so that a long one is parsed only once.
+static bool peek_whole_record(Records *records, Slice *text) {
+    for (JsonExtent extent = {0};;) {
+        size_t wanted = text->size + FIRST_LOOK;
+        if (!text_stream_peek(records->stream, wanted, text)) return false;
+        json_measure(*text, &extent);
+        if (extent.is_whole || text->size < wanted || extent.values > MAX_JSON_VALUES) return true;
+        if (extent.size > MAX_JSON_BYTES)
+            return fail("%s:%lld: the record is longer than the limit of %d bytes", records->path,
+                        (long long)records->place, MAX_JSON_BYTES);
     }
-    return fail("%s:%lld: a record is longer than %d bytes", records->path, (long long)records->place,
-                MAX_RECORD_BYTES);
+}
+
+static bool parse_record(Records *records) {
+    Slice text;
+    json_error_t error;
+    size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+    if (!text_stream_peek(records->stream, FIRST_LOOK, &text)) return false;
+    records->record = json_parse(text, flags, &error);
+    if (!records->record && text.size >= FIRST_LOOK && (size_t)error.position + 16 >= text.size) {
+        if (!peek_whole_record(records, &text)) return false;
+        records->record = json_parse(text, flags, &error);
+    }
+    if (records->record) {
+        text_stream_skip(records->stream, error.position);
+        return true;
+    }
+    long long line = records->place;
+    if (json_passed_limit(&error)) return fail("%s:%lld: %s", records->path, line, error.text);
+    if (error.line <= 1) return fail("%s:%lld: not valid JSON: %s", records->path, line, error.text);
+    return fail("%s:%lld: the record that starts here is not valid JSON: on line %lld, %s", records->path, line,
+                line + error.line - 1, error.text);
 }
 
 static bool next_json(Records *records) {

@@ -3,7 +3,7 @@
 #include "formats/cursor.h"
 #include "formats/json.h"
 
-enum { MAX_HEADER_BYTES = 100 << 20 };
+enum { MAX_HEADER_BYTES = 100 << 20, MAX_TENSORS = 1 << 16 };
 
 static const char *const stored_names[] = {
     [STORED_F32] = "F32", [STORED_BF16] = "BF16", [STORED_F16] = "F16", [STORED_F64] = "F64",
@@ -23,7 +23,7 @@ static bool read_entry(json_t *entry, Slice data, StoredTensor *tensor) {
     for (size_t axis = 0; axis < json_array_size(shape); axis++) {
         json_t *size = json_array_get(shape, axis);
         if (!json_is_integer(size) || !shape_extend(&tensor->shape, json_integer_value(size)))
-            return fail("its shape is impossible");
+            return fail("its shape is impossible, or past the limit of %d dimensions and 2^40 elements", MAX_RANK);
     }
     if (begin < 0 || end < begin || (uint64_t)(end - begin) != type_count(tensor->shape) * stored_size(stored))
         return fail("its size does not match its shape");
@@ -37,9 +37,13 @@ static bool read_entry(json_t *entry, Slice data, StoredTensor *tensor) {
 bool safetensors_read(Slice contents, TensorSet *set) {
     Cursor cursor = cursor_over(contents);
     Slice text = cursor_take(&cursor, cursor_integer(&cursor, 8));
-    if (cursor.broken || text.size > MAX_HEADER_BYTES) return fail("not a safetensors file, or cut short");
-    AUTO_JSON json_t *header = json_loadb(text.data, text.size, JSON_REJECT_DUPLICATES, NULL);
+    if (cursor.broken) return fail("not a safetensors file, or cut short");
+    if (text.size > MAX_HEADER_BYTES) return fail("its header is longer than the limit of %d bytes", MAX_HEADER_BYTES);
+    json_error_t error;
+    AUTO_JSON json_t *header = json_parse(text, JSON_REJECT_DUPLICATES, &error);
+    if (!header && json_passed_limit(&error)) return fail("its header: %s", error.text);
     if (!json_is_object(header)) return fail("the safetensors header is not a JSON object");
+    if (json_object_size(header) > MAX_TENSORS) return fail("it holds more than the limit of %d tensors", MAX_TENSORS);
     Slice data = cursor_take(&cursor, cursor_left(&cursor));
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at)) {
         const char *name = json_object_iter_key(at);

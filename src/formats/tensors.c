@@ -15,8 +15,9 @@ size_t stored_size(Stored stored) {
 }
 
 bool shape_extend(Type *shape, int64_t size) {
-    const int64_t most_elements = INT64_C(1) << 40;
-    if (shape->rank == MAX_RANK || size < 0 || size > most_elements / MAX(1, type_count(*shape))) return false;
+    int64_t most = INT64_C(1) << 40; // a dimension of 0 excuses no other, as strides multiply them too
+    for (int axis = 0; axis < shape->rank; axis++) most /= MAX(1, shape->dims[axis]);
+    if (shape->rank == MAX_RANK || size < 0 || size > most) return false;
     shape->dims[shape->rank++] = size;
     return true;
 }

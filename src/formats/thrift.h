@@ -12,7 +12,8 @@ struct Thrift {
     size_t count;
 };
 
-const Thrift *thrift_read_struct(Cursor *cursor, Arena *arena); // NULL if it is malformed
+// NULL and an error, which calls it by that name, if it is malformed.
+const Thrift *thrift_read_struct(Cursor *cursor, Arena *arena, const char *name);
 
 // Both accept a NULL parent.
 const Thrift *thrift_field(const Thrift *parent, int field);

@@ -3,7 +3,7 @@
 #include <zip.h>
 #include <zlib.h>
 
-enum { MAX_NESTING = 4, MAX_TENSORS = 1 << 16 };
+enum { MAX_NESTING = 4, MAX_TENSORS = 1 << 16, MAX_NAME_BYTES = 1024 };
 
 static const char *const allowed_globals[] = {
     [STORED_F32] = "torch.FloatStorage", [STORED_BF16] = "torch.BFloat16Storage",
@@ -22,7 +22,7 @@ typedef struct {
     Slice *entries; // by index, once found
     char *folder;   // that holds every entry
     TensorSet *set;
-    size_t visits;
+    size_t visits, bytes_found;
 } Archive;
 
 // libzip reads the mapped file through this. It has no call for where an entry's bytes lie, but reading one shows it.
@@ -62,6 +62,8 @@ static bool find_entry(Archive *archive, const char *name, Slice *bytes) {
     bool readable = file && (!status.size || zip_fread(file, &(char){0}, 1) == 1);
     if (file) zip_fclose(file);
     if (!readable || status.size > archive->contents.size - archive->last_read) return fail("%s is cut short", path);
+    archive->bytes_found += status.size;
+    if (archive->bytes_found > archive->contents.size) return fail("%s overlaps other entries", path);
     *bytes = archive->entries[status.index] = (Slice){archive->contents.data + archive->last_read, status.size};
     // PyTorch can be told to write zeros for checksums.
     bool ok = !status.crc || crc32_z(0, (const Bytef *)bytes->data, bytes->size) == status.crc;
@@ -88,14 +90,14 @@ static bool add_tensor(Archive *archive, const char *name, const Pickle *call) {
     const Pickle *storage = pickle_item(call, 0), *offset = pickle_item(call, 1);
     const Pickle *type = pickle_item(storage, 1), *key = pickle_item(storage, 2);
     if (!pickle_is(storage, PICKLE_PERSISTENT) || !pickle_is(type, PICKLE_GLOBAL) || !pickle_is(key, PICKLE_STRING) ||
-        !pickle_is(offset, PICKLE_INTEGER) || offset->integer < 0)
+        key->text.size > MAX_NAME_BYTES || !pickle_is(offset, PICKLE_INTEGER) || offset->integer < 0)
         return fail("it is malformed");
     StoredTensor tensor = {.name = arena_duplicate(&archive->set->arena, name, strlen(name))};
     while (tensor.stored <= STORED_BOOL && strcmp(allowed_globals[tensor.stored], type->text.data) != 0)
         tensor.stored++;
     int64_t last_element = offset->integer;
     if (tensor.stored > STORED_BOOL || !read_layout(pickle_item(call, 2), pickle_item(call, 3), &tensor, &last_element))
-        return fail("its type or shape is impossible");
+        return fail("its type or shape is impossible, or past the limit of %d dimensions and 2^40 elements", MAX_RANK);
     AUTO_FREE char *entry = format_string("data/%s", key->text.data);
     Slice bytes;
     if (!find_entry(archive, entry, &bytes)) return false;
@@ -111,7 +113,7 @@ static bool add_tensor(Archive *archive, const char *name, const Pickle *call) {
 
 static bool add_tensors(Archive *archive, const char *name, const Pickle *value, int depth) {
     if (depth > MAX_NESTING || archive->visits++ > MAX_TENSORS)
-        return fail("it nests deeper than %d or holds more than %d values", MAX_NESTING, MAX_TENSORS);
+        return fail("it passes the limit of %d levels or of %d values", MAX_NESTING, MAX_TENSORS);
     if (value->kind == PICKLE_CALL) return add_tensor(archive, name, value) || fail_in("tensor %s", name);
     Arena *arena = &archive->set->arena;
     if (value->kind == PICKLE_INTEGER)
@@ -121,6 +123,8 @@ static bool add_tensors(Archive *archive, const char *name, const Pickle *value,
                             .data = arena_duplicate(arena, &value->integer, sizeof value->integer)});
     for (size_t i = 0; value->kind == PICKLE_DICT && i < value->count; i += 2) {
         const Pickle *key = value->items[i];
+        if (strlen(name) + key->text.size > MAX_NAME_BYTES)
+            return fail("a tensor's name is longer than the limit of %d bytes", MAX_NAME_BYTES);
         const char *dot = depth ? "." : "";
         AUTO_FREE char *inner = key->kind == PICKLE_STRING
                                     ? format_string("%s%s%s", name, dot, key->text.data)

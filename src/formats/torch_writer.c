@@ -1,3 +1,4 @@
+#include <errno.h>
 #include <zip.h>
 
 #include "base/file.h"
@@ -54,10 +55,10 @@ static bool add_entry(zip_t *zip, const char *name, Slice bytes) {
 
 // libzip writes under a temporary name, and uses ZIP64 where sizes need it.
 bool torch_save(const char *path, const TensorEntry *entries, size_t count) {
-    AUTO_FREE char *folder = path_folder(path);
-    if (!make_folders(folder)) return false;
-    zip_t *zip = zip_open(path, ZIP_CREATE | ZIP_TRUNCATE, NULL);
-    if (!zip) return fail_errno("cannot write %s", path);
+    AUTO(new_file_close) NewFile file = {0};
+    if (!new_file_open(&file, path)) return false;
+    zip_t *zip = zip_open(file.temporary, ZIP_CREATE | ZIP_TRUNCATE, NULL);
+    if (!zip) return cannot("write", path);
     AUTO(text_free) Text pickled = {0};
     pickle_tensors(&pickled, entries, count);
     bool ok = add_entry(zip, "archive/data.pkl", text_slice(&pickled)) &&
@@ -66,8 +67,15 @@ bool torch_save(const char *path, const TensorEntry *entries, size_t count) {
         AUTO_FREE char *name = format_string("archive/data/%zu", i);
         ok = add_entry(zip, name, (Slice){entries[i].data, type_bytes(entries[i].type)});
     }
-    if (ok && add_entry(zip, "archive/version", slice_of("3\n")) && !zip_close(zip)) return true;
-    fail("cannot write %s: %s", path, zip_strerror(zip));
+    if (ok && add_entry(zip, "archive/version", slice_of("3\n")) && !zip_close(zip)) {
+        file.stream = freopen(file.temporary, "abe", file.stream); // libzip has put another file in its place
+        return file.stream ? new_file_commit(&file) : cannot("write", path);
+    }
+    errno = zip_error_system_type(zip_get_error(zip)) == ZIP_ET_SYS ? zip_error_code_system(zip_get_error(zip)) : 0;
+    if (errno)
+        cannot("write", path);
+    else
+        fail("cannot write %s: %s", path, zip_strerror(zip));
     zip_discard(zip);
     return false;
 }

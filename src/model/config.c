@@ -52,7 +52,7 @@ bool config_check(const Config *config) {
     for (const Member *member = members; member < members + COUNT_OF(members); member++) {
         double value = value_of(config, member);
         if (!(value >= member->least && value <= member->most))
-            return fail("%s is %.10g, and must be from %.10g to %.10g", member->name, value, member->least,
+            return fail("%s is %.10g, and must be from %.10g to the limit of %.10g", member->name, value, member->least,
                         member->most);
     }
     const char *pattern = config->window_pattern;
@@ -90,6 +90,8 @@ json_t *config_to_json(const Config *config) {
 bool config_from_json(const json_t *object, Config *config) {
     *config = (Config){.architecture = architecture_named(json_text(object, "architecture"))};
     if (!config->architecture) return false;
+    if (strlen(json_text(object, "window_pattern")) > MAX_PATTERN)
+        return fail("the window pattern is longer than the limit of %d", MAX_PATTERN);
     snprintf(config->window_pattern, sizeof config->window_pattern, "%s", json_text(object, "window_pattern"));
     for (const Member *member = members; member < members + COUNT_OF(members); member++) {
         const json_t *value = json_object_get(object, member->name);

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "model/architecture.h"
 #include "model/exit.h"
+#include "model/memory_check.h"
 #include "model/quantized.h"
 
 void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) {
@@ -55,7 +56,8 @@ Model *model_new(const Config *config, Device *device) {
     config->architecture->declare(model);
     if (config->has_exit) declare_exit_gate(model);
     model->rope = variable_new(device, TYPE(F32, config->context, config->head_dim));
-    if (!device || !config->architecture->rope_sign || write_rope_table(model)) return model;
+    if (!device || (model_has_room(model) && (!config->architecture->rope_sign || write_rope_table(model))))
+        return model;
     model_free(model);
     return NULL;
 }

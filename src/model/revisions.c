@@ -58,9 +58,10 @@ bool config_of_current_revision(Sizes sizes, Config *config) {
 }
 
 static int64_t width_of(const TensorSet *tensors, const char *ending) {
-    for (const StoredTensor *tensor = tensors->tensors.items; tensor < tensors->tensors.items + tensors->tensors.count;
-         tensor++)
+    for (size_t i = 0; i < tensors->tensors.count; i++) {
+        const StoredTensor *tensor = &tensors->tensors.items[i];
         if (ends_with(tensor->name, ending) && tensor->shape.rank) return tensor->shape.dims[tensor->shape.rank - 1];
+    }
     return 0;
 }
 

@@ -77,7 +77,7 @@ bool snapshot_copy(Snapshot *snapshot) {
 static bool write_variable(NewFile *file, const Snapshot *snapshot, size_t index, size_t bytes, const char *name) {
     Type type = variable_whole_type(variable_at(snapshot->optimizer, index));
     void *data = snapshot->copies ? snapshot->copies[index] : copy_variable(snapshot->optimizer, index);
-    bool ok = data && (is_finite(data, type) || fail("%s is no longer finite, so nothing was saved", name));
+    bool ok = data && (is_finite(data, type) || fail("%s " NOT_FINITE, name));
     if (ok) new_file_write(file, data, bytes);
     if (!snapshot->copies) pages_free(data, type_bytes(type));
     return ok;
@@ -150,7 +150,7 @@ bool checkpoint_remove(const char *folder, int64_t step) {
     static const char *const parts[][2] = {{"meta", "json"}, {"model", "safetensors"}, {"optim", "safetensors"}};
     for (int i = 0; i < COUNT_OF(parts); i++) {
         AUTO_FREE char *path = step_path(folder, parts[i][0], step, parts[i][1]);
-        if (unlink(path) && errno != ENOENT) return fail_errno("cannot remove %s", path);
+        if (unlink(path) && errno != ENOENT) return cannot("remove", path);
     }
     return true;
 }

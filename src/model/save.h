@@ -3,6 +3,8 @@
 
 #include "model/checkpoint.h"
 
+#define NOT_FINITE "is no longer finite, so nothing was saved" // ends the error of such a save
+
 // The state of a run after one step. It borrows the optimizer, with its model, and the tokenizer.
 typedef struct {
     const Optimizer *optimizer;

@@ -67,7 +67,7 @@ static bool download_and_check(FileState *file, Resource resource, Remote remote
     if (!http_download(resource, remote, partial, (Meter){show_bytes, file})) return false;
     if (file->job->fetch->check(partial)) return true;
     fail_in("%s arrived damaged", resource.url);
-    return truncate(partial, 0) && fail_errno("cannot write %s", partial);
+    return truncate(partial, 0) && cannot("write", partial);
 }
 
 static bool fetch_file(FileState *file, const char *url, const char *path) {
@@ -80,14 +80,13 @@ static bool fetch_file(FileState *file, const char *url, const char *path) {
     AUTO_FREE char *partial =
         format_string("%s/.%s.%.8s.partial", folder, path_name(path), fingerprint_of(slice_of(remote.etag)).hex);
     int lock = open(partial, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0) return fail_errno("cannot write %s", path);
+    if (lock < 0) return cannot("write", path);
     flock(lock, LOCK_EX); // another process may be fetching the same file
     bool ok = is_whole(fetch, path);
     if (ok) unlink(partial);
     // A damaged file is left empty, and gets one more try.
     for (int tries = 0; !ok && tries < 2; tries++) {
-        ok = download_and_check(file, resource, remote, partial) &&
-             (!rename(partial, path) || fail_errno("cannot write %s", path));
+        ok = download_and_check(file, resource, remote, partial) && (!rename(partial, path) || cannot("write", path));
         if (file_size(partial) || http_last_status() / 100 != 2) break;
     }
     close(lock);

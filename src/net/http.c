@@ -1,6 +1,7 @@
 #include "net/http.h"
 
 #include <curl/curl.h>
+#include <errno.h>
 #include <pthread.h>
 #include <sha2.h>
 #include <stdatomic.h>
@@ -13,6 +14,7 @@
 #include "net/certificates.h"
 
 enum { ATTEMPTS = 4, PATIENT_ATTEMPTS = 8, MAX_REDIRECTS = 8, STALL_SECONDS = 60, MAX_BODY_BYTES = 64 << 20 };
+static const int64_t MAX_FILE_BYTES = INT64_C(1) << 38;
 static const double FIRST_PAUSE = 0.25, LONGEST_PAUSE = 600, PAUSE_WORTH_A_NOTE = 2; // seconds
 
 static _Thread_local long last_status;
@@ -35,8 +37,13 @@ typedef struct {
     bool has_linked_etag, has_linked_size;
     int64_t done, size;
     Meter meter;
+    int write_error;
     double asked_pause; // by the server; negative if it did not ask
 } Transfer;
+
+static int64_t most_bytes(const Transfer *transfer) {
+    return transfer->body ? MAX_BODY_BYTES : transfer->size >= 0 ? transfer->size : MAX_FILE_BYTES;
+}
 
 static size_t on_body(char *data, size_t one, size_t size, void *context) {
     (void)one;
@@ -44,9 +51,11 @@ static size_t on_body(char *data, size_t one, size_t size, void *context) {
     if (transfer->body) text_append(transfer->body, data, size);
     if (transfer->body) return transfer->body->count <= MAX_BODY_BYTES ? size : 0;
     transfer->done += (int64_t)size;
-    if (transfer->size >= 0 && transfer->done > transfer->size) return 0;
+    if (transfer->done > most_bytes(transfer)) return 0;
     transfer->meter.show(transfer->meter.context, transfer->done);
-    return fwrite(data, 1, size, transfer->file);
+    size_t written = fwrite(data, 1, size, transfer->file);
+    if (written < size) transfer->write_error = errno;
+    return written;
 }
 
 static int on_tick(void *context, curl_off_t to_get, curl_off_t got, curl_off_t to_send, curl_off_t sent) {
@@ -137,7 +146,10 @@ static bool explain(const Transfer *transfer, CURLcode code) {
     const char *url = transfer->resource.url;
     if (code == CURLE_HTTP_RETURNED_ERROR) return fail("%s: HTTP status %ld", url, last_status);
     if (code == CURLE_ABORTED_BY_CALLBACK) return fail("%s: interrupted", url);
-    if (code == CURLE_WRITE_ERROR) return fail("%s: the reply is longer than it should be", url);
+    if (code == CURLE_WRITE_ERROR)
+        return fail("%s: the reply is longer than %s %lld bytes", url,
+                    !transfer->body && transfer->size >= 0 ? "the announced" : "the limit of",
+                    (long long)most_bytes(transfer));
     return fail("%s: %s", url, curl_easy_strerror(code));
 }
 
@@ -181,7 +193,9 @@ bool http_get(Resource resource, Text *body) { return perform(&(Transfer){.resou
 
 bool http_describe(Resource resource, Remote *remote) {
     *remote = (Remote){.size = -1};
-    return perform(&(Transfer){.resource = resource, .remote = remote});
+    return perform(&(Transfer){.resource = resource, .remote = remote}) &&
+           (remote->size <= MAX_FILE_BYTES ||
+            fail("%s is larger than the limit of %lld bytes", resource.url, (long long)MAX_FILE_BYTES));
 }
 
 // On the hub, a large file's tag is its SHA-256.
@@ -195,13 +209,17 @@ bool http_download(Resource resource, Remote remote, const char *path, Meter met
     int64_t have = file_size(path);
     if (have < 0 || have > remote.size) have = 0; // with no size, there is no telling what is left to ask for
     FILE *file = fopen(path, "abe");
-    if (!file) return fail_errno("cannot write %s", path);
+    if (!file) return cannot("write", path);
     Transfer transfer = {.resource = resource, .file = file, .done = have, .size = remote.size, .meter = meter};
     bool written = have || !ftruncate(fileno(file), 0);
     bool ok = written && (have == remote.size || perform(&transfer));
-    written = written && !ferror(file) && !fflush(file) && !fsync(fileno(file));
-    if (fclose(file) || !written) return fail_errno("cannot write %s", path);
+    if (!transfer.write_error && !(written && !fflush(file) && !fsync(fileno(file)))) transfer.write_error = errno;
+    if (fclose(file) && !transfer.write_error) transfer.write_error = errno;
+    errno = transfer.write_error;
+    if (errno) return cannot("write", path);
+    if (!ok && file_size(path) > 0 && file_size(path) < remote.size)
+        return fail("%s; %.1f of its %.1f MB are kept, so run the same command again to fetch the rest",
+                    error_message(), (double)file_size(path) / 1e6, (double)remote.size / 1e6);
     if (!ok || is_as_described(path, remote)) return ok;
-    return truncate(path, 0) ? fail_errno("cannot write %s", path)
-                             : fail("%s arrived damaged: try again", resource.url);
+    return truncate(path, 0) ? cannot("write", path) : fail("%s arrived damaged: try again", resource.url);
 }

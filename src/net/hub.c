@@ -61,7 +61,7 @@ static bool open_cached(HubModel *model) {
 }
 
 static bool read_listing(HubModel *model, Slice body) {
-    AUTO_JSON json_t *listing = json_loadb(body.data, body.size, 0, NULL);
+    AUTO_JSON json_t *listing = json_parse(body, 0, &(json_error_t){0});
     const json_t *files = json_object_get(listing, "siblings");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *name = json_text(json_array_get(files, i), "rfilename");
@@ -125,7 +125,7 @@ static bool download_blob(Resource resource, Remote remote, const char *blob, co
     if (is_file(blob)) return true;
     FileProgress shown = {progress_start(MAX(0, file_size(partial)), remote.size), file};
     if (http_download(resource, remote, partial, (Meter){show_file, &shown}))
-        return !rename(partial, blob) || fail_errno("cannot write %s", blob);
+        return !rename(partial, blob) || cannot("write", blob);
     if (!file_size(partial)) unlink(partial);
     return false;
 }
@@ -149,10 +149,10 @@ bool hub_fetch(const HubModel *model, const char *file) {
     AUTO_FREE char *target = format_string("../../blobs/%s", remote.etag);
     if (!make_folders(blobs) || !make_folders(locks) || !make_folders(model->folder)) return false;
     int lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0) return fail_errno("cannot write %s", lock_path);
+    if (lock < 0) return cannot("write", lock_path);
     flock(lock, LOCK_EX);
     bool ok = download_blob(resource, remote, blob, file) &&
-              (!symlink(target, link) || errno == EEXIST || !rename(blob, link) || fail_errno("cannot write %s", link));
+              (!symlink(target, link) || errno == EEXIST || !rename(blob, link) || cannot("write", link));
     close(lock);
     return ok;
 }

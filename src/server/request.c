@@ -1,9 +1,12 @@
 #include "server/request.h"
 
 #include <math.h>
+#include <pthread.h>
 #include <sys/random.h>
 
 #include "base/system.h"
+
+enum { LARGE_BODY_BYTES = 64 << 10 };
 
 json_t *request_member(Request *request, const char *name) {
     request->wrong_member = name;
@@ -114,10 +117,11 @@ static bool read_prompts(Request *request, const Offer *offer) {
     return true;
 }
 
-bool request_read(Request *request, const Offer *offer, Slice body, bool is_chat) {
+static bool read_body(Request *request, const Offer *offer, Slice body, bool is_chat) {
     json_error_t error;
-    *request = (Request){json_loadb(body.data, body.size, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error), is_chat,
-                         .samples = 1, .settings = {.sampling = offer->sampling, .max_tokens = offer->max_tokens}};
+    *request = (Request){json_parse(body, JSON_ALLOW_NUL | JSON_DECODE_ANY, &error), is_chat, .samples = 1,
+                         .settings = {.sampling = offer->sampling, .max_tokens = offer->max_tokens}};
+    if (!request->body && json_passed_limit(&error)) return fail("the body: %s", error.text);
     if (!request->body) return fail("the body is not JSON: %s, at byte %d", error.text, error.position);
     if (!json_is_object(request->body)) return fail("the body must be a JSON object");
     Job *job = &request->settings;
@@ -132,6 +136,19 @@ bool request_read(Request *request, const Offer *offer, Slice body, bool is_chat
               read_logprobs(request) && refuse_unsupported(request);
     job->sampling.top_k = MAX(0, job->sampling.top_k); // other servers take -1 for all
     return ok && (is_chat ? request_read_messages : read_prompts)(request, offer);
+}
+
+// Reading a body can take a hundred times its size, and a thousand clients may send at once. So large ones take turns,
+// and only the stops are kept.
+bool request_read(Request *request, const Offer *offer, Slice body, bool is_chat) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    if (body.size > LARGE_BODY_BYTES) pthread_mutex_lock(&turn);
+    bool ok = read_body(request, offer, body, is_chat);
+    json_t *stops = ok ? json_incref(json_object_get(request->body, "stop")) : NULL;
+    json_decref(request->body);
+    request->body = stops;
+    if (body.size > LARGE_BODY_BYTES) pthread_mutex_unlock(&turn);
+    return ok;
 }
 
 void request_free(Request *request) {

@@ -16,7 +16,7 @@ typedef struct {
 } Offer;
 
 typedef struct {
-    json_t *body;
+    json_t *body; // once it is read, only the part that `stops` point into
     bool is_chat, streams, reports_usage, echoes;
     ARRAY(Ints) prompts;
     int64_t samples; // of each prompt

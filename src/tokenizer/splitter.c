@@ -6,9 +6,11 @@
 const char NANOCHAT_SPLIT_PATTERN[] = "'(?i:[sdmt]|ll|ve|re)|[^\\r\\n\\p{L}\\p{N}]?+\\p{L}+|\\p{N}{1,2}"
                                       "| ?[^\\s\\p{L}\\p{N}]++[\\r\\n]*|\\s*[\\r\\n]|\\s+(?!\\S)|\\s+";
 
+// A long run of spaces is walked back over once, so the steps that a match may take grow with the text.
+enum { MAX_PATTERN_BYTES = 64 << 10, MAX_STEPS = 10000000, MAX_STEPS_A_BYTE = 100 };
+
 struct Splitter {
     pcre2_code *code;
-    pcre2_match_context *limits;
     bool is_native; // PCRE2 compiled it to machine code
 };
 
@@ -36,26 +38,26 @@ static bool pcre2_failed(const char *what, int code) {
 }
 
 Splitter *splitter_new(const char *pattern) {
+    if (strlen(pattern) > MAX_PATTERN_BYTES)
+        return fail_null("the pattern that splits text is longer than the limit of %d bytes", MAX_PATTERN_BYTES);
     AUTO(text_free) Text translated = {0};
     translate(pattern, &translated);
     int error;
     PCRE2_SIZE offset;
-    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text_slice(&translated).data, translated.count, PCRE2_UTF | PCRE2_UCP,
-                                     &error, &offset, NULL);
+    pcre2_code *code = pcre2_compile((PCRE2_SPTR)text_slice(&translated).data, translated.count,
+                                     PCRE2_UTF | PCRE2_UCP | PCRE2_NEVER_BACKSLASH_C, &error, &offset, NULL);
     if (!code) {
         pcre2_failed("the pattern that splits text is not valid", error);
         return NULL;
     }
     Splitter *splitter = NEW(Splitter, 1);
-    *splitter = (Splitter){code, pcre2_match_context_create(NULL), !pcre2_jit_compile(code, PCRE2_JIT_COMPLETE)};
-    pcre2_set_match_limit(splitter->limits, UINT32_MAX); // a long run of spaces is walked back over once
+    *splitter = (Splitter){code, !pcre2_jit_compile(code, PCRE2_JIT_COMPLETE)};
     return splitter;
 }
 
 void splitter_free(Splitter *splitter) {
     if (!splitter) return;
     pcre2_code_free(splitter->code);
-    pcre2_match_context_free(splitter->limits);
     free(splitter);
 }
 
@@ -64,11 +66,13 @@ bool splitter_run(const Splitter *splitter, Slice text, void (*visit)(void *cont
     if (valid < text.size) return fail("the text is not valid UTF-8 at byte %zu", valid);
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     const PCRE2_SIZE *span = pcre2_get_ovector_pointer(match);
+    pcre2_match_context *limits = pcre2_match_context_create(NULL);
+    uint32_t most_steps = (uint32_t)MIN(UINT32_MAX, MAX_STEPS + MAX_STEPS_A_BYTE * text.size);
+    pcre2_set_match_limit(limits, most_steps);
     int status = 0;
     for (size_t at = 0; at < text.size;) {
-        status = (splitter->is_native ? pcre2_jit_match : pcre2_match)(splitter->code, (PCRE2_SPTR)text.data, text.size,
-                                                                       at, PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK, match,
-                                                                       splitter->limits);
+        status = (splitter->is_native ? pcre2_jit_match : pcre2_match)(
+            splitter->code, (PCRE2_SPTR)text.data, text.size, at, PCRE2_NOTEMPTY | PCRE2_NO_UTF_CHECK, match, limits);
         if (status < PCRE2_ERROR_NOMATCH) break;
         size_t begin = status < 0 ? text.size : span[0], end = status < 0 ? text.size : span[1];
         if (begin > at) visit(context, (Slice){text.data + at, begin - at});
@@ -76,5 +80,8 @@ bool splitter_run(const Splitter *splitter, Slice text, void (*visit)(void *cont
         at = end;
     }
     pcre2_match_data_free(match);
+    pcre2_match_context_free(limits);
+    if (status == PCRE2_ERROR_MATCHLIMIT)
+        return fail("the tokenizer's pattern takes more than the limit of %u steps to split the text", most_steps);
     return status >= PCRE2_ERROR_NOMATCH || pcre2_failed("cannot split the text", status);
 }

@@ -6,6 +6,8 @@
 #include "base/progress.h"
 #include "tokenizer/chat_template.h"
 
+enum { MAX_PATTERNS = 32, MAX_PIECE_BYTES = 16 << 20 }; // merging takes some 50 bytes for each of a piece's
+
 const char *const SPECIAL_TOKEN_NAMES[SPECIAL_TOKEN_COUNT] = {
     "<|bos|>",          "<|user_start|>", "<|user_end|>",     "<|assistant_start|>", "<|assistant_end|>",
     "<|python_start|>", "<|python_end|>", "<|output_start|>", "<|output_end|>",
@@ -25,9 +27,13 @@ void tokenizer_add_pattern(Tokenizer *tokenizer, const char *pattern) {
 bool tokenizer_add(Tokenizer *tokenizer, Slice bytes, bool is_special) {
     int32_t id = tokenizer_size(tokenizer);
     if (!bytes.size) return fail("token %d is empty", id);
-    if (id == MAX_VOCAB_SIZE) return fail("it has more than %d tokens", MAX_VOCAB_SIZE);
+    if (id == MAX_VOCAB_SIZE) return fail("it has more than the limit of %d tokens", MAX_VOCAB_SIZE);
+    tokenizer->vocab_bytes += bytes.size;
+    if (tokenizer->vocab_bytes > MAX_VOCAB_BYTES)
+        return fail("its tokens together are longer than the limit of %d bytes", MAX_VOCAB_BYTES);
     if (is_special) {
-        if (utf8_valid_prefix(bytes) < bytes.size) return fail("the name of special token %d is not UTF-8", id);
+        if (utf8_valid_prefix(bytes) < bytes.size || memchr(bytes.data, 0, bytes.size))
+            return fail("the name of special token %d is not UTF-8 text", id);
         bytes.data = arena_duplicate(&tokenizer->arena, bytes.data, bytes.size);
         for (int i = 0; i < SPECIAL_TOKEN_COUNT; i++)
             if (slice_equal(bytes, slice_of(SPECIAL_TOKEN_NAMES[i]))) tokenizer->special[i] = id;
@@ -51,15 +57,16 @@ bool tokenizer_add_merge(Tokenizer *tokenizer, int64_t left, int64_t right) {
     if ((uint64_t)left >= tokenizer->tokens.count || (uint64_t)right >= tokenizer->tokens.count)
         return fail("it joins unknown tokens");
     int32_t pair[] = {(int32_t)left, (int32_t)right};
+    Slice key = {(const char *)pair, sizeof pair};
+    if (string_table_find(&tokenizer->merges, key) >= 0) return true;
     AUTO(text_free) Text joined = {0};
     for (int side = 0; side < 2; side++)
         text_append(&joined, tokenizer->tokens.items[pair[side]].bytes.data,
                     tokenizer->tokens.items[pair[side]].bytes.size);
     int32_t merged = find_token(tokenizer, text_slice(&joined));
     if (merged < 0) return fail("its result is not a token");
-    if ((size_t)string_table_add(&tokenizer->merges, (Slice){(const char *)pair, sizeof pair}) ==
-        tokenizer->merged_ids.count)
-        PUSH(&tokenizer->merged_ids, merged);
+    string_table_add(&tokenizer->merges, key);
+    PUSH(&tokenizer->merged_ids, merged);
     return true;
 }
 
@@ -78,6 +85,10 @@ bool tokenizer_finish(Tokenizer *tokenizer) {
     if (tokenizer->special[TOKEN_BOS] < 0)
         tokenizer->special[TOKEN_BOS] = tokenizer_special_named(tokenizer, "<|endoftext|>");
     if (tokenizer->special[TOKEN_BOS] < 0) return fail("it has neither <|bos|> nor <|endoftext|>");
+    if (tokenizer->patterns.count > MAX_PATTERNS)
+        return fail("it has more than the limit of %d patterns", MAX_PATTERNS);
+    if (tokenizer->chat_template && strlen(tokenizer->chat_template) > MAX_TEMPLATE_BYTES)
+        return fail("its chat template is longer than the limit of %d bytes", MAX_TEMPLATE_BYTES);
     choose_chat_style(tokenizer);
     tokenizer->splitters = NEW(Splitter *, tokenizer->patterns.count + 1);
     for (size_t i = 0; i < tokenizer->patterns.count; i++) {
@@ -189,12 +200,16 @@ static void encode_piece(Encoder *encoder, Slice piece) {
 
 static void split_further(void *context, Slice piece) {
     Encoder *encoder = context;
-    if (!*encoder->stage) {
+    if (encoder->failed) return;
+    if (*encoder->stage) {
+        if (!splitter_run(*encoder->stage++, piece, split_further, encoder)) encoder->failed = true;
+        encoder->stage--;
+    } else if (piece.size > MAX_PIECE_BYTES) {
+        encoder->failed =
+            !fail("a word, or a run of one kind of character, is longer than the limit of %d bytes", MAX_PIECE_BYTES);
+    } else {
         encode_piece(encoder, piece);
-        return;
     }
-    encoder->failed |= !splitter_run(*encoder->stage++, piece, split_further, encoder);
-    encoder->stage--;
 }
 
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids) {

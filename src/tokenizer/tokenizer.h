@@ -20,7 +20,7 @@ typedef enum {
 
 extern const char *const SPECIAL_TOKEN_NAMES[SPECIAL_TOKEN_COUNT];
 
-enum { MAX_VOCAB_SIZE = 1 << 20 };
+enum { MAX_VOCAB_SIZE = 1 << 20, MAX_VOCAB_BYTES = 64 << 20, MAX_TEMPLATE_BYTES = 1 << 20 };
 
 typedef struct {
     Slice bytes;
@@ -47,6 +47,7 @@ typedef struct {
     ChatStyle chat_style;
     int32_t byte_ids[256];                // -1 for a byte that it cannot encode
     int32_t special[SPECIAL_TOKEN_COUNT]; // -1 where it has none
+    size_t vocab_bytes;
     Arena arena;
 } Tokenizer;
 

@@ -121,6 +121,8 @@ static bool read_chat_template(Tokenizer *tokenizer, const char *folder) {
     const json_t *listed = json_member(settings, "chat_template");
     if (!contents.data && listed)
         tokenizer->chat_template = format_string("%s", json_is_string(listed) ? json_string_value(listed) : "several");
+    if (contents.size > MAX_TEMPLATE_BYTES)
+        return fail("%s is longer than the limit of %d bytes", own_file, MAX_TEMPLATE_BYTES);
     if (contents.data && utf8_valid_prefix(contents) < contents.size) return fail("%s is not UTF-8", own_file);
     if (contents.data) tokenizer->chat_template = duplicate(contents.data, contents.size);
     return true;

@@ -37,12 +37,29 @@ static bool save_and_wait(Loop *loop) {
            (loop->folder.writes || run_folder_await(&loop->folder, loop->step));
 }
 
+// After a fault that may pass, of the disk or of the device.
+static bool say_what_is_saved(Loop *loop) {
+    AUTO_FREE char *cause = format_string("%s", error_message());
+    saver_close(&loop->saver);
+    int64_t step = run_folder_last_step(&loop->folder);
+    if (step >= 0)
+        return fail("%s (step %lld is saved, and the same command%s carries on from it)", cause, (long long)step,
+                    loop->options->overwrite ? " without --overwrite" : "");
+    return fail("%s (%s, so the same command starts afresh)", cause,
+                loop->folder.replaced.count ? "nothing was replaced" : "no step is saved yet");
+}
+
+// Weights that stopped being finite would do so again.
+static bool save_failed(Loop *loop) { return !strstr(error_message(), NOT_FINITE) && say_what_is_saved(loop); }
+
 // A fault in the data comes to light between steps, when the weights are good and worth keeping.
 static bool save_before_failing(Loop *loop) {
     AUTO_FREE char *cause = format_string("%s", error_message());
-    return loop->result->losses.count && save(loop, false) && saver_finish(&loop->saver)
-               ? fail("%s (step %lld is saved)", cause, (long long)loop->step)
-               : fail("%s", cause);
+    if (!loop->result->losses.count) return false;
+    if (save(loop, false) && saver_finish(&loop->saver))
+        return fail("%s (step %lld is saved)", cause, (long long)loop->step);
+    fail("%s", cause);
+    return say_what_is_saved(loop);
 }
 
 static bool learn_from_rows(Loop *loop, StepSettings settings, StepResult *outcome) {
@@ -53,7 +70,8 @@ static bool learn_from_rows(Loop *loop, StepSettings settings, StepResult *outco
     loop->data_state.count = 0;
     ints_append(&loop->data_state, now->state.items, now->state.count);
     return stepper_step(loop->stepper, (Batch){now->inputs, now->targets},
-                        next ? &(Batch){next->inputs, next->targets} : NULL, settings, outcome);
+                        next ? &(Batch){next->inputs, next->targets} : NULL, settings, outcome) ||
+           say_what_is_saved(loop);
 }
 
 static bool learn_from_experience(Loop *loop, StepSettings settings, StepResult *outcome, json_t *figures) {
@@ -65,7 +83,7 @@ static bool learn_from_experience(Loop *loop, StepSettings settings, StepResult 
         fill_row(NULL, NULL, 0, length, e->inputs + row * length, e->targets + row * length);
     outcome->signals[SIGNAL_STOP] = interrupted(); // the replies took most of the step's time
     if (!stepper_step_weighted(loop->stepper, (Batch){e->inputs, e->targets}, e->weights, settings, outcome))
-        return false;
+        return say_what_is_saved(loop);
     engine_forget(loop->engine);
     PUSH(&loop->result->rewards, (float)e->reward);
     return true;
@@ -116,12 +134,13 @@ static bool take_step(Loop *loop, Progress *progress, bool *clock_saves) {
 static bool advance(Loop *loop, Progress *progress) {
     const TrainOptions *options = loop->options;
     bool saves;
-    if (!saver_check(&loop->saver) || !loop_trace(loop, false)) return false;
+    if (!saver_check(&loop->saver)) return save_failed(loop);
+    if (!loop_trace(loop, false)) return false;
     // Replies that a signal cut short are made again by the next start, exactly.
     if (!take_step(loop, progress, &saves)) return loop->stopping = error_kind() == ERROR_INTERRUPTED;
     if (!loop_evaluate(loop)) return save_before_failing(loop); // bad validation data must not cost the weights
     bool goes_on = loop->step < options->steps && !should_stop(loop);
-    if (goes_on && (saves || is_due(loop, options->save_every)) && !save(loop, true)) return false;
+    if (goes_on && (saves || is_due(loop, options->save_every)) && !save(loop, true)) return save_failed(loop);
     return !is_due(loop, options->sample_every) || should_stop(loop) ||
            show_samples(loop->model, loop->run->tokenizer) || save_before_failing(loop);
 }
@@ -133,13 +152,14 @@ static bool run_steps(Loop *loop) {
     // That save no longer says what is so.
     if (was_pending && !loop->evaluation_pending && loop->step) {
         loop->saved_step = -1;
-        if (!save(loop, loop->step < options->steps)) return false;
+        if (!save(loop, loop->step < options->steps)) return save_failed(loop);
     }
     Progress progress = progress_start(loop->step, options->steps);
     loop->saved_at = seconds_now();
     while (loop->step < options->steps && !should_stop(loop))
         if (!advance(loop, &progress)) return false;
-    if ((loop->step && !save_and_wait(loop)) || !loop_trace(loop, true)) return false;
+    if (loop->step && !save_and_wait(loop)) return save_failed(loop);
+    if (!loop_trace(loop, true)) return false;
     if (loop->step >= options->steps && !loop->evaluation_pending) return true;
     return fail("stopped at step %lld%s: run the same command%s to carry on", (long long)loop->step,
                 loop->step ? ", which is saved" : "", options->overwrite && loop->step ? " without --overwrite" : "");

@@ -126,7 +126,9 @@ static void open_metrics(Loop *loop) {
 
 bool loop_prepare(Loop *loop) {
     const Run *run = loop->run;
-    if (!load_state(loop)) return false;
+    if ((loop->folder.writes && !make_writable_folder(loop->folder.path)) ||
+        !stepper_make_room(&run->config, loop->device, run->shape) || !load_state(loop))
+        return false;
     if (!loop->device->compiles_quickly) note("Compiling for %s, unless that is cached", loop->device->description);
     // The engine comes first, so that the micro-batch is chosen to fit beside its memory.
     if (run->explore) loop->engine = engine_new(loop->model, run->tokenizer, (EngineOptions){0});

@@ -37,7 +37,8 @@ static bool time_steps(const Recipe *recipe, const Model *model, Stepper *steppe
 
 bool measure_training(const Recipe *recipe, double *tokens_per_second) {
     Device *device = device_open(recipe->options.train.device);
-    Model *model = device ? model_new(&recipe->config, device) : NULL;
+    Model *model =
+        device && stepper_make_room(&recipe->config, device, recipe->shape) ? model_new(&recipe->config, device) : NULL;
     Optimizer *optimizer = model && model_initialize(model, recipe->options.train.seed) ? optimizer_new(model) : NULL;
     Stepper *stepper = optimizer ? stepper_new(optimizer, recipe->shape) : NULL;
     bool ok = stepper && time_steps(recipe, model, stepper, tokens_per_second);

@@ -43,20 +43,16 @@ json_t *metrics_read(const char *folder, const char *file) {
     AUTO_FREE char *path = path_join(folder, file);
     FILE *stream = fopen(path, "rbe");
     if (!stream && errno != ENOENT) return fail_null("%s: %s", path, strerror(errno));
-    json_t *lines = json_array();
-    if (!stream) return lines;
-    AUTO_FREE char *text = NULL;
-    size_t capacity = 0;
-    for (ssize_t size; (size = getline(&text, &capacity, stream)) > 0;) {
-        AUTO_JSON json_t *line = json_loadb(text, (size_t)size, 0, NULL);
+    if (!stream) return json_array();
+    AUTO_JSON json_t *lines = json_array();
+    AUTO(text_free) Text text = {0};
+    bool ok;
+    while ((ok = read_stream_line(stream, path, &text)) && text.count) {
+        AUTO_JSON json_t *line = json_parse(text_slice(&text), 0, &(json_error_t){0});
         if (json_is_integer(json_object_get(line, "step"))) json_array_append(lines, line); // else a kill cut it short
     }
-    if (ferror(stream)) {
-        json_decref(lines);
-        lines = fail_null("%s: %s", path, strerror(errno));
-    }
     fclose(stream);
-    return lines;
+    return ok ? json_incref(lines) : NULL;
 }
 
 static void add_lines(const json_t *lines, int64_t last_step, Text *text, Text *events) {

@@ -10,12 +10,11 @@
 // A mounted bucket may remember for a minute, by default, that a file was not there.
 static const double MOST_SECONDS_UNSEEN = 150;
 
-// This also shows, before any work is done, that the folder can be written.
 static bool claim(RunFolder *folder) {
     AUTO_FREE char *lock_path = path_join(folder->path, ".lock");
     if (!make_folders(folder->path)) return false;
     folder->lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (folder->lock < 0) return fail_errno("cannot write in %s", folder->path);
+    if (folder->lock < 0) return cannot("write in", folder->path);
     if (flock(folder->lock, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) // some file systems have no locks
         return fail("another run is saving into %s: wait for it, or choose another --model-tag", folder->path);
     remove_partial_files(folder->path);
@@ -56,6 +55,11 @@ static bool examine(RunFolder *folder, const Ints *steps, const json_t *recipe, 
     if (!chosen && (!steps->count || options->overwrite)) return true;
     if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = options->resume_step}))
         return false;
+    json_int_t step = json_integer_value(json_object_get(folder->resumed.meta, "step"));
+    json_int_t updates = json_integer_value(json_object_get(folder->resumed.meta, "optimizer_steps"));
+    if (MIN(step, updates) < 0 || MAX(step, updates) > INT32_MAX)
+        return fail("the metadata of %s has a count of steps outside the limit of 0 to %d", folder->resumed.path,
+                    INT32_MAX);
     if (!folder->resumed.is_ours) {
         AUTO_JSON json_t *theirs = config_to_json(&folder->resumed.config);
         return json_equal(theirs, json_object_get(recipe, "model")) ||
@@ -107,6 +111,14 @@ bool run_folder_save(RunFolder *folder, const Snapshot *snapshot) {
     if (!checkpoint_save(folder->path, snapshot, &folder->replaced)) return false;
     folder->replaced.count = 0;
     return !folder->writes || !folder->keep || prune(folder, snapshot->step);
+}
+
+// Whatever the folder holds of a run that is being replaced is not this run's.
+int64_t run_folder_last_step(const RunFolder *folder) {
+    AUTO(ints_free) Ints steps = {0};
+    if (!list_steps(folder->path, &steps)) return -1;
+    steps.count -= MIN(steps.count, folder->replaced.count);
+    return steps.count ? steps.items[steps.count - 1] : -1;
 }
 
 bool run_folder_await(const RunFolder *folder, int64_t step) {

@@ -21,5 +21,6 @@ bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json
                      bool writes);
 void run_folder_close(RunFolder *folder);
 bool run_folder_save(RunFolder *folder, const Snapshot *snapshot);
+int64_t run_folder_last_step(const RunFolder *folder); // of this run; -1 if it has saved none
 // For the hosts that don't write: waits until a step that has been saved shows in their own view of the folder.
 bool run_folder_await(const RunFolder *folder, int64_t step);

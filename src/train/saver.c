@@ -1,7 +1,7 @@
 #include "train/saver.h"
 
 #include "base/progress.h"
-#include "base/system.h"
+#include "base/room.h"
 
 static void *save(void *argument) {
     Saver *saver = argument;
@@ -11,11 +11,10 @@ static void *save(void *argument) {
     return NULL;
 }
 
-// It is decided once, since from then on the peak includes a copy.
+// It is decided once, so that the note is given once.
 static bool has_room(Saver *saver) {
     if (saver->room == ROOM_UNKNOWN) {
-        saver->room =
-            snapshot_bytes(&saver->snapshot) <= (system_memory() - system_peak_memory()) / 2 ? ROOM_FOR_COPY : NO_ROOM;
+        saver->room = snapshot_bytes(&saver->snapshot) <= room_now().available / 2 ? ROOM_FOR_COPY : NO_ROOM;
         if (saver->room == NO_ROOM) note("Memory is short for a copy of the model, so training waits for each save");
     }
     return saver->room == ROOM_FOR_COPY;
@@ -54,4 +53,5 @@ void saver_close(Saver *saver) {
     join(saver);
     if (saver->error) note("The last save failed too: %s", saver->error);
     free(saver->error);
+    saver->error = NULL;
 }

@@ -1,7 +1,8 @@
 #include "train/stepper.h"
 
 #include "base/progress.h"
-#include "data/rows.h"
+#include "base/room.h"
+#include "data/prefetch.h"
 #include "model/objective.h"
 
 // Beyond these, a larger micro-batch only costs memory.
@@ -92,8 +93,38 @@ int64_t stepper_memory_bytes(const Stepper *stepper) {
 
 static bool fits(const Device *device, int64_t bytes) {
     return !device->memory_bytes || bytes <= device->memory_bytes ||
-           fail_memory("training needs at least %.1f GB on each device, which has %.1f GB", (double)bytes / 1e9,
-                       (double)device->memory_bytes / 1e9);
+           fail_memory("training needs at least %.2f GB of memory on each device, and %.2f GB is available",
+                       (double)bytes / 1e9, (double)device->memory_bytes / 1e9);
+}
+
+// Declares the variables on a device that only counts. A save copies them to the host one at a time.
+static int64_t count_variables(const Config *config, const Device *device, int64_t *largest) {
+    Device counter = {.replicas = device->replicas};
+    Model *model = model_new(config, NULL);
+    model->device = &counter;
+    Optimizer *optimizer = optimizer_new(model);
+    int64_t bytes = counter.variable_bytes + (int64_t)type_bytes(model->rope->type);
+    for (size_t i = 0; i < model->parameters.count; i++) {
+        const Parameter *parameter = &model->parameters.items[i];
+        bool as_used = parameter->role == ROLE_EMBEDDING || parameter->role == ROLE_VALUE_EMBEDDING;
+        bytes += (int64_t)type_bytes(with_dtype(parameter->type, as_used ? device->dtype : F32));
+    }
+    for (size_t i = 0; i < optimizer->groups.count; i++)
+        *largest = MAX(*largest, (int64_t)type_bytes(variable_whole_type(optimizer->groups.items[i].moments[0])));
+    optimizer_free(optimizer);
+    model_free(model);
+    return bytes;
+}
+
+bool stepper_make_room(const Config *config, Device *device, BatchShape shape) {
+    int64_t largest = 0, variables = count_variables(config, device, &largest);
+    int64_t on_host = largest + shape.rows * shape.length * PREFETCH_SLOTS * 2 * (int64_t)sizeof(int32_t);
+    Room room = room_now();
+    if (!room_check(room, (double)(on_host + (device->is_accelerator ? 0 : variables * device->replicas)), "training"))
+        return fail_memory("%s: try a smaller model or --total-batch-size", error_message());
+    if (!device->is_accelerator)
+        device->memory_bytes = MIN(device->memory_bytes, (room.available - on_host) / device->replicas);
+    return fits(device, variables);
 }
 
 // Compiling takes minutes on a TPU, so a guess goes first. Only the compiler's figures decide.

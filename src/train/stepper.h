@@ -30,6 +30,10 @@ typedef struct {
     bool has_head_start; // the coming step's first micro-batch is already running
 } Stepper;
 
+// Call it before making the model. It refuses one whose weights, gradients and moments cannot fit, and holds a device
+// that uses this machine's memory to the part of it that is free.
+bool stepper_make_room(const Config *config, Device *device, BatchShape shape);
+
 // Chooses the largest micro-batch that fits in memory, unless one is given, and recomputes only if nothing else fits.
 // If even that doesn't, the error's kind is ERROR_MEMORY.
 Stepper *stepper_new(Optimizer *optimizer, BatchShape shape);

@@ -151,7 +151,7 @@ def test_passing_faults_are_ridden_out(nanochat, hub, faults, expected):
 @pytest.mark.parametrize("replacement, expected", [(6542, HALF), (7, None)], ids=["same", "replaced"])
 def test_the_next_call_goes_on(nanochat, hub, replacement, expected):
     hub.faults = ["cut", *[503] * 7]
-    nanochat.refuses("dataset", "-n", 1, "-w", 1, saying=["shard_06542", "503"])
+    nanochat.refuses("dataset", "-n", 1, "-w", 1, saying=["shard_06542", "503", "run the same command again"])
     assert all(name.startswith(".") for name in stored(nanochat)) and not hub.faults
     hub.requests.clear()
     hub.files[CLIMBMIX.format(6542)] = shard(replacement)
@@ -243,3 +243,16 @@ def test_a_bad_bundle_leaves_nothing(nanochat, hub, tmp_path, fault):
     nanochat.refuses(*CORE, saying=["no data"])
     assert ("CRC" if fault == "checksum" else "outside its folder") in nanochat.log
     assert not (tmp_path / "escaped").exists() and not (nanochat.home / "eval_bundle").exists()
+
+
+def test_replies_past_the_limits(nanochat, hub, monkeypatch):
+    hub.listing = "x" * (64 << 20)
+    nanochat.refuses(*EXAM, saying=[ARC_LISTING, "limit of 67108864 bytes"])
+    for size, words in (99, "longer than the announced 99 bytes"), (1 << 50, "limit of 274877906944 bytes"):
+
+        def sized(self, *rest, size=size, **headers):
+            Hub.reply(self, *rest, **headers | {"X_Linked_Size": size})
+
+        monkeypatch.setattr(DataHub, "reply", sized)
+        nanochat.refuses("dataset", "-n", 0, saying=["shard_06542", words])
+        assert all(name.startswith(".") and len(data) <= 99 for name, data in stored(nanochat).items())

@@ -245,3 +245,25 @@ def test_downloads_that_go_wrong(nanochat, hub):
     assert not any("safetensors" in request[1] for request in hub.requests)
     del nanochat.env["HF_TOKEN"]
     nanochat.refuses("score", *IDS, "--model=some/model", saying=["401", "HF_TOKEN"])
+
+
+@pytest.mark.parametrize("header", ["sha", "ETag"])
+def test_the_hub_cannot_name_a_place_outside_the_cache(nanochat, hub, tmp_path, monkeypatch, header):
+    reply, outside = Hub.reply, "../../../outside"
+
+    def misleading(self, status, body=b"", **headers):
+        if header == "sha":
+            return reply(self, status, body.replace(COMMIT.encode(), outside.rjust(40, "/").encode()), **headers)
+        return reply(self, status, body, **headers | {"ETag": outside})
+
+    monkeypatch.setattr(Hub, "reply", misleading)
+    nanochat.refuses("score", *IDS, "--model=some/model", saying=["no commit" if header == "sha" else "no usable ETag"])
+    assert not list(tmp_path.rglob("outside*"))
+
+
+def test_a_shard_cannot_lie_outside_its_folder(nanochat, tmp_path):
+    model = make_model(tmp_path / "llama", "llama")
+    (model / "model.safetensors").rename(tmp_path / "outside")
+    for name in "../outside", str(tmp_path / "outside"):
+        (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": {"w": name}}))
+        nanochat.refuses("score", *IDS, "--model", model, saying=["outside its folder"])

@@ -1,9 +1,13 @@
 #include "fuzz/fuzz.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 static char *folder;
 static Strings written;
+
+// Whatever asks for much memory is then refused, and not slowly given it.
+void claim_little_memory(void) { REQUIRE(!setrlimit(RLIMIT_RSS, &(struct rlimit){1, 1})); }
 
 Target *target_named(const char *name) {
     static const struct {

@@ -9,6 +9,7 @@ Target fuzz_torch, fuzz_safetensors, fuzz_parquet, fuzz_archive, fuzz_text, fuzz
     fuzz_calculator, fuzz_request;
 
 Target *target_named(const char *name); // NULL if there is none
+void claim_little_memory(void);
 bool target_run(Target *target, Slice input);
 
 // An input that stands for several files has this between them.

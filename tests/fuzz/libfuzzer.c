@@ -7,7 +7,10 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t room);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static Target *target;
-    if (!target) REQUIRE(environment("FUZZ_TARGET") && (target = target_named(environment("FUZZ_TARGET"))));
+    if (!target) {
+        REQUIRE(environment("FUZZ_TARGET") && (target = target_named(environment("FUZZ_TARGET"))));
+        claim_little_memory();
+    }
     target_run(target, (Slice){(const char *)data, size});
     return 0;
 }

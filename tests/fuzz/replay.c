@@ -25,6 +25,7 @@ static int run_changed(Target *target, Slice seed, long rounds) {
 int main(int count, char **arguments) {
     Target *target = count > 3 ? target_named(arguments[1]) : NULL;
     REQUIRE(target);
+    claim_little_memory();
     for (int i = 3; i < count; i++) {
         AUTO(file_unmap) Slice seed = {0};
         REQUIRE(file_map(arguments[i], &seed));

@@ -1,11 +1,15 @@
 // A PJRT plugin for tests, which passes most calls on to XLA's CPU plugin. $STAND_IN says what it pretends to be:
 //   same, newer, older   a version of the API          busy   a TPU that another process holds
+//   failing        one that stops working: the call that $STAND_IN_FAILS names fails once it has worked that many
+//   times,
+//                  as in "Execute 9"
 //   pod            two hosts with two devices each. A "host" is a client, on a thread of its own; host 0 has devices 0
 //   and 2.
 //                  Their launches meet here, and run as one on the real plugin's four devices.
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 #include <pthread.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,7 +24,8 @@ static int clients;
 static _Thread_local int host;
 static _Thread_local PJRT_Device *own[DEVICES / HOSTS];
 static PJRT_LoadedExecutable_Execute_Args *launches[HOSTS];
-static char busy_error;
+static char our_error;
+static const char *our_message;
 
 static PJRT_Error *create_client(PJRT_Client_Create_Args *arguments) {
     PJRT_NamedValue count = {PJRT_NamedValue_STRUCT_SIZE, NULL, "cpu_device_count", 16, PJRT_NamedValue_kInt64,
@@ -91,20 +96,45 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *arguments) {
 
 static PJRT_Error *refuse_client(PJRT_Client_Create_Args *arguments) {
     (void)arguments;
-    return (PJRT_Error *)&busy_error;
+    return (PJRT_Error *)&our_error;
 }
 
-static void busy_message(PJRT_Error_Message_Args *arguments) {
-    arguments->message = "the device is in use";
-    arguments->message_size = strlen(arguments->message);
+static void error_message(PJRT_Error_Message_Args *arguments) {
+    arguments->message = our_message;
+    arguments->message_size = strlen(our_message);
+    if (arguments->error != (PJRT_Error *)&our_error) real.PJRT_Error_Message(arguments);
 }
 
-static PJRT_Error *busy_code(PJRT_Error_GetCode_Args *arguments) {
+static PJRT_Error *error_code(PJRT_Error_GetCode_Args *arguments) {
     arguments->code = PJRT_Error_Code_ABORTED;
-    return NULL;
+    return arguments->error == (PJRT_Error *)&our_error ? NULL : real.PJRT_Error_GetCode(arguments);
 }
 
-static void forget_error(PJRT_Error_Destroy_Args *arguments) { (void)arguments; }
+static void destroy_error(PJRT_Error_Destroy_Args *arguments) {
+    if (arguments->error != (PJRT_Error *)&our_error) real.PJRT_Error_Destroy(arguments);
+}
+
+static void have_error(const char *message) {
+    our_message = message;
+    api.PJRT_Error_Message = error_message;
+    api.PJRT_Error_GetCode = error_code;
+    api.PJRT_Error_Destroy = destroy_error;
+}
+
+static bool fails_now(const char *call) {
+    static long calls;
+    const char *plan = getenv("STAND_IN_FAILS");
+    return plan && !strncmp(plan, call, strlen(call)) && calls++ >= strtol(plan + strlen(call), NULL, 10);
+}
+
+#define FAILING(owner, call)                                                                                           \
+    static PJRT_Error *failing_##call(PJRT_##owner##_##call##_Args *arguments) {                                       \
+        return fails_now(#call) ? (PJRT_Error *)&our_error : real.PJRT_##owner##_##call(arguments);                    \
+    }
+FAILING(Client, Compile)
+FAILING(Client, BufferFromHostBuffer)
+FAILING(LoadedExecutable, Execute)
+FAILING(Buffer, ToHostBuffer)
 
 static void pretend(const char *role) {
     if (!strcmp(role, "newer")) {
@@ -115,9 +145,13 @@ static void pretend(const char *role) {
         api.struct_size = offsetof(PJRT_Api, PJRT_Client_Compile);
     } else if (!strcmp(role, "busy")) {
         api.PJRT_Client_Create = refuse_client;
-        api.PJRT_Error_Message = busy_message;
-        api.PJRT_Error_GetCode = busy_code;
-        api.PJRT_Error_Destroy = forget_error;
+        have_error("the device is in use");
+    } else if (!strcmp(role, "failing")) {
+        api.PJRT_Client_Compile = failing_Compile;
+        api.PJRT_Client_BufferFromHostBuffer = failing_BufferFromHostBuffer;
+        api.PJRT_LoadedExecutable_Execute = failing_Execute;
+        api.PJRT_Buffer_ToHostBuffer = failing_ToHostBuffer;
+        have_error("the chip has halted");
     } else if (!strcmp(role, "pod")) {
         api.PJRT_Client_Create = create_client;
         api.PJRT_Client_Destroy = keep_client;

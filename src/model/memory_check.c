@@ -1,0 +1,20 @@
+#include "model/memory_check.h"
+
+#include "base/room.h"
+
+// An accelerator refuses what it cannot hold, where the kernel would kill us.
+bool model_has_room(const Model *model) {
+    Device *device = model->device;
+    double in_transit = (double)type_bytes(model->rope->type), held = 0;
+    for (size_t i = 0; i < model->parameters.count && !device->is_accelerator; i++) {
+        const Parameter *parameter = &model->parameters.items[i];
+        const Variable *variable = parameter->packed ? parameter->packed : parameter->variable;
+        if (variable) in_transit = MAX(in_transit, (double)type_bytes(variable->type));
+        held = (double)device->variable_bytes * device->replicas;
+    }
+    Room room = room_now();
+    if (!device->is_accelerator) device->memory_bytes = MIN(device->memory_bytes, room.available / device->replicas);
+    bool can_shrink = device->only_infers && !device->weight_bits;
+    return room_check(room, held + in_transit, "the model") ||
+           fail_memory("%s: try %sa smaller model", error_message(), can_shrink ? "--quant, or " : "");
+}
