@@ -38,7 +38,8 @@ def assert_parses(nanochat, line):
     words = shlex.split(re.sub(r"--device[ =]\S+", "--device=xla-cpu", line), comments=True)
     with nanochat.spawn(*words[words.index("nanochat") + 1 :], cwd=nanochat.env["HOME"]) as process:
         log = process.communicate(b"", timeout=600)[1]
-    assert process.returncode in (0, 1), f"{line}: {log.decode()}"
+    failed_plainly = process.returncode == 1 and log.splitlines()[-1].startswith(b"nanochat ")  # no sanitizer's report
+    assert process.returncode == 0 or failed_plainly, f"{line}: {log.decode()}"
 
 
 def completions(nanochat, *words, status=0):
