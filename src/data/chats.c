@@ -75,10 +75,11 @@ static bool add_waiting(ChatFile *file) {
 }
 
 static bool add_record(ChatFile *file, const Records *records, const json_t *record) {
-    AUTO_JSON json_t *problem = file->task->problem_of(record);
+    double bytes = json_footprint(record);
+    AUTO_JSON json_t *problem = tokenizer_has_room(bytes) ? file->task->problem_of(record) : NULL;
     if (!problem) return records_blame(records);
     PUSH(&file->waiting, (Rendering){.messages = json_incref((json_t *)problem_messages(problem))});
-    file->waiting_bytes += json_footprint(problem);
+    file->waiting_bytes += bytes;
     return (file->waiting.count < RENDERED_AT_ONCE && file->waiting_bytes < MOST_WAITING_BYTES) || add_waiting(file);
 }
 

@@ -60,10 +60,12 @@ static bool end_pass(Packer *packer) {
 static bool read_more(Packer *packer) {
     if (!documents_read(packer->documents, &packer->batch)) return false;
     if (!packer->batch.count) return end_pass(packer);
+    const char *path = packer->span.files->items[packer->batch.file];
+    if (!tokenizer_has_room((double)packer->batch.bytes.count)) return fail_in("%s", path);
     pool_run(packer->pool, (int64_t)packer->batch.count, encode_document, packer);
     for (size_t i = 0; i < packer->batch.count; i++) {
         const Ints *ids = &packer->encoded[i];
-        if (packer->errors[i]) return fail("%s: %s", packer->span.files->items[packer->batch.file], packer->errors[i]);
+        if (packer->errors[i]) return fail("%s: %s", path, packer->errors[i]);
         packer->pass_had_text |= ids->count > 1;
         if (!packer->passes_done) packer->first_pass_tokens += (int64_t)ids->count;
         if (packer->packing == PACKING_CROP)

@@ -5,7 +5,7 @@
 #include "formats/parquet.h"
 #include "formats/text_stream.h"
 
-enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20 };
+enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20, MAX_ROW_BYTES = 1 << 30 };
 
 struct Records {
     char *path;
@@ -155,7 +155,9 @@ bool records_next(Records *records, json_t **record) {
     *record = json_array_get(records->rows, records->next_row);
     records->next_row += *record != NULL;
     records->place++;
-    return true;
+    // A list may name one long string of the dictionary again and again, which costs nothing until it is used.
+    return json_footprint(*record) <= MAX_ROW_BYTES || fail("it is larger than the limit of %d bytes", MAX_ROW_BYTES) ||
+           records_blame(records);
 }
 
 bool records_skip(Records *records, int64_t count) {

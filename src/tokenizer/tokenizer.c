@@ -4,6 +4,7 @@
 
 #include "base/heap.h"
 #include "base/progress.h"
+#include "base/room.h"
 #include "tokenizer/chat_template.h"
 
 enum { MAX_PATTERNS = 32, MAX_PIECE_BYTES = 16 << 20 }; // merging takes some 50 bytes for each of a piece's
@@ -210,6 +211,10 @@ static void split_further(void *context, Slice piece) {
     } else {
         encode_piece(encoder, piece);
     }
+}
+
+bool tokenizer_has_room(double text_bytes) {
+    return text_bytes <= MAX_PIECE_BYTES || room_check(room_now(), 8 * text_bytes, "encoding so long a text");
 }
 
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids) {

@@ -67,6 +67,8 @@ static inline const int32_t *tokenizer_merge_at(const Tokenizer *tokenizer, size
 int32_t tokenizer_special_named(const Tokenizer *tokenizer, const char *name); // -1 if it has none
 Fingerprint tokenizer_fingerprint(const Tokenizer *tokenizer);
 
+// Whether there is the memory to encode that much text, and to keep a few copies of its ids.
+bool tokenizer_has_room(double text_bytes);
 // Appends to `ids`. Threads may share a tokenizer.
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids);
 // Appends valid UTF-8 to `out`. Special tokens appear as their names.

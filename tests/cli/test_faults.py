@@ -1,4 +1,4 @@
-"""A disk that is full or read-only, and a plugin that stops working. Nothing is lost, and the error says what to do."""
+"""Faults of the disk, the network and the plugin, and a second run. Nothing is lost, and the error says what to do."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from conftest import PROGRAM, TINY, Server
 from test_data import TURNS, jsonl
 from test_downloads import CORE, EXAM, shards, stored, zipped
 from test_downloads import hub as data_hub  # noqa: F401
-from test_porting import IDS, make_model
+from test_porting import IDS, Hub, make_model
 from test_porting import hub as model_hub  # noqa: F401
 from test_rl import SMALL
 from test_serve import call
@@ -181,6 +181,39 @@ def test_a_model_is_fetched_once_the_disk_is_mended(nanochat, model_hub, disk, f
     assert nanochat.json("score", *IDS, "--model=some/model") == nanochat.json(
         "score", *IDS, "--model", model_hub.model
     )
+
+
+def test_a_dropped_model_goes_on_from_what_arrived(nanochat, model_hub, monkeypatch):  # noqa: F811
+    reply = Hub.reply
+    with monkeypatch.context() as patch:  # its storage cuts the first reply short, and now answers no other
+        patch.setattr(
+            Hub, "reply", lambda self, status, *rest, **more: status == 206 or reply(self, status, *rest, **more)
+        )
+        nanochat.refuses("score", *IDS, "--model=some/model", saying=["are kept", "run the same command again"])
+    model_hub.requests.clear()
+    assert nanochat.json("score", *IDS, "--model=some/model") == nanochat.json(
+        "score", *IDS, "--model", model_hub.model
+    )
+    asked = [part for verb, path, part, _ in model_hub.requests if verb == "GET" and path.startswith("/storage/")]
+    assert asked == [f"bytes={len(model_hub.files['model.safetensors']) // 2}-"]
+
+
+def test_a_second_run_on_a_tag_does_the_first_no_harm(nanochat, stage):
+    flags = [*stage[1], "--num-iterations=1000000"]
+    with nanochat.spawn(*flags) as first:
+        try:
+            next(line for line in first.stderr if line.startswith(b"step 1/"))
+            nanochat.refuses(*flags, "--overwrite", saying=["another run", "choose another --model-tag"])
+        finally:
+            first.terminate()
+        assert b"which is saved" in first.stderr.read()
+    assert len(nanochat.json("score", "--ids=1,2", "--model", nanochat.home.parent / stage[0])["logprobs"]) == 1
+
+
+def test_output_that_cannot_be_written_is_a_failure(nanochat):
+    with open("/dev/full", "wb") as full, nanochat.spawn("score", "--ids=1,2", "--json", stdout=full) as process:
+        assert b"cannot write the output" in process.stderr.read()
+    assert process.returncode == 1
 
 
 def failing(nanochat, plan):

@@ -30,7 +30,7 @@ opcodes, pickled_tensor, state_dict, zipped = (SEEDS[n] for n in ("opcodes", "pi
 @pytest.fixture
 def refuses(nanochat):
     """The program is told of `room`, and is stopped at 1.5 GB. ASan reserves terabytes, so it has its own stop."""
-    nanochat.env |= {"MALLOC_ARENA_MAX": "1", "ASAN_OPTIONS": "hard_rss_limit_mb=2500"}
+    nanochat.env |= {"MALLOC_ARENA_MAX": "1", "ASAN_OPTIONS": os.getenv("ASAN_OPTIONS", "") + ":hard_rss_limit_mb=2500"}
 
     def check(*arguments, saying, room=None, **options):
         def cap():
@@ -86,6 +86,11 @@ def shared_prefixes():
     return parquet(table, use_dictionary=False, column_encoding="DELTA_BYTE_ARRAY")
 
 
+def shared_string():
+    turns = pa.DictionaryArray.from_arrays([0] * 9999, ["a" * MB])
+    return parquet({"text": pa.ListArray.from_arrays([0, len(turns)], turns)}, dictionary_pagesize_limit=9 * MB)
+
+
 def shared_json():
     return parquet({"text": pa.array([json.dumps([{}] * 1000)] * 1000, pa.json_())})
 
@@ -96,6 +101,7 @@ DOCUMENTS = {
     "deep.json": (lambda: b"[" * 100_000, ["limit of 2048 levels"]),
     "rows.parquet": (lambda: claiming(rows=1 << 40), ["limit of 134217728 values"]),
     "page.parquet": (lambda: claiming(page_bytes=1 << 40), ["limit of 1073741824 bytes"]),
+    "row.parquet": (shared_string, ["row 1", "limit of 1073741824 bytes"]),
     "deep.parquet": (lambda: parquet({"text": [nested(17)]}), ["limit of 16 levels"]),
     "deep-footer.parquet": (lambda: with_footer(b"\x1c" * 100_000), ["limit of 16 levels"]),
 }
@@ -144,6 +150,15 @@ def test_conversations_that_never_end(refuses, nanochat, tmp_path):
     (tmp_path / "endless.jsonl.gz").write_bytes(bomb(b"", jsonl([{"prompt": "Q", "response": "~" * 240}]), 4000))
     flags = ["--model", nanochat.start, "--threads=1", "--max-seq-len=256", "--data", tmp_path / "endless.jsonl.gz"]
     refuses("chat-sft", *flags, saying=["endless.jsonl.gz", "conversations so far needs about"], room=MB)
+
+
+@pytest.mark.parametrize("command", ["base-train", "chat-sft"])
+def test_a_text_too_long_for_the_memory(refuses, nanochat, tmp_path, command):
+    data = bomb(b'{"prompt": "Q", "response": "', b"a ", 20) + bomb(b'", "text": "', b"a ", 20) + gzip.compress(b'"}')
+    (tmp_path / "long.jsonl.gz").write_bytes(data)
+    flags = [*TINY, "--num-iterations=1"] if command == "base-train" else ["--model", nanochat.start]
+    flags += ["--threads=1", "--eval-every=-1", "--data", tmp_path / "long.jsonl.gz"]
+    refuses(command, *flags, saying=["long.jsonl.gz", "so long a text needs about"], room=160 * MB)
 
 
 def test_a_word_that_never_ends(refuses, tmp_path):

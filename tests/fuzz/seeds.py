@@ -121,6 +121,7 @@ def text():
     for chat in chats:
         yield parts("c", lines(chat, chat))
     yield parts("c", [user, reply])
+    yield parts("j", lines([{'a"]': "\\", "b": [1, {}]}], 7))
     yield parts("c", json.dumps(chats[1:3], indent=1))
     yield parts("p", lines(chats[4], {"prompt": "P", "answer": 42}, {"prompt": "P", "completion": "It is -4."}))
     yield parts("m", lines({"question": "Q", "choices": list("abcd"), "answer": 2}))

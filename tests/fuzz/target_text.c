@@ -50,11 +50,24 @@ static bool read_problems(const ChatTask *task, Slice contents) {
     return true;
 }
 
+// Only records too long to fuzz are measured before they are parsed, so the two are compared here, a few bytes at a
+// time.
+static bool measure_json(Slice text) {
+    json_error_t end;
+    AUTO_JSON json_t *value = json_parse(text, JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL, &end);
+    JsonExtent extent = {0};
+    for (size_t size = 0; size < text.size + 3; size += 3)
+        json_measure((Slice){text.data, MIN(size, text.size)}, &extent);
+    REQUIRE(!value || (extent.is_whole && extent.size == (size_t)end.position));
+    return value || fail("not JSON");
+}
+
 bool fuzz_text(Slice input) {
     Slice kind = take_part(&input);
     switch (kind.size ? kind.data[0] : 0) {
     case 't': return read_documents("text.txt", input);
     case 'r': return read_documents("records.jsonl", input);
+    case 'j': return measure_json(input);
     case 'p': return read_problems(&OWN_PROBLEMS, input);
     case 'm': return read_problems(&MMLU, input);
     case 'a': return read_problems(&ARC_EASY, input);
