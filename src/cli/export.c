@@ -17,6 +17,8 @@ static bool run(Flags *flags) {
     if (!job.folder) return fail_usage("pass the folder to write with --output");
     if (!loaded_open_checkpoint(&loaded) || !loaded_open_tokenizer(&loaded, false)) return false;
     if (!loaded.tokenizer) note("The model has no tokenizer that we can read, so none is written");
+    AUTO(file_group_close) FileGroup files = {0}; // so that a full disk leaves an earlier export whole
+    file_group_open(&files);
     job.tokenizer = loaded.tokenizer;
 
     const Config *config = &loaded.checkpoint.config;
@@ -27,6 +29,7 @@ static bool run(Flags *flags) {
               ? export_for_transformers(job)
               : export_for_upstream(job, stage, loaded.choice.tag ? loaded.choice.tag : default_tag)))
         return false;
+    if (!file_group_commit(&files)) return false;
     note("Wrote %s for %s", job.folder,
          strcmp(format, "upstream") != 0 ? "from_pretrained" : "upstream's NANOCHAT_BASE_DIR");
     if (flags->json) print_json(json_pack("{s:o, s:s}", "folder", json_from_path(job.folder), "format", format));

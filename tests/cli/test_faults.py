@@ -15,6 +15,7 @@ from test_porting import IDS, Hub, make_model
 from test_porting import hub as model_hub  # noqa: F401
 from test_rl import SMALL
 from test_serve import call
+from test_stored import V1
 
 TRAIN = ["base-train", *TINY, "--eval-every=-1", "--threads=1"]
 FULL = "No space left on device; make room"
@@ -116,6 +117,25 @@ def test_a_tokenizer_and_a_report_keep_their_old_files(nanochat, disk, fault):
     assert "merge" not in nanochat.log  # it didn't learn first
     nanochat.refuses(*commands[1], saying=["report.html", fault])
     assert disk.files() == before
+
+
+@either_fault
+@pytest.mark.parametrize("kind", ["upstream", "transformers"])
+def test_an_export_replaces_all_of_an_earlier_one_or_none(nanochat, disk, tmp_path, kind, fault):
+    """The disk has room for the first file of each, but not for all."""
+    if kind == "upstream":
+        first, second = ["--model", V1 / "d1"], ["--model", nanochat.start]
+    else:
+        first, second = (["--model", make_model(tmp_path / name, name)] for name in ("gpt2", "llama"))
+    output = ["--output", disk.path / "out", "--overwrite"]
+    nanochat.run("export", *first, *output)
+    disk.spoil(fault, leaving=9 * 4096)
+    before = disk.files()
+    nanochat.refuses("export", *second, *output, saying=[disk.path / "out", fault])
+    assert disk.files() == before
+    disk.mend()
+    nanochat.run("export", *second, *output)
+    assert not before.items() <= disk.files().items()
 
 
 @either_fault

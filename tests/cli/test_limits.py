@@ -18,7 +18,7 @@ from test_base_eval import write_bundle
 from test_data import TURNS, jsonl, parquet
 from test_errors import edit_json
 from test_fuzz import SEEDS
-from test_porting import make_model
+from test_porting import make_model, shapes
 from test_serve import call
 from test_stored import RESUME, V1
 
@@ -228,6 +228,18 @@ def test_files_that_are_mostly_a_hole(refuses, nanochat):
     (nanochat.start / "model_000000.pt").write_bytes(struct.pack("<Q", 200 * MB) + b"{")
     os.truncate(nanochat.start / "model_000000.pt", 300 * MB)
     refuses("score", "--ids=1,2", saying=["model_000000.pt", "limit of 104857600 bytes"])
+
+
+def test_an_export_of_tensors_that_only_seem_large(refuses, tmp_path):
+    """With strides of 0, a few bytes stand for a table of 2 GB."""
+    model, rows = make_model(tmp_path / "llama", "llama"), 1 << 20
+    sizes = {name: tuple({330: rows, 16: 512}.get(n, n) for n in shape) for name, shape in shapes("llama").items()}
+    tensors = {name: pickled_tensor(shape=shape, strides=(0,) * len(shape)) for name, shape in sizes.items()}
+    (model / "model.safetensors").rename(model / "pytorch_model.bin").write_bytes(torch_file(state_dict(**tensors)))
+    (model / "tokenizer.json").unlink()
+    change = {"vocab_size": rows, "hidden_size": 512, "num_attention_heads": 64, "head_dim": 8}
+    edit_json(model / "config.json", lambda config: config.update(change))
+    refuses("export", "--model", model, "--output", tmp_path / "out", saying=["needs about 2.1"], room=500 * MB)
 
 
 MEMORY = ["the model needs about", "GB is available"]
