@@ -26,7 +26,7 @@ typedef struct {
     int64_t threads;       // 0 for one per core
     int64_t batch_size;    // replies computed at once; 0 for 1
     double early_exit;     // the probability above which a token skips the later layers; 0 for never
-    int64_t weight_bits;   // 8 or 4 to quantize the weights; 0 not to
+    int64_t weight_bits;   // 16, 8 or 4 to quantize the weights; 0 not to
 } NanochatOptions;
 
 Nanochat *nanochat_open(const NanochatOptions *options);

@@ -44,8 +44,11 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
     if (options.threads < 0 || options.threads > 1024 || options.batch_size < 0 || options.batch_size > 1024 ||
         !(options.early_exit >= 0 && options.early_exit <= 1))
         return fail("threads and batch_size must be from 0 to 1024, and early_exit from 0 to 1");
-    const char *quant = options.weight_bits == 8 ? "int8" : options.weight_bits == 4 ? "int4" : NULL;
-    if (options.weight_bits && !quant) return fail("weight_bits must be 0, 4 or 8");
+    const char *quant = options.weight_bits == 16  ? "bf16"
+                        : options.weight_bits == 8 ? "int8"
+                        : options.weight_bits == 4 ? "int4"
+                                                   : NULL;
+    if (options.weight_bits && !quant) return fail("weight_bits must be 0, 4, 8 or 16");
     AUTO(checkpoint_close) Checkpoint checkpoint = {0};
     if (!checkpoint_open(&checkpoint, (ModelChoice){.path = options.model, .stage = STAGE_SFT, .step = -1}))
         return false;

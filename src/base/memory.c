@@ -1,12 +1,13 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
 
-enum { ARENA_BLOCK_SIZE = 64 << 10, CACHE_LINE = 64, HUGE_PAGE = 2 << 20 };
+enum { ARENA_BLOCK_SIZE = 64 << 10, CACHE_LINE = 64, LEAST_MAPPED = 1 << 20 };
 
 static void *or_abort(void *memory) {
     if (memory) return memory;
@@ -74,21 +75,29 @@ void arena_free(Arena *arena) {
     }
 }
 
-void *pages_new(size_t size) {
-    if (size < HUGE_PAGE) {
+void return_free_memory(void) {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
+}
+
+static void *new_pages(size_t size, int advice) {
+    if (size < LEAST_MAPPED) {
         size_t whole_lines = (size_t)round_up((int64_t)MAX(size, 1), CACHE_LINE);
         return memset(or_abort(aligned_alloc(CACHE_LINE, whole_lines)), 0, whole_lines);
     }
     void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) return fail_null("out of memory: could not get %.1f GB more", (double)size / 1e9);
-#ifdef MADV_HUGEPAGE
-    madvise(pages, size, MADV_HUGEPAGE);
-#endif
+    madvise(pages, size, advice);
     return pages;
 }
 
+void *pages_new(size_t size) { return new_pages(size, MADV_HUGEPAGE); }
+
+void *pages_new_sparse(size_t size) { return new_pages(size, MADV_NOHUGEPAGE); }
+
 void pages_free(void *pages, size_t size) {
-    if (size < HUGE_PAGE)
+    if (size < LEAST_MAPPED)
         free(pages);
     else if (pages)
         munmap(pages, size);

@@ -50,6 +50,9 @@ void *arena_duplicate(Arena *arena, const void *data, size_t size); // with a NU
 void arena_free(Arena *arena);
 #define ARENA_NEW(arena, type, count) ((type *)arena_allocate(arena, count, sizeof(type)))
 
+void return_free_memory(void); // to the system
+
 // Zeroed memory aligned to a cache line, on huge pages if it is large. NULL and an error if there is none.
 void *pages_new(size_t size);
+void *pages_new_sparse(size_t size); // for what may be used only in part: on small pages, which count once touched
 void pages_free(void *pages, size_t size);

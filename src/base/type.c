@@ -5,11 +5,11 @@
 #include <stdio.h>
 
 const char *dtype_name(DType dtype) {
-    static const char *const names[] = {[F32] = "f32", [BF16] = "bf16", [I32] = "i32", [BOOL] = "bool"};
+    static const char *const names[] = {[F32] = "f32", [BF16] = "bf16", [I32] = "i32", [BOOL] = "bool", [I8] = "i8"};
     return names[dtype];
 }
 
-size_t dtype_size(DType dtype) { return dtype == BOOL ? 1 : dtype == BF16 ? 2 : 4; }
+size_t dtype_size(DType dtype) { return dtype == BOOL || dtype == I8 ? 1 : dtype == BF16 ? 2 : 4; }
 
 int64_t type_span(Type type, int first_axis, int end_axis) {
     int64_t count = 1;

@@ -5,7 +5,7 @@
 
 #include "base/memory.h"
 
-typedef enum { F32, BF16, I32, BOOL } DType;
+typedef enum { F32, BF16, I32, BOOL, I8 } DType; // i8 only holds weights, on XLA
 
 enum { MAX_RANK = 5 };
 

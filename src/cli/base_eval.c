@@ -121,7 +121,7 @@ static bool run(Flags *flags) {
     if (!samples && !splits && !scores) return fail("there is no data to measure the model on");
     AUTO(text_free) Text table = {0};
     if (scores) format_core(scores, &table);
-    bool is_kept = !loaded.device->host && !loaded.device->weight_bits; // a quantized model's are not the checkpoint's
+    bool is_kept = !loaded.device->host && !loaded.model->weight_bits; // a quantized model's are not the checkpoint's
     if (scores && !core.labels && is_kept) save_core(&loaded, &table);
     if (is_kept) record(&loaded.checkpoint, splits, scores, core.max_per_task);
     if (flags->json)

@@ -39,6 +39,7 @@ static bool bench_open(Bench *bench, Flags *flags) {
     bench->vocab_size = 32768;
     flag_integer(flags, "depth", &bench->dial.depth, 1, 256, "measure random weights of this depth, not a saved model");
     flag_integer(flags, "vocab-size", &bench->vocab_size, 2, MAX_VOCAB_SIZE, "and this vocabulary");
+    flag_text(flags, "window-pattern", &bench->dial.window_pattern, "and these windows");
     declare_engine(flags, &bench->engine);
     declare_inference(flags, &bench->loaded);
     if (!flags_parse(flags) ||

@@ -107,7 +107,7 @@ static bool run(Flags *flags) {
     loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
     if (!loaded->model || !take_exams(&e)) return false;
     double chatcore = chatcore_metric(e.accuracies, false);
-    if (!loaded->device->host && !loaded->device->weight_bits) record(&e, chatcore);
+    if (!loaded->device->host && !loaded->model->weight_bits) record(&e, chatcore);
     if (flags->json) {
         print_json(json_pack("{s:O, s:o}", "results", e.accuracies, "chatcore_metric", json_from_double(chatcore)));
         return true;

@@ -63,10 +63,15 @@ void declare_device(Flags *flags, DeviceOptions *device) {
     declare_threads(flags, &device->threads);
 }
 
+void declare_quantization(Flags *flags, DeviceOptions *device) {
+    flag_choice(flags, "quant", &device->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
+    flag_choice(flags, "cache-dtype", &device->cache_dtype, "f32|bf16",
+                "of the KV cache (default: bf16 with --quant on cpu, else as --dtype)");
+}
+
 void declare_inference(Flags *flags, Loaded *loaded) {
     declare_model(flags, loaded);
-    flag_choice(flags, "quant", &loaded->device_options.quant, "int8|int4",
-                "round the weights to so many bits as they are loaded");
+    declare_quantization(flags, &loaded->device_options);
     declare_device(flags, &loaded->device_options);
 }
 

@@ -15,6 +15,7 @@ void stream_end(ReplyText *reply);
 void declare_threads(Flags *flags, int64_t *threads);
 void declare_seed(Flags *flags, int64_t *seed);
 void declare_device(Flags *flags, DeviceOptions *device);
+void declare_quantization(Flags *flags, DeviceOptions *device);
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens, int64_t *seed); // `seed` may be NULL
 
 // Start from {0}, or with other defaults in `options`.

@@ -119,8 +119,10 @@ static bool run(Flags *flags) {
     flag_integer(flags, "vocab-size", &vocab_size, 1, MAX_VOCAB_SIZE, "tokens in the vocabulary");
     EngineFlags engine = {0};
     declare_engine(flags, &engine);
+    declare_quantization(flags, &options.train.device);
     declare_pretraining(flags, &options);
-    bool ok = flags_parse(flags);
+    bool ok =
+        flags_parse(flags) && (report.serving || !options.train.device.quant || fail_usage("--quant needs --serving"));
     if (report.serving) options.train.steps = 1;
     ok = ok && recipe_decide(&recipe, &options, vocab_size, NULL) &&
          (report.serving ? decide_engine(engine, &recipe.config, &engine.options) &&

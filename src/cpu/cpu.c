@@ -18,11 +18,11 @@ typedef struct {
 } Cpu;
 
 // The kernel hands out more memory than it has and kills the process later, so count for ourselves.
-static void *take_memory(Cpu *cpu, size_t bytes) {
+static void *take_memory(Cpu *cpu, size_t bytes, bool is_sparse) {
     if (cpu->bytes_in_use + (int64_t)bytes > cpu->device.memory_bytes)
         return fail_null("out of memory: this needs over %.1f GB, and the machine has %.1f GB",
                          (double)(cpu->bytes_in_use + (int64_t)bytes) / 1e9, (double)cpu->device.memory_bytes / 1e9);
-    void *memory = pages_new(bytes);
+    void *memory = is_sparse ? pages_new_sparse(bytes) : pages_new(bytes);
     if (memory) cpu->bytes_in_use += (int64_t)bytes;
     return memory;
 }
@@ -36,7 +36,7 @@ static void return_memory(Cpu *cpu, void *memory, size_t bytes) {
 static bool cpu_write(Variable *variable, const void *data) {
     size_t bytes = type_bytes(variable->type);
     if (variable->storage && !data) memset(variable->storage, 0, bytes);
-    if (!variable->storage) variable->storage = take_memory((Cpu *)variable->device, bytes);
+    if (!variable->storage) variable->storage = take_memory((Cpu *)variable->device, bytes, variable->is_sparse);
     if (variable->storage && data) memcpy(variable->storage, data, bytes);
     return variable->storage;
 }
@@ -62,7 +62,7 @@ static bool cpu_compile(Program *program) {
 static bool reserve_arena(Cpu *cpu, size_t bytes) {
     if (bytes <= cpu->arena_bytes) return true;
     return_memory(cpu, cpu->arena, cpu->arena_bytes);
-    cpu->arena = take_memory(cpu, bytes);
+    cpu->arena = take_memory(cpu, bytes, false);
     cpu->arena_bytes = cpu->arena ? bytes : 0;
     return cpu->arena;
 }
@@ -129,10 +129,12 @@ Device *cpu_open(int threads, const char *kernels) {
                            .replicas = 1,
                            .hosts = 1,
                            .memory_bytes = system_memory(),
-                           .compiles_quickly = true};
+                           .compiles_quickly = true,
+                           .shares_memory = true,
+                           .multiplies_packed = true};
     cpu->machine =
         (Machine){.kernels = chosen, .pool = pool_new(threads), .profiles = environment("NANOCHAT_OP_PROFILE")};
-    cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu));
+    cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu), false);
     snprintf(cpu->device.description, sizeof cpu->device.description, "cpu (%s, %d threads)", chosen->name,
              pool_threads(cpu->machine.pool));
     if (cpu->machine.scratch) return &cpu->device;

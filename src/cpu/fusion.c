@@ -6,6 +6,8 @@ static bool is_view(Value node) {
     return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_BROADCAST || node->op == OP_SLICE;
 }
 
+static bool is_fusable(Value node) { return node->op == OP_MAP && !casts_bf16(node); }
+
 static Value viewed(Value node) {
     while (is_view(node)) node = node->inputs[0];
     return node;
@@ -22,7 +24,7 @@ typedef struct {
 // Fusing delays a node until its root runs, which must not be after one of its inputs has been overwritten.
 static bool can_fuse(const NodeFacts *facts, Value node) {
     Value root = facts[node->id].user;
-    if (node->op != OP_MAP || facts[node->id].shared || !root || facts[root->id].fused_count == MAX_FUSED) return false;
+    if (!is_fusable(node) || facts[node->id].shared || !root || facts[root->id].fused_count == MAX_FUSED) return false;
     for (int i = 0; i < node->input_count; i++)
         if (facts[viewed(node->inputs[i])->id].overwritten_at < facts[root->id].position) return false;
     return true;
@@ -45,7 +47,7 @@ Value *find_fusions(const Region *region, const Output *outputs, int output_coun
         facts[root->id].fused_count++;
         for (int i = 0; i < node->input_count; i++) {
             NodeFacts *input = &facts[node->inputs[i]->id];
-            input->shared |= (node->op != OP_MAP && node->op != OP_REDUCE) || (input->user && input->user != root);
+            input->shared |= (!is_fusable(node) && node->op != OP_REDUCE) || (input->user && input->user != root);
             input->user = root;
         }
         if (node->op != OP_IF && node->op != OP_WHILE) continue;

@@ -15,7 +15,12 @@ typedef struct {
     Value *fused_into; // by node id
 } Lowering;
 
+static Type in_words(Type type) {
+    return type.dtype == BF16 ? with_dim(with_dtype(type, I32), type.rank - 1, type.dims[type.rank - 1] / 2) : type;
+}
+
 View dense_view(int storage, Type type) {
+    type = in_words(type);
     View view = {.storage = storage, .type = type};
     for (int axis = 0; axis < type.rank; axis++) view.strides[axis] = type_span(type, axis + 1, type.rank);
     return view;
@@ -35,7 +40,7 @@ static int add_storage(Plan *plan, StorageKind kind, int64_t words) {
 }
 
 static View temporary(Plan *plan, Type type) {
-    return dense_view(add_storage(plan, STORAGE_TEMPORARY, type_count(type)), type);
+    return dense_view(add_storage(plan, STORAGE_TEMPORARY, type_count(in_words(type))), type);
 }
 
 static Step *add_step(Plan *plan, StepKind kind, Value node, const View *inputs, int input_count, const View *outputs,
@@ -137,7 +142,31 @@ static void lower_kernel(Lowering *lowering, Value node) {
     if (scratch) step->scratch = add_storage(plan, STORAGE_TEMPORARY, scratch);
 }
 
-static void lower_node(Lowering *lowering, Value node) {
+// The products that follow closely with the same x join this one's step, which saves rounding x again, and a barrier.
+static void lower_packed(Lowering *lowering, const Value *nodes, size_t count) {
+    enum { MOST_JOINED = 4, LOOKAHEAD = 16 };
+    Value first = nodes[0];
+    if (lowering->fused_into[first->id] != first) return;
+    View inputs[1 + MOST_JOINED] = {dense(lowering, first->inputs[0])}, outputs[MOST_JOINED];
+    int joined = 0;
+    for (size_t i = 0; i < MIN(count, LOOKAHEAD) && joined < MOST_JOINED; i++) {
+        Value node = nodes[i];
+        if (i && (node->op != OP_PACKED_MATMUL || lowering->fused_into[node->id] != node ||
+                  node->inputs[0] != first->inputs[0] ||
+                  (node->inputs[1]->op != OP_VARIABLE && node->inputs[1]->op != OP_FEED) ||
+                  packed_bits(node->inputs[1]->type) != packed_bits(first->inputs[1]->type)))
+            continue;
+        lowering->fused_into[node->id] = first;
+        inputs[1 + joined] = dense(lowering, node->inputs[1]);
+        outputs[joined++] = lowering->views[node->id] = temporary(lowering->plan, node->type);
+    }
+    Step *step = add_step(lowering->plan, STEP_NODE, first, inputs, 1 + joined, outputs, joined);
+    if (packed_scratch_words(first))
+        step->scratch = add_storage(lowering->plan, STORAGE_TEMPORARY, packed_scratch_words(first));
+}
+
+static void lower_node(Lowering *lowering, const Value *nodes, size_t count) {
+    Value node = nodes[0];
     View *view = &lowering->views[node->id];
     switch (node->op) {
     case OP_FEED:
@@ -155,8 +184,12 @@ static void lower_node(Lowering *lowering, Value node) {
     case OP_SLICE: *view = rearranged(lowering, node); break;
     case OP_MAP:
     case OP_REDUCE:
-        if (lowering->fused_into[node->id] == node) *view = lower_chain(lowering, node);
+        if (casts_bf16(node))
+            lower_kernel(lowering, node);
+        else if (lowering->fused_into[node->id] == node)
+            *view = lower_chain(lowering, node);
         break;
+    case OP_PACKED_MATMUL: lower_packed(lowering, nodes, count); break;
     default: lower_kernel(lowering, node);
     }
 }
@@ -172,12 +205,13 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
         Value either = externals[i].value ? externals[i].value : externals[i].replaces;
         assert(either);
         Type type = either->type;
-        add_storage(plan, STORAGE_EXTERNAL, type_count(type));
+        add_storage(plan, STORAGE_EXTERNAL, type_count(in_words(type)));
         if (externals[i].replaces) lowering.views[externals[i].replaces->id] = dense_view(i, type);
         if (externals[i].value) outputs[output_count++] = externals[i];
     }
     lowering.fused_into = find_fusions(region, outputs, output_count);
-    for (size_t at = 0; at < region->nodes.count; at++) lower_node(&lowering, region->nodes.items[at]);
+    for (size_t at = 0; at < region->nodes.count; at++)
+        lower_node(&lowering, region->nodes.items + at, region->nodes.count - at);
 
     // Results pass through temporaries, in case one external's new value is another's old one. Fetches, which come
     // last, are taken first: they may read a variable that is about to be filled.
@@ -196,6 +230,13 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
     free(lowering.views);
     free(lowering.fused_into);
     plan_memory(plan);
+    const Step *next = NULL;
+    for (size_t at = plan->steps.count; at--;) {
+        Step *step = &plan->steps.items[at];
+        if (!step->node || step->node->op != OP_PACKED_MATMUL) continue;
+        step->next_packed = next;
+        next = step;
+    }
     return plan;
 }
 
@@ -208,13 +249,24 @@ static Plan *plan_body(const Region *body, int threads) {
     return plan_region(body, externals, count, threads);
 }
 
-// The ops that lower_node turns into views and fused chains.
-static bool is_planned_away(Op op) {
+static bool runs_on_one_device(Op op) { return op < OP_REPLICA || op > OP_CUSTOM; }
+
+// bf16 may be kept, moved by whole rows, cast to and from f32, and attended to.
+static bool takes_bf16(Value node) {
     static const bool ops[OP_COUNT] = {
-        [OP_FEED] = true,      [OP_VARIABLE] = true, [OP_CARRIED] = true, [OP_RESULT] = true,
-        [OP_BARRIER] = true,   [OP_CONSTANT] = true, [OP_RESHAPE] = true, [OP_TRANSPOSE] = true,
-        [OP_BROADCAST] = true, [OP_SLICE] = true,    [OP_MAP] = true,     [OP_REDUCE] = true};
-    return ops[op];
+        [OP_FEED] = true,    [OP_VARIABLE] = true, [OP_CARRIED] = true, [OP_RESULT] = true,      [OP_BARRIER] = true,
+        [OP_RESHAPE] = true, [OP_IF] = true,       [OP_WHILE] = true,   [OP_GATHER_ROWS] = true, [OP_SET_ROWS] = true};
+    Type type = node->type;
+    if (type.dtype == BF16 && (type.rank < 2 || type.dims[type.rank - 1] % 2)) return false;
+    if (node->op == OP_MAP)
+        return node->attributes.map == MAP_CAST && is_float(type.dtype) && is_float(node->inputs[0]->type.dtype);
+    return ops[node->op] || (node->op == OP_PAGED_ATTENTION && type.dtype == F32);
+}
+
+static bool touches_bf16(Value node) {
+    bool touches = node->type.dtype == BF16;
+    for (int i = 0; i < node->input_count; i++) touches |= node->inputs[i]->type.dtype == BF16;
+    return touches;
 }
 
 static bool is_supported(const Graph *graph) {
@@ -222,9 +274,9 @@ static bool is_supported(const Graph *graph) {
         const Values *nodes = &graph->regions.items[r]->nodes;
         for (size_t at = 0; at < nodes->count; at++) {
             Value node = nodes->items[at];
-            if (node->type.dtype == BF16) return fail("the cpu device computes in f32, not bf16");
-            if (!is_planned_away(node->op) && !step_has_kernel(node->op))
-                return fail("the cpu device cannot run %s", op_info(node)->name);
+            if (touches_bf16(node) && !takes_bf16(node)) return fail("the cpu device computes in f32, not bf16");
+            if (node->type.dtype == I8) return fail("the cpu device takes 8-bit weights only packed");
+            if (!runs_on_one_device(node->op)) return fail("the cpu device cannot run %s", op_info(node)->name);
         }
     }
     return true;

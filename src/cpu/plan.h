@@ -1,5 +1,6 @@
 // A region of a graph, compiled for the cpu: a list of steps over storage that was laid out beforehand.
-// Every element is a 32-bit word, bools included.
+// Every element is a 32-bit word, bools included. Nothing is computed in bf16, but it can be stored: a view of it has
+// half the last dimension, in words.
 #pragma once
 
 #include "cpu/kernels/kernels.h"
@@ -25,6 +26,10 @@ typedef struct {
     int64_t strides[MAX_RANK];
 } View;
 
+static inline bool casts_bf16(Value node) {
+    return node->op == OP_MAP && (node->type.dtype == BF16 || node->inputs[0]->type.dtype == BF16);
+}
+
 View dense_view(int storage, Type type);
 bool view_is_dense(const View *view);
 
@@ -46,7 +51,7 @@ typedef enum {
 
 typedef struct Plan Plan;
 
-typedef struct {
+typedef struct Step {
     StepKind kind;
     Value node;
     View *inputs, *outputs; // an op that works in place finds its first operand in outputs[0]
@@ -54,8 +59,9 @@ typedef struct {
     Instruction *instructions;
     int instruction_count;
     Plan *body;
-    int scratch;  // a storage, or -1
-    int64_t runs; // these two only while profiling
+    const struct Step *next_packed; // of a packed product: the one after it, or NULL
+    int scratch;                    // a storage, or -1
+    int64_t runs;                   // these two only while profiling
     double seconds;
 } Step;
 

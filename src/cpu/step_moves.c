@@ -97,8 +97,14 @@ void run_update_slice(const Call *call) {
 }
 
 void run_iota(const Call *call) {
+    enum { RUN = 256 };
     int32_t *out = (int32_t *)output(call, 0);
-    for (int32_t i = 0; i < call->step->node->type.dims[0]; i++) out[i] = i;
+    int64_t count = call->step->node->type.dims[0];
+    for (int32_t i = 0; i < MIN(count, RUN); i++) out[i] = i;
+    int32_t steps[RUN];
+    for (int i = 0; i < RUN; i++) steps[i] = RUN;
+    for (float *at = output(call, 0) + RUN; (count -= RUN) > 0; at += RUN)
+        call->kernels->map(E_INT_ADD, MIN(count, RUN), at, at - RUN, (float *)steps, at);
 }
 
 static void gather_range(const void *context, int64_t begin, int64_t end, int worker) {
@@ -111,16 +117,29 @@ static void gather_range(const void *context, int64_t begin, int64_t end, int wo
 }
 
 void run_gather_rows(const Call *call) {
-    Type type = call->step->node->type;
+    Type type = call->step->outputs[0].type;
     run_ranges(call->machine, type.dims[0], type_span(type, 1, type.rank), gather_range, call);
 }
 
 void run_set_rows(const Call *call) {
     const int32_t *ids = input_ints(call, 0);
-    int64_t rows = call->step->node->type.dims[0], width = call->step->node->type.dims[1];
+    int64_t rows = call->step->outputs[0].type.dims[0], width = call->step->outputs[0].type.dims[1];
     for (int64_t i = 0; i < call->step->inputs[0].type.dims[0]; i++)
         if (ids[i] >= 0 && ids[i] < rows)
             memcpy(output(call, 0) + ids[i] * width, input(call, 1) + i * width, width * sizeof(float));
+}
+
+static void cast_range(const void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Call *call = context;
+    if (call->step->node->type.dtype == BF16)
+        call->kernels->narrow(end - begin, (uint16_t *)output(call, 0) + begin, input(call, 0) + begin);
+    else
+        call->kernels->widen(end - begin, output(call, 0) + begin, (const uint16_t *)input(call, 0) + begin);
+}
+
+void run_bf16_cast(const Call *call) {
+    run_ranges(call->machine, type_count(call->step->node->type), 1, cast_range, call);
 }
 
 // Each task owns a range of the table's rows, so additions to a row keep their order.

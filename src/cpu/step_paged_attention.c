@@ -1,155 +1,219 @@
-// Attention on a pool of blocks. A task takes neighbouring queries of one sequence and one key head, and goes through
-// that sequence's blocks a batch at a time, with a running softmax.
+// Attention on a pool of blocks. A task takes one key head, and goes through a sequence's keys in batches. These are
+// cut at fixed positions, so neither a query's neighbours nor the way that its keys lie in blocks changes a bit.
 #include <math.h>
 
 #include "cpu/steps.h"
 #include "graph/layers.h"
 
-enum { MOST_ROWS = 48, BLOCKS_AT_ONCE = 16 };
 enum { Q, KEYS, VALUES, SEQUENCES, POSITIONS, VISITS, VISIT_COUNT };
+enum { LEAST_PROMPT_TILE = 8, MOST_SEGMENTS = 8, LEAST_SEGMENT = 2 * KEY_BATCH };
 
 typedef struct {
     int32_t begin, end;
 } Range;
 
+// Some queries of one sequence, and the positions of the keys that they attend to here.
+typedef struct {
+    Range queries, keys;
+} Part;
+
 typedef struct {
     const Call *call;
     PagedOptions options;
-    int64_t queries, heads, head_dim, block, groups, group_size; // N, H, D, B, G, H / G
-    int64_t run_limit, score_stride, worker_words;
-    Range *runs, *visits_of; // of queries, for each task; of visits, for each sequence
+    int64_t queries, heads, size, block, groups, group_size; // N, H, D, B, G, H / G
+    bool is_prompt;
+    int64_t part_limit, sum_words; // the second for each worker of a prompt, or else for each part and key head
+    float *sums;
+    Part *parts;
+    int64_t part_count;
+    Range *visits_of; // each sequence
 } Paging;
-
-// Its rows are its queries, each with the heads of one group.
-typedef struct {
-    Range queries;
-    int64_t group, rows;
-    float *scores;        // [rows, score_stride]
-    float *q, *mixed;     // [rows, D]
-    float *largest, *sum; // [rows]
-    float *gemm_scratch;
-} Tile;
 
 static Paging paging_of(Value node) {
     const int64_t *q = node->inputs[Q]->type.dims, *pool = node->inputs[KEYS]->type.dims;
     Paging p = {NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool[2] / q[2]};
     p.group_size = p.heads / p.groups;
-    p.run_limit = MIN(p.queries, MAX(1, MOST_ROWS / p.group_size));
-    p.score_stride = (divide_up(BLOCKS_AT_ONCE * p.block, 16) | 1) * 16; // odd, in cache lines
-    p.worker_words = round_up(p.run_limit * p.group_size * (p.score_stride + 2 * p.head_dim + 2), 16);
+    p.is_prompt = p.queries / p.options.tiles >= LEAST_PROMPT_TILE && p.group_size <= QUERY_TILE;
+    p.part_limit = p.queries * (p.is_prompt ? 1 : MOST_SEGMENTS);
+    p.sum_words = round_up(
+        p.is_prompt ? QUERY_TILE * (2 * p.size + 2) + attention_scratch(p.size) : p.group_size * (p.size + 2), 16);
     return p;
+}
+
+static int64_t all_sum_words(const Paging *p, int threads) {
+    return p->sum_words * (p->is_prompt ? threads : p->part_limit * p->groups);
 }
 
 int64_t paged_attention_scratch_words(Value node, int threads) {
     Paging p = paging_of(node);
-    return threads * p.worker_words + 2 * p.queries * (int64_t)(sizeof(Range) / sizeof(float));
+    return all_sum_words(&p, threads) + (int64_t)((p.part_limit * sizeof(Part) + p.queries * sizeof(Range)) / 4);
 }
 
-static const float *block_of(const Paging *p, const Tile *tile, int pool, const Visit *visit) {
-    return input(p->call, pool) + (visit->block * p->block * p->groups + tile->group) * p->head_dim;
+static int32_t position_of(const Paging *p, int64_t query) { return input_ints(p->call, POSITIONS)[query]; }
+
+static Range keys_seen_by(const Paging *p, int64_t query) {
+    return (Range){(int32_t)MAX(0, position_of(p, query) - p->options.window), MAX(0, position_of(p, query) + 1)};
 }
 
-static void hide(float *scores, int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; i++) scores[i] = -INFINITY;
+// The weights have pushed the cache out to memory, and its rows lie too far apart for the hardware to fetch ahead.
+// GCC drops a call that only prefetches, unless it is inlined.
+static inline __attribute__((always_inline)) void prefetch(const KeyBatch *batch, const char *pool) {
+    int64_t element = batch->is_bf16 ? 2 : 4;
+    for (int64_t key = 0; key < batch->count; key++)
+        for (int64_t at = 0; at < batch->size * element; at += 64)
+            __builtin_prefetch(pool + batch->offsets[key] * element + at, 0, 2);
 }
 
-static void score_block(const Paging *p, const Tile *tile, const Visit *visit, float *scores) {
-    p->call->kernels->gemm(&(Gemm){tile->rows, visit->size, p->head_dim, by_rows(tile->q, p->head_dim),
-                                   by_columns(block_of(p, tile, KEYS, visit), p->groups * p->head_dim), scores,
-                                   p->score_stride, false},
-                           tile->gemm_scratch);
-    for (int32_t query = tile->queries.begin; query < tile->queries.end; query++) {
-        int64_t own = input_ints(p->call, POSITIONS)[query] - visit->first;
-        for (int64_t head = 0; head < p->group_size; head++, scores += p->score_stride) {
-            hide(scores, 0, MIN(visit->size, own - p->options.window));
-            hide(scores, MAX(0, own + 1), visit->size);
+static void attend_to_batch(const Paging *p, Part part, KeyBatch *batch, const Queries *queries) {
+    if (!batch->count) return;
+    prefetch(batch, batch->keys);
+    prefetch(batch, batch->values);
+    batch->is_seen_by_all = true;
+    for (int32_t query = part.queries.begin; query < part.queries.end; query++)
+        batch->is_seen_by_all &= keys_seen_by(p, query).begin <= batch->positions[0] &&
+                                 keys_seen_by(p, query).end > batch->positions[batch->count - 1];
+    if (p->is_prompt)
+        p->call->kernels->attend_by_columns(batch, queries, queries->sum + QUERY_TILE);
+    else
+        p->call->kernels->attend_by_rows(batch, queries);
+    batch->count = 0;
+}
+
+static void attend_to_keys(const Paging *p, Part part, int64_t group, const Queries *queries) {
+    KeyBatch batch = {input(p->call, KEYS), input(p->call, VALUES),
+                      p->call->step->node->inputs[KEYS]->type.dtype == BF16, .size = p->size};
+    Range listed = p->visits_of[input_ints(p->call, SEQUENCES)[part.queries.begin]];
+    const Visit *visits = (const Visit *)input(p->call, VISITS);
+    int64_t batch_end = 0;
+    for (const Visit *visit = visits + listed.begin; visit < visits + listed.end; visit++) {
+        int32_t end = MIN(part.keys.end, visit->first + visit->size);
+        for (int32_t position = MAX(part.keys.begin, visit->first); position < end; position++) {
+            if (position >= batch_end || batch.count == KEY_BATCH) {
+                attend_to_batch(p, part, &batch, queries);
+                batch_end = round_up(position + 1, KEY_BATCH);
+            }
+            batch.offsets[batch.count] =
+                ((visit->block * p->block + position - visit->first) * p->groups + group) * p->size;
+            batch.positions[batch.count++] = position;
         }
     }
+    attend_to_batch(p, part, &batch, queries);
 }
 
-static void attend_to_blocks(const Paging *p, const Tile *tile, const Visit *visits, int count) {
-    const Kernels *kernels = p->call->kernels;
-    int64_t keys = 0, size = p->head_dim;
-    for (int i = 0; i < count; keys += visits[i++].size) score_block(p, tile, &visits[i], tile->scores + keys);
-    for (int64_t row = 0; row < tile->rows; row++) {
-        float *scores = tile->scores + row * p->score_stride;
-        float largest = fmaxf(tile->largest[row], p->options.scale * kernels->largest(keys, scores));
-        float fade = expf(tile->largest[row] - largest);
-        tile->sum[row] = tile->sum[row] * fade + kernels->exp_sum(keys, scores, scores, p->options.scale, largest);
-        tile->largest[row] = largest;
-        kernels->scale(size, tile->mixed + row * size, fade, tile->mixed + row * size);
-    }
-    const float *weights = tile->scores;
-    for (int i = 0; i < count; weights += visits[i++].size)
-        kernels->gemm(&(Gemm){tile->rows, size, visits[i].size, by_rows(weights, p->score_stride),
-                              by_rows(block_of(p, tile, VALUES, &visits[i]), p->groups * size), tile->mixed, size,
-                              true},
-                      tile->gemm_scratch);
+// `room` holds `mixed`, then `largest` and `sum`.
+static Queries start_queries(const Paging *p, float *room, int64_t capacity) {
+    Queries queries = {.count = capacity, .scale = p->options.scale, .window = p->options.window, .mixed = room};
+    queries.largest = room + capacity * p->size;
+    queries.sum = queries.largest + capacity;
+    memset(room, 0, capacity * (p->size + 2) * sizeof *room);
+    for (int64_t i = 0; i < capacity; i++) queries.largest[i] = NO_SCORE;
+    return queries;
 }
 
-static void attend_to_sequence(const Paging *p, const Tile *tile) {
-    const int32_t *positions = input_ints(p->call, POSITIONS);
-    int64_t lowest = INT32_MAX, highest = -1;
-    for (int32_t query = tile->queries.begin; query < tile->queries.end; query++) {
-        if (positions[query] >= 0) lowest = MIN(lowest, positions[query]);
-        highest = MAX(highest, positions[query]);
-    }
-    Range listed = p->visits_of[input_ints(p->call, SEQUENCES)[tile->queries.begin]];
-    Visit batch[BLOCKS_AT_ONCE];
-    int count = 0;
-    for (int32_t at = listed.begin; at < listed.end; at++) {
-        Visit visit = ((const Visit *)input(p->call, VISITS))[at];
-        visit.size = (int32_t)MIN(visit.size, highest + 1 - visit.first);
-        if (visit.size > 0 && visit.first + visit.size > lowest - p->options.window) batch[count++] = visit;
-        if (count == BLOCKS_AT_ONCE || (count && at == listed.end - 1)) {
-            attend_to_blocks(p, tile, batch, count);
-            count = 0;
-        }
-    }
-}
+static float inverse_of(float sum) { return sum == 0 ? 0 : 1 / sum; }
+
+// ---- Prompts: a part is a run of neighbouring queries, with all their keys.
 
 static void attend_run(void *context, int64_t task, int worker) {
     const Paging *p = context;
-    Tile tile = {p->runs[task / p->groups], task % p->groups, .gemm_scratch = worker_scratch(p->call->machine, worker)};
-    int64_t size = p->head_dim;
-    tile.rows = (tile.queries.end - tile.queries.begin) * p->group_size;
-    tile.scores = step_scratch(p->call) + worker * p->worker_words;
-    tile.q = tile.scores + tile.rows * p->score_stride;
-    tile.mixed = tile.q + tile.rows * size;
-    tile.largest = tile.mixed + tile.rows * size;
-    tile.sum = tile.largest + tile.rows;
-    int64_t first = (tile.queries.begin * p->heads + tile.group * p->group_size) * size;
-    for (int64_t row = 0; row < tile.rows; row++) {
-        int64_t at = first + (row / p->group_size * p->heads + row % p->group_size) * size;
-        memcpy(tile.q + row * size, input(p->call, Q) + at, size * sizeof(float));
-        memset(tile.mixed + row * size, 0, size * sizeof(float));
-        tile.largest[row] = NO_SCORE;
-        tile.sum[row] = 0;
+    Part part = p->parts[p->part_count - 1 - task / p->groups]; // the last have the most keys, so they go first
+    int64_t group = task % p->groups, size = p->size;
+    float *q = p->sums + worker * p->sum_words; // [D, QUERY_TILE]
+    Queries queries = start_queries(p, q + size * QUERY_TILE, QUERY_TILE);
+    int32_t positions[QUERY_TILE] = {0};
+    int64_t places[QUERY_TILE]; // in tensors shaped like q
+    queries.count = (part.queries.end - part.queries.begin) * p->group_size;
+    queries.q = memset(q, 0, size * QUERY_TILE * sizeof *q);
+    queries.positions = positions;
+    for (int64_t i = 0; i < queries.count; i++) {
+        int64_t query = part.queries.begin + i / p->group_size;
+        positions[i] = position_of(p, query);
+        places[i] = (query * p->heads + group * p->group_size + i % p->group_size) * size;
+        const float *own = input(p->call, Q) + places[i];
+        for (int64_t d = 0; d < size; d++) q[d * QUERY_TILE + i] = own[d];
     }
-    attend_to_sequence(p, &tile);
-    for (int64_t row = 0; row < tile.rows; row++) {
-        int64_t at = first + (row / p->group_size * p->heads + row % p->group_size) * size;
-        p->call->kernels->scale(size, output(p->call, 0) + at, tile.sum[row] == 0 ? 0 : 1 / tile.sum[row],
-                                tile.mixed + row * size);
+    attend_to_keys(p, part, group, &queries);
+    for (int64_t i = 0; i < queries.count; i++) {
+        float *own = output(p->call, 0) + places[i], inverse = inverse_of(queries.sum[i]);
+        for (int64_t d = 0; d < size; d++) own[d] = inverse * queries.mixed[d * QUERY_TILE + i];
+    }
+}
+
+static void attend_to_prompts(Paging *p) {
+    const int32_t *sequences = input_ints(p->call, SEQUENCES);
+    Part *part = NULL;
+    for (int32_t query = 0; query < p->queries; query++) {
+        if (!part || sequences[query] != sequences[query - 1] ||
+            (query + 1 - part->queries.begin) * p->group_size > QUERY_TILE)
+            *(part = &p->parts[p->part_count++]) = (Part){{query, query}, {INT32_MAX, 0}};
+        Range seen = keys_seen_by(p, query);
+        if (seen.end) part->keys = (Range){MIN(part->keys.begin, seen.begin), MAX(part->keys.end, seen.end)};
+        part->queries.end++;
+    }
+    pool_run(p->call->machine->pool, p->part_count * p->groups, attend_run, p);
+}
+
+// ---- Decoding: a part is one query and a segment of its keys, so that threads can share one long sequence.
+
+static void attend_segments(const void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Paging *p = context;
+    for (int64_t item = begin; item < end; item++) {
+        Part part = p->parts[item / p->groups];
+        int64_t group = item % p->groups;
+        Queries queries = start_queries(p, p->sums + item * p->sum_words, p->group_size);
+        queries.q = input(p->call, Q) + (part.queries.begin * p->heads + group * p->group_size) * p->size;
+        attend_to_keys(p, part, group, &queries);
+    }
+}
+
+static void join_segments(const Paging *p, int64_t first, int64_t count, int64_t head) {
+    int64_t own = head % p->group_size, stride = p->groups * p->sum_words;
+    const float *room = p->sums + (first * p->groups + head / p->group_size) * p->sum_words;
+    const float *mixed = room + own * p->size, *largest = room + p->group_size * p->size + own;
+    float top = NO_SCORE, total = 0, fades[MOST_SEGMENTS];
+    for (int64_t i = 0; i < count; i++) top = MAX(top, largest[i * stride]);
+    for (int64_t i = 0; i < count; i++) {
+        fades[i] = count == 1 ? 1 : expf(largest[i * stride] - top);
+        total += fades[i] * largest[i * stride + p->group_size];
+    }
+    float *out = output(p->call, 0) + (p->parts[first].queries.begin * p->heads + head) * p->size;
+    for (int64_t i = 0; i < count; i++)
+        p->call->kernels->combine(p->size, out, fades[i] * inverse_of(total), mixed + i * stride, i > 0,
+                                  i ? out : mixed);
+}
+
+static void attend_to_replies(Paging *p) {
+    int64_t keys = 0;
+    for (int32_t query = 0; query < p->queries; query++) {
+        Range seen = keys_seen_by(p, query);
+        int64_t begin = seen.begin - seen.begin % KEY_BATCH;
+        int64_t length = MAX(LEAST_SEGMENT, round_up(divide_up(seen.end - begin, MOST_SEGMENTS), KEY_BATCH));
+        do {
+            p->parts[p->part_count++] =
+                (Part){{query, query + 1}, {(int32_t)MAX(begin, seen.begin), (int32_t)MIN(begin + length, seen.end)}};
+        } while ((begin += length) < seen.end);
+        keys += seen.end - seen.begin;
+    }
+    int64_t cost = (1 + keys / p->part_count) * 2 * p->size * p->group_size;
+    run_ranges(p->call->machine, p->part_count * p->groups, cost, attend_segments, p);
+    for (int64_t first = 0, end = 1; first < p->part_count; end++) {
+        if (end < p->part_count && p->parts[end].queries.begin == p->parts[first].queries.begin) continue;
+        for (int64_t head = 0; head < p->heads; head++) join_segments(p, first, end - first, head);
+        first = end;
     }
 }
 
 void run_paged_attention(const Call *call) {
     Paging p = paging_of(call->step->node);
     p.call = call;
-    p.runs = (Range *)(step_scratch(call) + pool_threads(call->machine->pool) * p.worker_words);
-    p.visits_of = memset(p.runs + p.queries, 0, p.queries * sizeof(Range));
+    p.sums = step_scratch(call);
+    p.parts = (Part *)(p.sums + all_sum_words(&p, pool_threads(call->machine->pool)));
+    p.visits_of = memset(p.parts + p.part_limit, 0, p.queries * sizeof(Range));
     const Visit *visits = (const Visit *)input(call, VISITS);
     for (int32_t at = 0; at < *input_ints(call, VISIT_COUNT); at++) {
         Range *listed = &p.visits_of[visits[at].sequence];
         *listed = (Range){listed->end ? listed->begin : at, at + 1};
     }
-    const int32_t *sequences = input_ints(call, SEQUENCES);
-    int64_t count = 0;
-    for (int32_t begin = 0, end = 1; begin < p.queries; end++) {
-        if (end < p.queries && end - begin < p.run_limit && sequences[end] == sequences[begin]) continue;
-        p.runs[count++] = (Range){begin, end};
-        begin = end;
-    }
-    pool_run(call->machine->pool, count * p.groups, attend_run, &p);
+    (p.is_prompt ? attend_to_prompts : attend_to_replies)(&p);
 }

@@ -43,6 +43,7 @@ static void (*const node_runners[OP_COUNT])(const Call *) = {
     [OP_GATHER_ROWS] = run_gather_rows,
     [OP_SCATTER_ADD_ROWS] = run_scatter_add_rows,
     [OP_SET_ROWS] = run_set_rows,
+    [OP_MAP] = run_bf16_cast,
     [OP_MATMUL] = run_matmul,
     [OP_IF] = run_body,
     [OP_WHILE] = run_body,
@@ -56,11 +57,9 @@ static void (*const node_runners[OP_COUNT])(const Call *) = {
     [OP_LINEAR_CROSS_ENTROPY] = run_linear_cross_entropy,
 };
 
-bool step_has_kernel(Op op) { return node_runners[op]; }
-
 int64_t step_scratch_words(Value node, int threads) {
     if (node->op == OP_ATTENTION || node->op == OP_ATTENTION_GRADIENT) return attention_scratch_words(node, threads);
-    if (node->op == OP_PACKED_MATMUL) return packed_scratch_words(node);
+
     if (node->op == OP_PAGED_ATTENTION) return paged_attention_scratch_words(node, threads);
     return node->op == OP_LINEAR_CROSS_ENTROPY ? loss_scratch_words(node, threads) : 0;
 }

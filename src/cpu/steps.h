@@ -59,6 +59,7 @@ void run_concat(const Call *call);
 void run_gather_rows(const Call *call);
 void run_scatter_add_rows(const Call *call);
 void run_set_rows(const Call *call);
+void run_bf16_cast(const Call *call);
 void run_matmul(const Call *call);
 void run_packed_matmul(const Call *call);
 void run_rms_norm(const Call *call);
@@ -69,7 +70,6 @@ void run_attention_gradient(const Call *call);
 void run_paged_attention(const Call *call);
 void run_linear_cross_entropy(const Call *call);
 
-bool step_has_kernel(Op op);
 int64_t step_scratch_words(Value node, int threads);
 int64_t attention_scratch_words(Value node, int threads);
 int64_t paged_attention_scratch_words(Value node, int threads);

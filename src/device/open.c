@@ -37,7 +37,8 @@ static Device *open_cpu(DeviceOptions options) {
     if (options.replicas > 1)
         fail_usage("the cpu device is a single one: --num-devices needs an XLA device");
     else if (is(options.dtype, "bf16"))
-        fail_usage("the cpu device computes in f32: --dtype bf16 needs an XLA device");
+        fail_usage(
+            "the cpu device computes in f32: --dtype bf16 needs an XLA device, but --quant bf16 halves the weights");
     else
         return cpu_open((int)options.threads, getenv("NANOCHAT_KERNELS"));
     return NULL;
@@ -52,9 +53,12 @@ static Device *open_best(DeviceOptions options) {
 }
 
 static Device *with_precision(Device *device, DeviceOptions options) {
-    if (device) device->only_infers = options.only_infers;
-    if (device && options.quant) device->weight_bits = is(options.quant, "int4") ? 4 : 8;
-    if (device && options.dtype) device->dtype = is(options.dtype, "bf16") ? BF16 : F32;
+    if (!device) return NULL;
+    device->only_infers = options.only_infers;
+    device->host_threads = (int)options.threads;
+    if (options.quant) device->weight_bits = is(options.quant, "int4") ? 4 : is(options.quant, "int8") ? 8 : 16;
+    if (options.cache_dtype) device->cache_bits = is(options.cache_dtype, "bf16") ? 16 : 32;
+    if (options.dtype) device->dtype = is(options.dtype, "bf16") ? BF16 : F32;
     return device;
 }
 

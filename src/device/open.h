@@ -10,8 +10,9 @@ typedef struct {
     const char *attention; // plain; emulated, for the TPU's kernels as plain ops; NULL or fused for the device's own
     int64_t threads;       // for cpu; 0 for one per core
     bool only_infers;
-    const char *quant; // then int8 or int4; NULL for neither
-    int64_t replicas;  // 0 for every chip
+    const char *quant;       // then bf16, int8 or int4; NULL for none
+    const char *cache_dtype; // f32 or bf16; NULL to choose
+    int64_t replicas;        // 0 for every chip
 } DeviceOptions;
 
 // A device that is asked for and missing is an error, never a reason to use another. So is a TPU that `auto` finds and

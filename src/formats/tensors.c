@@ -8,6 +8,11 @@
 #include "formats/safetensors.h"
 #include "formats/torch.h"
 
+struct Mapping {
+    Slice contents;
+    int users;
+};
+
 size_t stored_size(Stored stored) {
     static const size_t sizes[] = {[STORED_F32] = 4, [STORED_BF16] = 2, [STORED_F16] = 2, [STORED_F64] = 8,
                                    [STORED_I32] = 4, [STORED_I64] = 8,  [STORED_U8] = 1,  [STORED_BOOL] = 1};
@@ -25,14 +30,18 @@ bool shape_extend(Type *shape, int64_t size) {
 bool tensors_add_file(TensorSet *set, const char *path) {
     Slice contents;
     if (!file_map(path, &contents)) return false;
-    PUSH(&set->mappings, contents);
+    PUSH(&set->mappings, duplicate(&(struct Mapping){contents, 1}, sizeof(struct Mapping)));
     bool has_json_header = contents.size > 8 && contents.data[8] == '{';
     bool is_torch = !has_json_header && !ends_with(path, ".safetensors");
     return (is_torch ? torch_read_tensors(contents, set) : safetensors_read(contents, set)) || fail_in("%s", path);
 }
 
 void tensors_free(TensorSet *set) {
-    for (size_t i = 0; i < set->mappings.count; i++) file_unmap(&set->mappings.items[i]);
+    for (size_t i = 0; i < set->mappings.count; i++) {
+        if (--set->mappings.items[i]->users) continue;
+        file_unmap(&set->mappings.items[i]->contents);
+        free(set->mappings.items[i]);
+    }
     free(set->mappings.items);
     free(set->tensors.items);
     arena_free(&set->arena);
@@ -45,6 +54,17 @@ const StoredTensor *tensors_find(const TensorSet *set, const char *name) {
     return NULL;
 }
 
+bool tensors_share_file(const TensorSet *set, const StoredTensor *tensor, TensorSet *keeper) {
+    for (size_t i = 0; i < set->mappings.count; i++) {
+        struct Mapping *mapping = set->mappings.items[i];
+        if ((uintptr_t)tensor->data - (uintptr_t)mapping->contents.data >= mapping->contents.size) continue;
+        mapping->users++;
+        PUSH(&keeper->mappings, mapping);
+        return true;
+    }
+    return false;
+}
+
 bool tensor_is_dense(const StoredTensor *tensor) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         if (tensor->shape.dims[axis] > 1 &&
@@ -54,6 +74,12 @@ bool tensor_is_dense(const StoredTensor *tensor) {
 }
 
 static Stored stored_as(DType dtype) { return dtype == F32 ? STORED_F32 : dtype == BF16 ? STORED_BF16 : STORED_I32; }
+
+StoredTensor tensor_in_memory(const char *name, Type type, const void *data) {
+    StoredTensor tensor = {name, stored_as(type.dtype), type, .data = data};
+    for (int axis = 0; axis < type.rank; axis++) tensor.strides[axis] = type_span(type, axis + 1, type.rank);
+    return tensor;
+}
 
 const void *tensor_as_stored(const StoredTensor *tensor, Type type) {
     return tensor->stored == stored_as(type.dtype) && same_shape(tensor->shape, type) && tensor_is_dense(tensor)

@@ -18,13 +18,16 @@ typedef struct {
 // Start from {0}. Several files may be added to one set.
 typedef struct {
     ARRAY(StoredTensor) tensors;
-    ARRAY(Slice) mappings;
+    ARRAY(struct Mapping *) mappings;
     Arena arena;
 } TensorSet;
 
 bool tensors_add_file(TensorSet *set, const char *path); // safetensors or torch.save, told apart by content
 void tensors_free(TensorSet *set);
 const StoredTensor *tensors_find(const TensorSet *set, const char *name); // NULL if absent
+
+// Keeps the tensor's file mapped until `keeper` is freed too. False if it lies in none of the set's files.
+bool tensors_share_file(const TensorSet *set, const StoredTensor *tensor, TensorSet *keeper);
 
 // Converts to row-major elements of `dtype`, which is not BOOL.
 void tensor_read(const StoredTensor *tensor, DType dtype, void *out);
@@ -33,6 +36,8 @@ bool tensor_is_dense(const StoredTensor *tensor);
 const void *tensor_as_stored(const StoredTensor *tensor,
                              Type type);            // its mapped bytes if they are just that; else NULL
 void tensor_drop_pages(const StoredTensor *tensor); // from this process's memory; they come back if touched
+
+StoredTensor tensor_in_memory(const char *name, Type type, const void *data);
 
 // A tensor to write.
 typedef struct {

@@ -27,8 +27,16 @@ Variable *variable_new_split(Device *device, Type whole) {
     return variable;
 }
 
+Variable *variable_borrow(Device *device, Type type, const void *data) {
+    assert(device->shares_memory);
+    Variable *variable = variable_new(device, type);
+    variable->storage = (void *)data;
+    variable->is_borrowed = true;
+    return variable;
+}
+
 void variable_free(Variable *variable) {
-    if (variable && variable->storage) variable->device->backend->release(variable);
+    if (variable && variable->storage && !variable->is_borrowed) variable->device->backend->release(variable);
     if (variable && variable->device) variable->device->variable_bytes -= (int64_t)type_bytes(variable->type);
     free(variable);
 }
@@ -39,6 +47,7 @@ Type variable_whole_type(const Variable *variable) {
 }
 
 bool variable_write(Variable *variable, const void *data) {
+    assert(!variable->is_borrowed);
     variable->device->stats.bytes_to_device += (int64_t)type_bytes(variable_whole_type(variable));
     return variable->device->backend->write(variable, data);
 }

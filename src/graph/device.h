@@ -11,9 +11,11 @@ typedef struct Device Device;
 
 struct Variable {
     Device *device;
-    Type type;     // on each replica
-    bool is_split; // each replica has its own part, along axis 0, and the host sees them joined
-    void *storage; // the back end's; NULL, which reads as zeros, until first needed
+    Type type;        // on each replica
+    bool is_split;    // each replica has its own part, along axis 0, and the host sees them joined
+    bool is_sparse;   // much of it may never be touched
+    bool is_borrowed; // its storage is the caller's
+    void *storage;    // the back end's; NULL, which reads as zeros, until first needed
 };
 
 typedef struct {
@@ -52,7 +54,11 @@ struct Device {
     bool is_accelerator;    // so that large batches pay
     bool compiles_quickly;  // so that a program for each exact shape is worth having
     bool only_infers;       // so that weights need no master copy in f32
-    int weight_bits;        // 8 or 4 if, only inferring, it quantizes them; else 0
+    bool shares_memory;     // with the host, so that a variable may be borrowed
+    bool multiplies_packed; // with a kernel of its own
+    int weight_bits;        // 16, 8 or 4 if, only inferring, it is asked to quantize them; else 0
+    int cache_bits;         // 32 or 16 if the KV cache is asked to have that type; else 0
+    int host_threads;       // for loading; 0 for one per core
     int64_t memory_bytes;   // of each replica; 0 if unknown
     int64_t variable_bytes; // on each replica, once all variables are in use
     DeviceStats stats;
@@ -64,6 +70,8 @@ Value device_attention(Device *device, const RotaryAttention *attention);
 
 Variable *variable_new(Device *device, Type type);
 Variable *variable_new_split(Device *device, Type whole); // axis 0 must divide among the replicas
+// Read where it lies, and never assigned. `data` must outlive it.
+Variable *variable_borrow(Device *device, Type type, const void *data);
 void variable_free(Variable *variable);
 Type variable_whole_type(const Variable *variable); // what the next two move
 bool variable_write(Variable *variable, const void *data);

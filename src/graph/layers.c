@@ -33,8 +33,15 @@ Value op_attention(Value q, Value k, Value v, AttentionOptions options) {
     return results[0];
 }
 
+// A norm's input is kept for the norm's own gradient, so its result need not be. XLA merges the two again if it likes.
+static Value normed_again(Value x) {
+    Value norm = x->op == OP_RESHAPE ? x->inputs[0] : x;
+    return norm->op == OP_RMS_NORM ? op_reshape(op_rms_norm(norm->inputs[0], norm->attributes.norm), x->type) : x;
+}
+
 void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]) {
-    Value q = attention_node->inputs[0], k = attention_node->inputs[1], v = attention_node->inputs[2];
+    Value q = normed_again(attention_node->inputs[0]), k = normed_again(attention_node->inputs[1]);
+    Value v = attention_node->inputs[2];
     Value y = attention_node->results[0], log_sums = attention_node->results[1];
 
     Value node = graph_add(q->graph, OP_ATTENTION_GRADIENT, SCALAR(F32), INPUTS(q, k, v, y, log_sums, dy),

@@ -28,7 +28,7 @@ Value op_rotary_attention(const RotaryAttention *attention); // from the ops abo
 
 // Causal attention of N queries from several sequences on keys and values that lie in pools of blocks. It has no
 // gradient. A visit says that the first `size` slots of a block hold a sequence's positions from `first` on. Each
-// sequence's visits are neighbours in the list, and the pools' other slots may hold any finite numbers.
+// sequence's visits are neighbours in the list, in order, and the pools' other slots may hold any finite numbers.
 typedef struct {
     int32_t block, sequence, first, size;
 } Visit;
@@ -37,7 +37,7 @@ enum { VISIT_WORDS = sizeof(Visit) / sizeof(int32_t) };
 
 typedef struct {
     Value q;            // [N, H, D]
-    Value keys, values; // [blocks, block size, G * D]
+    Value keys, values; // [blocks, block size, G * D], in either type of float
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros

@@ -82,7 +82,8 @@ static Value unary_gradient(Value y, Value dy) {
     case MAP_SIGMOID: return op_mul(dy, op_mul(y, one_minus(y)));
     case MAP_SQRT: return op_div(op_scale(dy, 0.5), y);
     case MAP_RSQRT: return op_div(op_scale(op_mul(dy, y), -0.5), x);
-    case MAP_RELU_SQUARED: return op_mul(dy, op_scale(op_at_least(x, 0), 2)); // a mask would be slow on a TPU
+    // A mask would be slow on a TPU. In f32 the root of y gives x back exactly, so x need not be kept.
+    case MAP_RELU_SQUARED: return op_mul(dy, op_scale(y->type.dtype == F32 ? op_sqrt(y) : op_at_least(x, 0), 2));
     case MAP_CAST: return dy;
     default: return graph_fail(y->graph, "bitcast has no gradient");
     }

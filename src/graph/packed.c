@@ -10,15 +10,16 @@ Type packed_type(int64_t out, int64_t in, int bits) {
 Value op_packed_matmul(Value x, Value packed) {
     int64_t out = packed->type.dims[0] * PACKED_ROWS, in = x->type.dims[1];
     int bits = packed_bits(packed->type);
-    if (x->type.rank != 2 || !is_float(x->type.dtype) || !can_pack(out, in) || (bits != 4 && bits != 8) ||
+    if (x->type.rank != 2 || !is_float(x->type.dtype) || !can_pack(out, in) || (bits != 4 && bits != 8 && bits != 16) ||
         !same_type(packed->type, packed_type(out, in, bits)))
         return graph_fail(x->graph, "cannot multiply %s by the packed matrix %s", shape_name(x->type).text,
                           shape_name(packed->type).text);
     return graph_add(x->graph, OP_PACKED_MATMUL, TYPE(F32, x->type.dims[0], out), INPUTS(x, packed), NO_ATTRIBUTES);
 }
 
-Value op_low_halves(Value words) { return op_bitcast(op_scale(words, 1 << 16), F32); }
-Value op_high_halves(Value words) { return op_bitcast(op_and(words, op_scalar_like(words, -(1 << 16))), F32); }
+// Words that hold two bf16 each, as f32.
+static Value low_halves(Value words) { return op_bitcast(op_scale(words, 1 << 16), F32); }
+static Value high_halves(Value words) { return op_bitcast(op_and(words, op_scalar_like(words, -(1 << 16))), F32); }
 
 // The 32 weights of one group, [out, in / 64, 32], from the 8 lines that hold their codes at that shift.
 static Value unpack_group(Value lines, int shift, int bits, Value scales) {
@@ -29,18 +30,20 @@ static Value unpack_group(Value lines, int shift, int bits, Value scales) {
     return op_mul(op_cast(op_offset(RESHAPE(codes, dims[0], dims[1], PACKED_GROUP), -(1 << (bits - 1))), F32), scales);
 }
 
-void define_packed_matmul(Value node, Value *results) {
+static Value unpack_half(Value lines, int bits, int half) { // [out, in / 64, 32]
     enum { GROUP_LINES = PACKED_GROUP / 4 };
+    Value pairs = bits == 16 ? lines : op_slice(lines, 2, 0, 1), floats = half ? high_halves(pairs) : low_halves(pairs);
+    if (bits == 16) return floats;
+    return unpack_group(op_slice(lines, 2, 1 + (bits == 8 ? half * GROUP_LINES : 0), GROUP_LINES),
+                        bits == 8 ? 0 : 4 * half, bits, floats);
+}
+
+void define_packed_matmul(Value node, Value *results) {
     Value x = node->inputs[0], packed = node->inputs[1];
     int64_t out = node->type.dims[1];
     int bits = packed_bits(packed->type);
     Value lines = RESHAPE(TRANSPOSE(packed, 0, 3, 1, 2), out, packed->type.dims[1], packed->type.dims[2]);
-    Value scales = op_slice(lines, 2, 0, 1);
-    Value groups[] = {
-        unpack_group(op_slice(lines, 2, 1, GROUP_LINES), 0, bits, op_low_halves(scales)),
-        unpack_group(op_slice(lines, 2, bits == 8 ? 1 + GROUP_LINES : 1, GROUP_LINES), bits == 8 ? 0 : 4, bits,
-                     op_high_halves(scales)),
-    };
-    Value weights = op_cast(RESHAPE(op_concat(groups, 2, 2), out, x->type.dims[1]), x->type.dtype);
+    Value halves[] = {unpack_half(lines, bits, 0), unpack_half(lines, bits, 1)};
+    Value weights = op_cast(RESHAPE(op_concat(halves, 2, 2), out, x->type.dims[1]), x->type.dtype);
     results[0] = op_matmul(x, weights, TRANSPOSE_B | RESULT_F32);
 }

@@ -58,6 +58,10 @@ static uint32_t code_group(const float *group, int bits, uint8_t *codes) {
 }
 
 static void pack_span(const float *weights, int bits, uint32_t *words) {
+    for (int64_t line = 0; line < PACKED_GROUP && bits == 16; line++)
+        words[line * PACKED_ROWS] =
+            bf16_from_float(weights[line]) | (uint32_t)bf16_from_float(weights[PACKED_GROUP + line]) << 16;
+    if (bits == 16) return;
     uint8_t codes[PACKED_COLUMNS];
     words[0] = code_group(weights, bits, codes) | code_group(weights + PACKED_GROUP, bits, codes + PACKED_GROUP) << 16;
     for (int i = 0; i < PACKED_GROUP && bits == 4; i++) codes[i] |= (uint8_t)(codes[PACKED_GROUP + i] << 4);
@@ -75,5 +79,27 @@ void pack_matrix(const float *weights, int64_t row_stride, int64_t column_stride
             pack_span(column_stride == 1 ? from : gathered, packed_bits(packed),
                       words + (row / PACKED_ROWS * spans + span) * span_words + row % PACKED_ROWS);
         }
+    }
+}
+
+static void unpack_row(const uint32_t *words, Type packed, float *weights) {
+    for (int64_t span = 0; span < packed.dims[1]; span++, words += packed.dims[2] * PACKED_ROWS) {
+        for (int64_t column = 0; column < PACKED_COLUMNS; column++) {
+            int code = (int)(words[(1 + column / 4) * PACKED_ROWS] >> 8 * (column % 4) & 0xFF);
+            *weights++ = (float)(code - 128) * bf16_to_float((uint16_t)(words[0] >> 16 * (column / PACKED_GROUP)));
+        }
+    }
+}
+
+void repack_by_rows(const uint32_t *words, Type packed, int8_t *codes, uint16_t *scales) {
+    int64_t in = packed.dims[1] * PACKED_COLUMNS;
+    AUTO_FREE float *weights = NEW(float, in);
+    for (int64_t row = 0; row < packed.dims[0] * PACKED_ROWS; row++) {
+        unpack_row(words + row / PACKED_ROWS * type_span(packed, 1, 4) + row % PACKED_ROWS, packed, weights);
+        float size = 0;
+        for (int64_t at = 0; at < in; at += PACKED_GROUP) size = fmaxf(size, fabsf(of_largest_size(weights + at)));
+        scales[row] = bf16_from_float(size / 127);
+        float inverse = size < 1e-30F ? 0 : 1 / bf16_to_float(scales[row]);
+        for (int64_t i = 0; i < in; i++) *codes++ = (int8_t)nearest(weights[i] * inverse, -127, 127);
     }
 }

@@ -10,7 +10,7 @@ enum { LEAST_VISITS_AT_ONCE = 8 };
 
 Value op_paged_attention(const PagedAttention *a) {
     const int64_t *q = a->q->type.dims, *pool = a->keys->type.dims;
-    bool fits = a->q->type.rank == 3 && same_type(a->keys->type, TYPE(a->q->type.dtype, pool[0], pool[1], pool[2])) &&
+    bool fits = a->q->type.rank == 3 && a->keys->type.rank == 3 && is_float(a->keys->type.dtype) &&
                 same_type(a->keys->type, a->values->type) && pool[2] % q[2] == 0 && q[1] % (pool[2] / q[2]) == 0 &&
                 same_type(a->sequences->type, TYPE(I32, q[0])) && same_type(a->positions->type, TYPE(I32, q[0])) &&
                 same_type(a->visits->type, TYPE(I32, a->visits->type.dims[0], VISIT_WORDS)) &&
@@ -44,7 +44,7 @@ static Value of_items(Value by_tile, Value tile_of_item) {
 }
 
 static Value gather_blocks(const Paging *p, Value pool, Value visits) { // [I, G, S, D]
-    Value blocks = op_gather_rows(pool, RESHAPE(COLUMN(visits, block), p->visits));
+    Value blocks = op_cast(op_gather_rows(pool, RESHAPE(COLUMN(visits, block), p->visits)), p->q->type.dtype);
     return TRANSPOSE(RESHAPE(blocks, p->items, p->keys, p->groups, p->head_dim), 0, 2, 1, 3);
 }
 

@@ -1,5 +1,7 @@
 #include "model/checkpoint.h"
 
+#include "model/load.h"
+#include "model/quantized.h"
 #include "model/revisions.h"
 #include "model/transformers.h"
 #include "model/upstream_optimizer.h"
@@ -15,8 +17,13 @@ static char *sibling(const Checkpoint *checkpoint, const char *part, const char 
 static bool read_config(Checkpoint *checkpoint, const char *revision) {
     const json_t *config = json_object_get(checkpoint->meta, "model_config");
     checkpoint->is_ours = json_object_get(checkpoint->meta, "format");
-    if (checkpoint->is_ours && !json_check_format(checkpoint->meta, CHECKPOINT_FORMAT, CHECKPOINT_VERSION))
+    if (!strcmp(json_text(checkpoint->meta, "format"), QUANTIZED_FORMAT)) {
+        if (!json_check_format(checkpoint->meta, QUANTIZED_FORMAT, QUANTIZED_VERSION)) return false;
+        checkpoint->weight_bits = quantized_bits(json_text(checkpoint->meta, "quant"));
+        if (!checkpoint->weight_bits) return fail("its quant is not bf16, int8 or int4");
+    } else if (checkpoint->is_ours && !json_check_format(checkpoint->meta, CHECKPOINT_FORMAT, CHECKPOINT_VERSION)) {
         return false;
+    }
     if (!json_is_object(config)) return fail("it has no model_config");
     return checkpoint->is_ours ? config_from_json(config, &checkpoint->config)
                                : config_of_upstream(config, &checkpoint->weights, revision, &checkpoint->config);
@@ -74,38 +81,52 @@ static const StoredTensor *find_shaped(const TensorSet *set, const char *name, T
     return tensor;
 }
 
+bool checkpoint_is_exact(const Checkpoint *checkpoint, const char *purpose) {
+    return !checkpoint->weight_bits ||
+           fail("%s is quantized, so it can only be run: %s the model that it was made from", checkpoint->path,
+                purpose);
+}
+
+static bool is_part_of(const Model *model, const char *tensor_name, bool may_be_packed) {
+    bool is_packed = may_be_packed && ends_with(tensor_name, PACKED_SUFFIX);
+    AUTO_FREE char *name = duplicate(tensor_name, strlen(tensor_name) - (is_packed ? strlen(PACKED_SUFFIX) : 0));
+    const Parameter *parameter = model_parameter(model, name);
+    return parameter && (!is_packed || parameter->packed);
+}
+
+static bool holds_parameter(const TensorSet *weights, const Model *model, const Parameter *parameter) {
+    const StoredTensor *packed = find_packed(weights, parameter);
+    Type type = quantized_type(model, parameter);
+    if (packed && !tensor_as_stored(packed, type))
+        return fail("the tensor %s is not i32 %s, as the metadata implies", packed->name, shape_name(type).text);
+    int64_t fewest_rows = is_table(parameter) ? model->config.vocab_size : parameter->type.dims[0];
+    return (packed && !parameter->variable) || find_shaped(weights, parameter->name, parameter->type, fewest_rows);
+}
+
 bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
     const TensorSet *weights = &checkpoint->weights;
     for (size_t i = 0; i < weights->tensors.count; i++)
-        if (!model_parameter(model, weights->tensors.items[i].name))
+        if (!is_part_of(model, weights->tensors.items[i].name, checkpoint->weight_bits))
             return fail("%s: the tensor %s is not part of this architecture", checkpoint->path,
                         weights->tensors.items[i].name);
-    for (size_t i = 0; i < model->parameters.count; i++) {
-        const Parameter *parameter = &model->parameters.items[i];
-        int64_t fewest_rows = is_table(parameter) ? model->config.vocab_size : parameter->type.dims[0];
-        if (!find_shaped(weights, parameter->name, parameter->type, fewest_rows))
-            return fail_in("%s", checkpoint->path);
-    }
+    for (size_t i = 0; i < model->parameters.count; i++)
+        if (!holds_parameter(weights, model, &model->parameters.items[i])) return fail_in("%s", checkpoint->path);
     return true;
 }
 
-// It goes from the mapped file to the device, through a copy only if it needs converting or padding.
-static bool load_parameter(const TensorSet *weights, const Model *model, const Parameter *parameter) {
-    const StoredTensor *tensor = tensors_find(weights, parameter->name);
-    const void *mapped = tensor_as_stored(tensor, parameter->type);
-    void *converted = mapped ? NULL : pages_new(type_bytes(parameter->type));
-    if (converted) tensor_read(tensor, parameter->type.dtype, converted);
-    bool ok = (mapped || converted) && model_write(model, parameter, mapped ? mapped : converted);
-    pages_free(converted, type_bytes(parameter->type));
-    if (weights->mappings.count) tensor_drop_pages(tensor);
-    return ok;
-}
-
 Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device) {
-    Model *model = model_new(config, device);
-    bool ok = model && checkpoint_fits(checkpoint, model);
+    int bits = checkpoint->weight_bits ? checkpoint->weight_bits : device->weight_bits;
+    if (!device->only_infers && !checkpoint_is_exact(checkpoint, "train")) return NULL;
+    if (device->weight_bits && device->weight_bits != bits)
+        return fail_null("%s is already in %s: leave out --quant", checkpoint->path, quantized_name(bits));
+    Model *model = model_new_quantized(config, device, bits);
+    if (!model) return NULL;
+    bool ok = checkpoint_fits(checkpoint, model);
+    Pool *pool = loading_pool(model);
     for (size_t i = 0; ok && i < model->parameters.count; i++)
-        ok = load_parameter(&checkpoint->weights, model, &model->parameters.items[i]);
+        ok = load_parameter(model, &model->parameters.items[i], &checkpoint->weights, pool);
+    pool_free(pool);
+    return_free_memory(); // that parsing left, before any mapped weight is touched
     if (ok) return model;
     model_free(model);
     return NULL;

@@ -7,19 +7,23 @@
 #include "tokenizer/tokenizer.h"
 
 #define CHECKPOINT_FORMAT "nanochat.c checkpoint"
+#define QUANTIZED_FORMAT "nanochat.c quantized model"
 #define DATA_STATE_TENSOR "data_state"
-enum { CHECKPOINT_VERSION = 1 };
+enum { CHECKPOINT_VERSION = 1, QUANTIZED_VERSION = 1 };
 
 typedef struct {
     char *path; // of the weights, or for Transformers' format of their folder
     json_t *meta;
     bool is_ours;
+    int weight_bits; // 16, 8 or 4 if it is quantized; else 0
     Config config;
     TensorSet weights;
 } Checkpoint;
 
 bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice); // close it even if this fails
 void checkpoint_close(Checkpoint *checkpoint);
+
+bool checkpoint_is_exact(const Checkpoint *checkpoint, const char *purpose); // or else an error: it is quantized
 
 // Any tensor that is missing, misshapen or unknown to the model is refused by name.
 bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model);

@@ -49,7 +49,7 @@ static bool collect_weights(const Checkpoint *checkpoint, bool for_transformers,
     return ok;
 }
 
-static bool is_free(Export job, const char *path) {
+bool export_may_write(Export job, const char *path) {
     return job.overwrite || file_size(path) < 0 ||
            fail("%s exists: choose another --output, or pass --overwrite", path);
 }
@@ -88,7 +88,8 @@ bool export_for_upstream(Export job, Stage stage, const char *tag) {
     if (is_file(ours)) return fail("%s would replace the metadata of %s: choose another --output", meta_path, ours);
     AUTO(weights_free) Weights weights = {0};
     AUTO_JSON json_t *meta = upstream_meta(job.checkpoint, model_config, step);
-    if (!is_free(job, weights_path) || !is_free(job, meta_path) || (job.tokenizer && !is_free(job, tokenizer_path)) ||
+    if (!export_may_write(job, weights_path) || !export_may_write(job, meta_path) ||
+        (job.tokenizer && !export_may_write(job, tokenizer_path)) ||
         !collect_weights(job.checkpoint, false, &weights) ||
         (job.tokenizer &&
          (!tokenizer_save_pickle(job.tokenizer, tokenizer_path) || !save_token_bytes(job.tokenizer, sizes_path))) ||
@@ -120,7 +121,8 @@ bool export_for_transformers(Export job) {
     AUTO_FREE char *weights_path = path_join(job.folder, "model.safetensors");
     AUTO_FREE char *tokenizer_path = path_join(job.folder, TRANSFORMERS_TOKENIZER_FILE);
     AUTO(weights_free) Weights weights = {0};
-    return is_free(job, config_path) && is_free(job, weights_path) && is_free(job, tokenizer_path) &&
-           collect_weights(job.checkpoint, true, &weights) && save_safetensors(weights_path, &weights) &&
+    return export_may_write(job, config_path) && export_may_write(job, weights_path) &&
+           export_may_write(job, tokenizer_path) && collect_weights(job.checkpoint, true, &weights) &&
+           save_safetensors(weights_path, &weights) &&
            (!job.tokenizer || save_transformers_tokenizer(job.tokenizer, job.folder)) && json_save(config_path, config);
 }

@@ -1,4 +1,5 @@
-// Writes a model for PyTorch. Weights that are stored as bf16 stay so; all others become f32.
+// Writes a model for PyTorch, or quantized. For PyTorch, weights that are stored as bf16 stay so, and others become
+// f32.
 #pragma once
 
 #include "model/checkpoint.h"
@@ -14,3 +15,6 @@ typedef struct {
 // As a base directory of upstream's, with the model under `stage` and `tag`.
 bool export_for_upstream(Export job, Stage stage, const char *tag);
 bool export_for_transformers(Export job);
+bool export_quantized(Export job, int bits);
+
+bool export_may_write(Export job, const char *path); // for those three

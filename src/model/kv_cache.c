@@ -17,7 +17,7 @@ int64_t window_of_kind(const Config *config, LayerKind kind) {
 }
 
 static Type pool_type(const Model *model, int64_t blocks) {
-    return TYPE(model->dtype, blocks, CACHE_BLOCK, model->config.kv_heads * model->config.head_dim);
+    return TYPE(model->cache_dtype, blocks, CACHE_BLOCK, model->config.kv_heads * model->config.head_dim);
 }
 
 int64_t cache_block_bytes(const Model *model, LayerKind kind) {
@@ -29,8 +29,10 @@ int64_t cache_block_bytes(const Model *model, LayerKind kind) {
 KvCache kv_cache_new(const Model *model, const int64_t blocks[LAYER_KINDS]) {
     KvCache cache = {.count = 2 * (int)model->config.layers};
     cache.pools = NEW(Variable *, cache.count);
-    for (int i = 0; i < cache.count; i++)
+    for (int i = 0; i < cache.count; i++) {
         cache.pools[i] = variable_new(model->device, pool_type(model, blocks[layer_kind(&model->config, i / 2)]));
+        cache.pools[i]->is_sparse = true;
+    }
     return cache;
 }
 
@@ -51,7 +53,9 @@ void cache_pools_assign(const KvCache *cache, const Value *pools) {
 
 static Value write_tokens(Value *pool, Value slots, Value rows) {
     const int64_t *dims = (*pool)->type.dims;
-    return *pool = op_reshape(op_set_rows(RESHAPE(*pool, dims[0] * dims[1], dims[2]), slots, rows), (*pool)->type);
+    return *pool = op_reshape(
+               op_set_rows(RESHAPE(*pool, dims[0] * dims[1], dims[2]), slots, op_cast(rows, (*pool)->type.dtype)),
+               (*pool)->type);
 }
 
 Value cache_attend(const CacheView *view, const Config *config, int64_t layer, Value positions, Value q, Value k,

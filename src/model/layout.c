@@ -81,6 +81,8 @@ static char *find_in_folder(const char *folder, int64_t step) {
         AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
         if (is_file(config)) return format_string("%s", folder);
         char *lone = if_file(path_join(folder, "model.pt"));
+        AUTO_FREE char *meta = path_join(folder, "meta.json");
+        if (!lone && is_file(meta)) lone = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));
         return lone ? lone
                     : fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json",
                                 folder);

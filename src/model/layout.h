@@ -3,6 +3,8 @@
 
 #include "base/file.h"
 
+#define QUANTIZED_WEIGHTS_FILE "model.safetensors" // in a folder of its own, beside meta.json
+
 typedef enum { STAGE_BASE, STAGE_SFT, STAGE_RL } Stage;
 
 const char *stage_name(Stage stage); // as --source spells it

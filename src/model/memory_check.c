@@ -1,20 +1,23 @@
 #include "model/memory_check.h"
 
 #include "base/room.h"
+#include "model/load.h"
 
 // An accelerator refuses what it cannot hold, where the kernel would kill us.
 bool model_has_room(const Model *model) {
     Device *device = model->device;
-    double in_transit = (double)type_bytes(model->rope->type), held = 0;
+    double in_transit = (double)type_bytes(model->rope->type);
+    double held = device->is_accelerator ? 0 : (double)device->variable_bytes * device->replicas;
     for (size_t i = 0; i < model->parameters.count && !device->is_accelerator; i++) {
         const Parameter *parameter = &model->parameters.items[i];
         const Variable *variable = parameter->packed ? parameter->packed : parameter->variable;
-        if (variable) in_transit = MAX(in_transit, (double)type_bytes(variable->type));
-        held = (double)device->variable_bytes * device->replicas;
+        if (may_be_mapped(model, parameter)) held -= (double)type_bytes(parameter->variable->type);
+        if (parameter->packed || !may_be_mapped(model, parameter))
+            in_transit = MAX(in_transit, (double)type_bytes(variable->type));
     }
     Room room = room_now();
     if (!device->is_accelerator) device->memory_bytes = MIN(device->memory_bytes, room.available / device->replicas);
-    bool can_shrink = device->only_infers && !device->weight_bits;
+    bool can_shrink = device->only_infers && !model->weight_bits;
     return room_check(room, held + in_transit, "the model") ||
            fail_memory("%s: try %sa smaller model", error_message(), can_shrink ? "--quant, or " : "");
 }

@@ -6,6 +6,7 @@
 #include "base/random.h"
 #include "model/architecture.h"
 #include "model/exit.h"
+#include "model/load.h"
 #include "model/memory_check.h"
 #include "model/quantized.h"
 
@@ -18,7 +19,10 @@ void model_declare(Model *model, Role role, Type shape, Init init, const char *f
     va_start(arguments, format);
     vsnprintf(parameter.name, sizeof parameter.name, format, arguments);
     va_end(arguments);
-    if (!quantized_declare(model, &parameter)) parameter.variable = variable_new(model->device, parameter.type);
+    if (model->weight_bits)
+        quantized_declare(model, &parameter);
+    else
+        parameter.variable = variable_new(model->device, parameter.type);
     PUSH(&model->parameters, parameter);
 }
 
@@ -50,9 +54,23 @@ static bool write_rope_table(Model *model) {
     return ok;
 }
 
+// Quantized weights come with a 16-bit cache, except where XLA would widen the whole of it at each step.
+static DType cache_dtype_of(const Model *model) {
+    const Device *device = model->device;
+    if (!device || model->config.kv_heads * model->config.head_dim % 2) return model->dtype;
+    if (device->cache_bits) return device->cache_bits == 16 ? BF16 : F32;
+    return model->weight_bits && device->multiplies_packed ? BF16 : model->dtype;
+}
+
 Model *model_new(const Config *config, Device *device) {
+    return model_new_quantized(config, device, device ? device->weight_bits : 0);
+}
+
+Model *model_new_quantized(const Config *config, Device *device, int weight_bits) {
     Model *model = NEW(Model, 1);
-    *model = (Model){.config = *config, .dtype = device ? device->dtype : F32, .device = device};
+    *model =
+        (Model){.config = *config, .dtype = device ? device->dtype : F32, .weight_bits = weight_bits, .device = device};
+    model->cache_dtype = cache_dtype_of(model);
     config->architecture->declare(model);
     if (config->has_exit) declare_exit_gate(model);
     model->rope = variable_new(device, TYPE(F32, config->context, config->head_dim));
@@ -67,15 +85,12 @@ void model_free(Model *model) {
     for (size_t i = 0; i < model->parameters.count; i++) {
         variable_free(model->parameters.items[i].variable);
         variable_free(model->parameters.items[i].packed);
-        variable_free(model->parameters.items[i].halves);
+        variable_free(model->parameters.items[i].scales);
     }
     free(model->parameters.items);
     variable_free(model->rope);
+    tensors_free(&model->files);
     free(model);
-}
-
-bool model_write(const Model *model, const Parameter *parameter, const void *data) {
-    return parameter->variable ? variable_write(parameter->variable, data) : quantized_write(model, parameter, data);
 }
 
 static float draw(Init init, Random *random, int64_t index, int64_t count) {
@@ -86,8 +101,9 @@ static float draw(Init init, Random *random, int64_t index, int64_t count) {
 
 bool model_initialize(Model *model, uint64_t seed) {
     bool ok = true;
+    Pool *pool = loading_pool(model);
     for (size_t p = 0; p < model->parameters.count && ok; p++) {
-        const Parameter *parameter = &model->parameters.items[p];
+        Parameter *parameter = &model->parameters.items[p];
         Random random = random_stream(seed, p);
         void *data = pages_new(type_bytes(parameter->type));
         for (int64_t i = 0, count = type_count(parameter->type); data && i < count; i++) {
@@ -97,9 +113,11 @@ bool model_initialize(Model *model, uint64_t seed) {
             else
                 ((float *)data)[i] = value;
         }
-        ok = data && model_write(model, parameter, data);
+        StoredTensor drawn = tensor_in_memory(parameter->name, parameter->type, data);
+        ok = data && load_parameter(model, parameter, &(TensorSet){.tensors = {&drawn, 1, 1}}, pool);
         pages_free(data, type_bytes(parameter->type));
     }
+    pool_free(pool);
     return ok;
 }
 

@@ -1,6 +1,7 @@
 // A model: its architecture's constants, and its parameters on a device.
 #pragma once
 
+#include "formats/tensors.h"
 #include "graph/device.h"
 #include "model/config.h"
 
@@ -27,23 +28,26 @@ typedef struct {
     Type type;
     Init init;
     Variable *variable;
-    Variable *packed, *halves; // what quantized.h puts in its place
+    Variable *packed, *scales; // what quantized.h puts in its place, or beside it
 } Parameter;
 
 typedef struct {
     Config config;
-    DType dtype; // of activations
+    DType dtype, cache_dtype; // of activations; of cached keys and values
+    int weight_bits;          // 16, 8 or 4 if it is quantized; else 0
     Device *device;
     ARRAY(Parameter) parameters;
-    Variable *rope; // [context, head_dim]: each position's cosines, then its sines
+    Variable *rope;  // [context, head_dim]: each position's cosines, then its sines
+    TensorSet files; // that its variables borrow from
 } Model;
 
 // The weights are zero until initialized or loaded. With no device, it is good only for counting.
 Model *model_new(const Config *config, Device *device);
+Model *model_new_quantized(const Config *config, Device *device, int weight_bits); // whatever the device was asked
 void model_free(Model *model);
 bool model_initialize(Model *model, uint64_t seed);
-bool model_write(const Model *model, const Parameter *parameter, const void *data); // of the parameter's type
-Parameter *model_parameter(const Model *model, const char *name);                   // NULL if absent
+
+Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
 
 static inline bool is_table(const Parameter *parameter) { return parameter->role <= ROLE_VALUE_EMBEDDING; }
 

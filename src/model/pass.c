@@ -9,7 +9,7 @@
 #include "model/quantized.h"
 
 // Each chunk of logits adds to the head's whole gradient, which costs an accelerator more than the memory does.
-enum { CPU_LOGITS_AT_ONCE = 1 << 25, ACCELERATOR_LOGITS_AT_ONCE = 1 << 28 };
+enum { CPU_LOGITS_AT_ONCE = 1 << 24, ACCELERATOR_LOGITS_AT_ONCE = 1 << 28 };
 
 Pass pass_over_rows(const Model *model, Value tokens) {
     Graph *graph = tokens->graph;
@@ -104,7 +104,7 @@ Value pass_weight(const Pass *pass, const char *format, ...) {
     const Parameter *parameter = find_parameter(pass, format, arguments);
     va_end(arguments);
     if (!parameter) return pass->graph->placeholder;
-    if (parameter->packed) return graph_read(pass->graph, parameter->packed);
+    if (parameter->packed) return quantized_weight(pass->model, parameter, pass->graph);
     return op_cast(graph_read(pass->graph, parameter->variable), pass->model->dtype);
 }
 
@@ -114,9 +114,7 @@ Value pass_lookup(const Pass *pass, Value ids, const char *format, ...) {
     const Parameter *parameter = find_parameter(pass, format, arguments);
     va_end(arguments);
     if (!parameter) return pass->graph->placeholder;
-    Value rows = parameter->halves ? quantized_lookup(parameter, ids)
-                                   : op_gather_rows(graph_read(pass->graph, parameter->variable), ids);
-    return op_cast(rows, pass->model->dtype);
+    return op_cast(op_gather_rows(graph_read(pass->graph, parameter->variable), ids), pass->model->dtype);
 }
 
 Value multiply(Value x, Value weight, int flags) {

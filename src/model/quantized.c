@@ -3,53 +3,97 @@
 #include "graph/packed.h"
 #include "model/architecture.h"
 
+enum { SLAB_WEIGHTS = 1 << 16 }; // that are converted and packed at once, in cache
+
+const char *quantized_name(int bits) { return bits == 16 ? "bf16" : bits == 8 ? "int8" : bits == 4 ? "int4" : ""; }
+
+int quantized_bits(const char *name) {
+    for (int bits = 4; bits <= 16 && name; bits *= 2)
+        if (!strcmp(name, quantized_name(bits))) return bits;
+    return 0;
+}
+
 static bool is_transposed(const Model *model, const Parameter *parameter) {
     return parameter->role == ROLE_MATRIX && model->config.architecture->has_inputs_first;
 }
 
-bool quantized_declare(const Model *model, Parameter *parameter) {
-    Device *device = model->device;
-    if (!device || !device->weight_bits || (parameter->role != ROLE_MATRIX && !is_table(parameter))) return false;
+bool is_looked_up(const Model *model, const Parameter *parameter) {
+    return is_table(parameter) && (parameter->role != ROLE_HEAD || model->config.has_tied_head);
+}
+
+Type quantized_type(const Model *model, const Parameter *parameter) {
     bool transposed = is_transposed(model, parameter), is_head = parameter->role == ROLE_HEAD;
     int64_t out = parameter->type.dims[transposed], in = parameter->type.dims[!transposed];
-    bool is_multiplied = is_head || parameter->role == ROLE_MATRIX;
-    if (is_multiplied ? !can_pack(out, in) : in % 2) return false;
-    if (is_multiplied)
-        parameter->packed = variable_new(device, packed_type(out, in, is_head ? 8 : device->weight_bits));
-    if (!is_multiplied || (is_head && model->config.has_tied_head))
-        parameter->halves = variable_new(device, TYPE(I32, out, in / 2));
-    parameter->type.dtype = F32;
-    return true;
+    if (!model->weight_bits || (!is_head && parameter->role != ROLE_MATRIX) || !can_pack(out, in)) return SCALAR(I32);
+    return packed_type(out, in, is_head ? MAX(8, model->weight_bits) : model->weight_bits);
 }
 
-static void fill_halves(const float *weights, Type type, uint32_t *words) {
-    for (int64_t row = 0, half = type.dims[1]; row < type.dims[0]; row++, weights += 2 * half)
-        for (int64_t j = 0; j < half; j++)
-            *words++ = bf16_from_float(weights[j]) | (uint32_t)bf16_from_float(weights[half + j]) << 16;
+void quantized_declare(const Model *model, Parameter *parameter) {
+    Device *device = model->device;
+    Type packed = quantized_type(model, parameter);
+    int bits = packed.rank ? packed_bits(packed) : 0;
+    bool is_plain = device && !device->multiplies_packed;
+    if (bits == 8 && is_plain) {
+        int64_t out = packed.dims[0] * PACKED_ROWS;
+        parameter->packed = variable_new(device, TYPE(I8, out, packed.dims[1] * PACKED_COLUMNS));
+        parameter->scales = variable_new(device, TYPE(BF16, out, 1));
+    } else if (bits && !(bits == 16 && is_plain)) {
+        parameter->packed = variable_new(device, packed);
+    }
+    bool looked_up = is_looked_up(model, parameter);
+    if (parameter->packed && !looked_up) return;
+    bool is_narrow = bits || (looked_up && parameter->role != ROLE_HEAD && parameter->type.dims[1] % 2 == 0);
+    parameter->variable = variable_new(device, is_narrow ? with_dtype(parameter->type, BF16) : parameter->type);
 }
 
-static bool write_form(const Model *model, const Parameter *parameter, const float *weights, Variable *form) {
-    if (!form) return true;
-    uint32_t *words = pages_new(type_bytes(form->type));
-    if (!words) return false;
-    int64_t stride = parameter->type.dims[1];
-    if (form == parameter->halves)
-        fill_halves(weights, form->type, words);
-    else if (is_transposed(model, parameter))
-        pack_matrix(weights, 1, stride, form->type, words);
-    else
-        pack_matrix(weights, stride, 1, form->type, words);
-    bool ok = variable_write(form, words);
-    pages_free(words, type_bytes(form->type));
+typedef struct {
+    const StoredTensor *tensor;
+    bool is_transposed, is_mapped;
+    Type packed;
+    int64_t slab_rows;
+    uint32_t *words;
+} Packing;
+
+static void pack_slab(void *context, int64_t task, int worker) {
+    (void)worker;
+    const Packing *p = context;
+    int axis = p->is_transposed;
+    int64_t first = task * p->slab_rows, in = p->packed.dims[1] * PACKED_COLUMNS;
+    int64_t rows = MIN(p->slab_rows, p->packed.dims[0] * PACKED_ROWS - first);
+    AUTO_FREE float *weights = NEW(float, rows *in); // [rows, in], or its transpose
+    StoredTensor slab = *p->tensor;
+    slab.shape.dims[axis] = MIN(rows, slab.shape.dims[axis] - first);
+    if (slab.shape.dims[axis] > 0) {
+        slab.data += first * slab.strides[axis] * stored_size(slab.stored);
+        tensor_read(&slab, F32, weights);
+        if (p->is_mapped) tensor_drop_pages(&slab);
+    }
+    pack_matrix(weights, axis ? 1 : in, axis ? rows : 1, with_dim(p->packed, 0, rows / PACKED_ROWS),
+                p->words + first / PACKED_ROWS * type_span(p->packed, 1, 4));
+}
+
+void quantized_pack(const Model *model, const Parameter *parameter, const StoredTensor *tensor, bool is_mapped,
+                    Pool *pool, uint32_t *words) {
+    Packing p = {tensor, is_transposed(model, parameter), is_mapped, quantized_type(model, parameter), .words = words};
+    p.slab_rows = round_up(divide_up(SLAB_WEIGHTS, p.packed.dims[1] * PACKED_COLUMNS), PACKED_ROWS);
+    pool_run(pool, divide_up(p.packed.dims[0] * PACKED_ROWS, p.slab_rows), pack_slab, &p);
+}
+
+bool quantized_write(const Model *model, const Parameter *parameter, const uint32_t *words) {
+    if (!parameter->scales) return variable_write(parameter->packed, words);
+    size_t code_bytes = type_bytes(parameter->packed->type), bytes = code_bytes + type_bytes(parameter->scales->type);
+    int8_t *codes = pages_new(bytes);
+    if (!codes) return false;
+    repack_by_rows(words, quantized_type(model, parameter), codes, (uint16_t *)(codes + code_bytes));
+    bool ok = variable_write(parameter->packed, codes) && variable_write(parameter->scales, codes + code_bytes);
+    pages_free(codes, bytes);
     return ok;
 }
 
-bool quantized_write(const Model *model, const Parameter *parameter, const float *weights) {
-    return write_form(model, parameter, weights, parameter->packed) &&
-           write_form(model, parameter, weights, parameter->halves);
-}
+Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph) {
+    Value packed = graph_read(graph, parameter->packed);
+    if (!parameter->scales) return packed;
+    Value weights = op_mul(op_cast(packed, model->dtype), op_cast(graph_read(graph, parameter->scales), model->dtype));
 
-Value quantized_lookup(const Parameter *parameter, Value ids) {
-    Value words = op_gather_rows(graph_read(ids->graph, parameter->halves), ids);
-    return op_concat((Value[]){op_low_halves(words), op_high_halves(words)}, 2, 1);
+    return is_transposed(model, parameter) ? TRANSPOSE(weights, 1, 0) : weights;
 }

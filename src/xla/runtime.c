@@ -20,7 +20,8 @@ static PJRT_Buffer *upload(const Xla *xla, LocalDevice to, Type type, const void
     static const PJRT_Buffer_Type elements[] = {[F32] = PJRT_Buffer_Type_F32,
                                                 [BF16] = PJRT_Buffer_Type_BF16,
                                                 [I32] = PJRT_Buffer_Type_S32,
-                                                [BOOL] = PJRT_Buffer_Type_PRED};
+                                                [BOOL] = PJRT_Buffer_Type_PRED,
+                                                [I8] = PJRT_Buffer_Type_S8};
     PJRT_ARGUMENTS(send, Client_BufferFromHostBuffer, .client = xla->client, .device = to.device,
                    .data = (const char *)data + (is_split ? to.replica * type_bytes(type) : 0),
                    .type = elements[type.dtype], .dims = type.dims, .num_dims = type.rank,
@@ -101,8 +102,7 @@ bool xla_compile(Program *program) {
     Xla *xla = (Xla *)program->device;
     AUTO(source_free) Source source = {0};
     // With XNNPACK, the CPU plugin packs a product's right operand once for each address. State that is updated in
-    // place keeps
-    // its address, so every later step would silently use the first step's weights.
+    // place keeps its address, so every later step would silently use the first step's weights.
     static const char *const cpu_flags[] = {"xla_cpu_use_xnnpack=false", NULL};
     if (!source_of(xla, program->graph, xla->device.is_accelerator ? NULL : cpu_flags, &source)) return false;
     PJRT_LoadedExecutable *executable = load_or_compile(xla, &source);

@@ -32,6 +32,15 @@ def test_xla_compiles_the_early_exit(nanochat, topology, mode):
     assert plan["fits"] and plan["estimated_first_token_seconds"] > plan["estimated_step_seconds"] > 0
 
 
+def test_xla_keeps_8_bit_weights_narrow(nanochat):
+    flags = ["--topology=v5e-1", *SMALL, "--serving", "--batch-size=1"]
+    plain, narrow = nanochat.json("plan", *flags), nanochat.json("plan", *flags, "--quant=int8")
+    assert narrow["fits"] and narrow["memory"]["weights"] < 0.75 * plain["memory"]["weights"]
+    saved = plain["memory"]["weights"] - narrow["memory"]["weights"]
+    assert narrow["memory"]["temporaries"] - plain["memory"]["temporaries"] < saved / 4  # none is written out wide
+    nanochat.refuses("plan", "--quant=int8", saying=["--serving"], status=2)
+
+
 def test_xla_names_settings_that_fit(nanochat):
     plan = nanochat.json("plan", "--topology=v5e-8", "--depth=48")
     assert not plan["fits"] and plan["hbm_bytes"] > plan["hbm_capacity_bytes"]

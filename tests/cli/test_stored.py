@@ -27,3 +27,13 @@ def test_a_version_1_run_carries_on_as_it_did(nanochat):
 def test_a_version_1_tokenizer_gives_the_same_ids(nanochat):
     result = nanochat.json("tokenize", "--tokenizer", V1 / "trained", stdin=EXPECTED["trained_text"].encode())
     assert result["ids"] == EXPECTED["trained_ids"]
+
+
+@pytest.mark.parametrize("quant", ["bf16", "int8", "int4"])
+def test_a_version_1_quantized_model_scores_as_it_did(on_each_device, quant):
+    folder = TESTS / "stored/quantized-v1"
+    expected = json.loads((folder / "expected.json").read_text())
+    result = on_each_device.json("score", "--model", folder / quant, "--prompt", EXPECTED["prompt"])
+    # The cpu device rounds activations to 8 bits, and XLA rounds 8-bit weights again, as the head has in int4 too.
+    rounds = on_each_device.env["NANOCHAT_DEVICE"] == "cpu" or quant != "bf16"
+    assert result["logprobs"] == pytest.approx(expected[quant], abs=0.03 if rounds else 1e-4)

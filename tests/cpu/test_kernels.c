@@ -65,19 +65,20 @@ static double packed_error(const Kernels *kernels, int bits, bool transposed, fl
     AUTO_FREE uint32_t *words = NEW(uint32_t, type_count(type));
     ByteGroup groups[ROWS * IN / PACKED_GROUP];
     pack_matrix(weights, row_stride, column_stride, type, words);
-    kernels->round_to_bytes(COUNT_OF(groups), x, groups);
-    kernels->multiply_packed(
-        &(PackedGemm){ROWS, IN / PACKED_COLUMNS, bits, groups, (const float *)words, y, OUT, 0, OUT});
+    if (bits < 16) kernels->round_to_bytes(COUNT_OF(groups), bits, x, groups);
+    kernels->multiply_packed(&(PackedGemm){ROWS, IN / PACKED_COLUMNS, bits, bits < 16 ? (void *)groups : x,
+                                           (const float *)words, y, OUT, 0, OUT, NULL});
     return relative_error(y, expected, COUNT_OF(expected));
 }
 
 // A group's largest is about 2.4 deviations. Steps of 2.4 / 127 on both sides give 0.8%, and of 2.4 / 8 on one 8.7%.
+// bf16 is off by at most 0.4%, and by half that on average.
 TEST(packed_products_lose_only_their_rounding) {
     const Kernels *sets[MAX_KERNEL_SETS];
     kernels_available(sets);
-    for (int bits = 4; bits <= 8; bits += 4) {
+    for (int bits = 4; bits <= 16; bits *= 2) {
         float twin[7 * 64], y[COUNT_OF(twin)];
-        NEAR(packed_error(&scalar_kernels, bits, true, twin), 0, bits == 8 ? 0.009 : 0.087);
+        NEAR(packed_error(&scalar_kernels, bits, true, twin), 0, bits == 16 ? 0.002 : bits == 8 ? 0.009 : 0.087);
         for (int set = 0; sets[set]; set++) {
             packed_error(sets[set], bits, false, y);
             NEAR(relative_error(y, twin, COUNT_OF(y)), 0, 1e-6);
@@ -102,14 +103,42 @@ static void check_function(const Kernels *kernels, Elementwise operation, double
     assert_true(isnan(y[6]));
 }
 
+static void check_logarithm(const Kernels *kernels) {
+    enum { COUNT = 20001 };
+    static float x[COUNT], y[COUNT];
+    for (int i = 0; i < COUNT; i++) // dense near 1, and down to the subnormals
+        x[i] = (float)exp((i < 10000 ? 103 : 88) * pow((i - 10000) / 10000.0, 5));
+    kernels->map(E_LOG, COUNT, y, x, x, x);
+    for (int i = 0; i < COUNT; i++)
+        CHECK(fabs(y[i] - log((double)x[i])) <= 3e-7 * fabs(log((double)x[i])), "%s: the logarithm of %g",
+              kernels->name, x[i]);
+    float special[] = {0, INFINITY, -1, NAN};
+    kernels->map(E_LOG, COUNT_OF(special), y, special, special, special);
+    assert_true(y[0] == -INFINITY && y[1] == INFINITY && isnan(y[2]) && isnan(y[3]));
+}
+
+TEST(bf16_rounds_to_the_nearest_and_keeps_nan) {
+    uint32_t bits[] = {0x3F808000, 0x3F818000, 0x3F808001, 0xBF807FFF, 0x7F7FFFFF, 0x7F800001, 0xFFFFFFFF, 0x00000001};
+    const uint16_t expected[] = {0x3F80, 0x3F82, 0x3F81, 0xBF80, 0x7F80, 0x7FC0, 0x7FC0, 0};
+    const Kernels *sets[MAX_KERNEL_SETS];
+    kernels_available(sets);
+    for (int set = 0; sets[set]; set++) {
+        uint16_t rounded[COUNT_OF(bits)];
+        sets[set]->narrow(COUNT_OF(bits), rounded, (const float *)bits);
+        assert_memory_equal(rounded, expected, sizeof expected);
+    }
+}
+
 TEST(functions_are_accurate) {
     const Kernels *sets[MAX_KERNEL_SETS];
     kernels_available(sets);
     for (int set = 0; sets[set]; set++) {
+        check_logarithm(sets[set]);
         check_function(sets[set], E_EXP, exp);
         check_function(sets[set], E_TANH, tanh);
         check_function(sets[set], E_SIGMOID, logistic);
     }
 }
 
-RUN_TESTS(ONCE(gemm_at_every_edge), ONCE(packed_products_lose_only_their_rounding), ONCE(functions_are_accurate))
+RUN_TESTS(ONCE(gemm_at_every_edge), ONCE(packed_products_lose_only_their_rounding),
+          ONCE(bf16_rounds_to_the_nearest_and_keeps_nan), ONCE(functions_are_accurate))

@@ -24,11 +24,50 @@ static void packed_products(const Kernels *k, int64_t n, float *out) {
     enum { OUT = 64, IN = 128 };
     static uint32_t words[OUT * IN];
     static ByteGroup groups[LONGEST * IN / PACKED_GROUP];
-    int bits = n & 1 ? 8 : 4;
+    int bits = 4 << n % 3;
     pack_matrix(b, IN, 1, TYPE(I32, OUT / PACKED_ROWS, IN / PACKED_COLUMNS, packed_lines(bits), PACKED_ROWS), words);
-    k->round_to_bytes(n * IN / PACKED_GROUP, a, groups);
-    k->multiply_packed(&(PackedGemm){n, IN / PACKED_COLUMNS, bits, groups, (const float *)words, out, OUT, 0, OUT});
+    if (bits < 16) k->round_to_bytes(n * IN / PACKED_GROUP, bits, a, groups);
+    k->multiply_packed(&(PackedGemm){n, IN / PACKED_COLUMNS, bits, bits < 16 ? (void *)groups : a, (const float *)words,
+                                     out, OUT, 0, OUT, c});
 }
+
+// Two batches, so that the second fades the first. `out` gets the mixed values, the largest scores and the sums.
+static void attention(const Kernels *k, int64_t n, bool by_columns, float *out) {
+    static uint16_t keys[SIZE], values[SIZE];
+    int32_t positions[QUERY_TILE];
+    int64_t count = by_columns ? n * 5 % QUERY_TILE + 1 : n % 7 + 1, slots = by_columns ? QUERY_TILE : count;
+    k->narrow(SIZE, keys, b);
+    k->narrow(SIZE, values, c);
+    Queries queries = {count, 20, 0.1F, a, positions, out, out + slots * n, out + slots * (n + 1)};
+    for (int i = 0; i < slots; i++) {
+        positions[i] = i - 1;
+        queries.largest[i] = -1e30F;
+        queries.sum[i] = 0;
+    }
+    for (int64_t round = 0; round < 2; round++) {
+        KeyBatch batch = {n & 1 ? (void *)keys : b,
+                          n & 1 ? (void *)values : c,
+                          n & 1,
+                          n & 2,
+                          n,
+                          (n + 31 * round) % KEY_BATCH + 1,
+                          {0},
+                          {0}};
+        for (int i = 0; i < batch.count; i++) {
+            batch.offsets[i] = (i * 37 + round) % 101 * n;
+            batch.positions[i] = i + 9 * (int)round;
+        }
+        if (by_columns)
+            k->attend_by_columns(&batch, &queries, scratch);
+        else
+            k->attend_by_rows(&batch, &queries);
+    }
+    for (int64_t i = 0; i < slots * (n + 2); i++)
+        if (i % slots >= count) out[i] = 0; // lanes past the last query may hold anything
+}
+
+static void attention_by_rows(const Kernels *k, int64_t n, float *out) { attention(k, n, false, out); }
+static void attention_by_columns(const Kernels *k, int64_t n, float *out) { attention(k, n, true, out); }
 
 static void maps(const Kernels *k, int64_t n, float *out) {
     for (Elementwise operation = E_COPY; operation <= E_SELECT; operation++, out += LONGEST + 1)
@@ -36,8 +75,9 @@ static void maps(const Kernels *k, int64_t n, float *out) {
 }
 
 static void rows(const Kernels *k, int64_t n, float *out) {
-    float *parts[8];
-    for (int64_t i = 0; i < 8; i++) parts[i] = out + 4 + i * 3 * LONGEST;
+    float *parts[9];
+    uint16_t halves[LONGEST];
+    for (int64_t i = 0; i < 9; i++) parts[i] = out + 4 + i * 3 * LONGEST;
     out[0] = k->sum(n, a);
     out[1] = k->largest(n, a);
     out[2] = k->dot(n, a, b);
@@ -48,6 +88,8 @@ static void rows(const Kernels *k, int64_t n, float *out) {
     k->rope(n, parts[4], a, b, c);
     k->softmax_gradient(n, parts[5], a, 0.2F, 0.7F);
     k->soft_cap(n, parts[6], 1.5F);
+    k->narrow(n, halves, a);
+    k->widen(n, parts[8], halves);
     k->soft_cap_gradient(n, parts[7], a, 0.3F, 1.5F);
 }
 
@@ -84,6 +126,8 @@ int main(void) {
     for (const Kernels **set = sets; *set != &scalar_kernels; set++) {
         int count = count_differences(*set, "products", products) +
                     count_differences(*set, "packed products", packed_products) +
+                    count_differences(*set, "attention by rows", attention_by_rows) +
+                    count_differences(*set, "attention by columns", attention_by_columns) +
                     count_differences(*set, "maps", maps) + count_differences(*set, "rows", rows);
         printf("%s: %d differences\n", (*set)->name, count);
         total += count;

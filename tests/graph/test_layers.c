@@ -38,7 +38,7 @@ static int32_t *last_leaf(const Trial *t) { return t->data[t->leaf_count - 1]; }
 static Value attention_on_blocks(Trial *t, bool is_tiled) {
     enum { BLOCKS = 9, MOST_VISITS = 24 };
     int64_t sequences = pick(t, 1, 5), each = awkward_size(t, is_tiled ? 3 : 65), block = awkward_size(t, 33);
-    int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 3), size = awkward_size(t, 33);
+    int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 5), size = awkward_size(t, 65) + pick(t, 0, 1);
     PagedAttention a = {.q = fixed_floats(t, TYPE(F32, sequences * each, heads, size), -2, 2)};
     a.keys = fixed_floats(t, TYPE(F32, BLOCKS, block, groups * size), -2, 2);
     a.values = fixed_floats(t, a.keys->type, -1, 1);
@@ -60,6 +60,10 @@ static Value attention_on_blocks(Trial *t, bool is_tiled) {
             positions[i] = (int32_t)pick(t, -1, length - 1);
         }
     }
+    if (groups * size % 2 == 0 && pick(t, 0, 1)) {
+        a.keys = op_cast(a.keys, BF16);
+        a.values = op_cast(a.values, BF16);
+    }
     a.options = (PagedOptions){pick(t, 0, 1) ? pick(t, 0, 3 * block) : 1 << 20, 0.7F, is_tiled ? sequences : 1, 1};
     return op_paged_attention(&a);
 }
@@ -67,17 +71,36 @@ static Value attention_on_blocks(Trial *t, bool is_tiled) {
 static Value packed_attention_on_blocks(Trial *t) { return attention_on_blocks(t, false); }
 static Value tiled_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true); }
 
+static Value packed_matrix(Trial *t, int64_t in, int bits) {
+    int64_t out = PACKED_ROW_GRAIN * pick(t, 1, 5);
+    AUTO_FREE float *weights = NEW(float, out *in);
+    for (int64_t i = 0; i < out * in; i++) weights[i] = (float)random_normal(&t->random);
+    Value packed = integers(t, packed_type(out, in, bits), 0, 0);
+    pack_matrix(weights, in, 1, packed->type, (uint32_t *)last_leaf(t));
+    return packed;
+}
+
 // Each group of x is whole numbers up to 127, so rounding it to bytes changes nothing.
 static Value packed_matmul(Trial *t) {
-    int64_t out = PACKED_ROW_GRAIN * pick(t, 1, 9), in = PACKED_COLUMNS * pick(t, 1, 3), rows = awkward_size(t, 257);
+    int64_t in = PACKED_COLUMNS * pick(t, 1, 3), rows = awkward_size(t, 257);
     Value x = integers(t, TYPE(I32, rows, in), -127, 127);
     for (int64_t at = 0; at < rows * in; at += PACKED_GROUP)
         last_leaf(t)[at + pick(t, 0, PACKED_GROUP - 1)] = pick(t, 0, 1) ? 127 : -127;
-    AUTO_FREE float *weights = NEW(float, out *in);
-    for (int64_t i = 0; i < out * in; i++) weights[i] = (float)random_normal(&t->random);
-    Value packed = integers(t, packed_type(out, in, pick(t, 0, 1) ? 8 : 4), 0, 0);
-    pack_matrix(weights, in, 1, packed->type, (uint32_t *)last_leaf(t));
-    return op_packed_matmul(op_cast(x, F32), packed);
+    x = op_cast(x, F32);
+    Value products[3]; // those of equal bits share a step
+    int bits = 4 << pick(t, 0, 2);
+    for (int i = 0; i < COUNT_OF(products); i++)
+        products[i] = op_packed_matmul(x, packed_matrix(t, in, pick(t, 0, 3) ? bits : 8));
+    return op_concat(products, COUNT_OF(products), 1);
+}
+
+// As a cache does: rounds some rows to bf16, sets them in a table, and reads others back.
+static Value rows_in_bf16(Trial *t) {
+    int64_t width = 2 * awkward_size(t, 65), count = pick(t, 2, 9);
+    Value table = op_cast(fixed_floats(t, TYPE(F32, count, width), -9, 9), BF16);
+    Value row = op_cast(fixed_floats(t, TYPE(F32, 1, width), -9, 9), BF16);
+    table = op_set_rows(table, integers(t, TYPE(I32, 1), 0, count - 1), row);
+    return op_scale(op_cast(op_gather_rows(table, integers(t, TYPE(I32, 20), 0, count - 1)), F32), 3);
 }
 
 static Loss loss_with(Trial *t, Value (*leaf)(Trial *, Type, double, double)) {
@@ -94,4 +117,4 @@ static Value each_loss(Trial *t) { return loss_with(t, fixed_floats).each; }
 
 RUN_TESTS(OP_TEST(rms_norm), OP_TEST(rope), OP_TEST(short_attention), OP_TEST(attention_over_several_blocks),
           OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks), OP_TEST(attention_log_sums),
-          OP_TEST(packed_matmul), OP_TEST(total_loss), OP_TEST(each_loss))
+          OP_TEST(packed_matmul), OP_TEST(rows_in_bf16), OP_TEST(total_loss), OP_TEST(each_loss))

@@ -18,14 +18,34 @@ INLINE __m256i first_lanes(int count) { return (__m256i)((Masks){0, 1, 2, 3, 4, 
 INLINE Floats load_first(const float *from, int count) { return _mm256_maskload_ps(from, first_lanes(count)); }
 INLINE void store_first(float *to, Floats vector, int count) { _mm256_maskstore_ps(to, first_lanes(count), vector); }
 
-// The instruction takes one side unsigned and adds pairs in 16 bits, which full bytes would overflow. So 8-bit codes
-// lend their signs to the other side.
-enum { EIGHT_BITS_ARE_SIGNED = 1 };
+INLINE Floats load_bf16(const uint16_t *from) {
+    return (Floats)((Words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from)) << 16);
+}
+
+INLINE void store_sums_of_four(float *to, const Floats *x) {
+    Floats fours = _mm256_hadd_ps(_mm256_hadd_ps(x[0], x[1]), _mm256_hadd_ps(x[2], x[3]));
+    _mm_storeu_ps(to, _mm256_castps256_ps128(fours) + _mm256_extractf128_ps(fours, 1));
+}
+
+INLINE int32_t largest_lane(Masks x) {
+    __m128i four = _mm_max_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
+    __m128i two = _mm_max_epi32(four, _mm_shuffle_epi32(four, 0x4E));
+    return _mm_cvtsi128_si32(_mm_max_epi32(two, _mm_shuffle_epi32(two, 0xB1)));
+}
+
+INLINE void store_low_bytes(int8_t *to, Words x) {
+    __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0C080400));
+    _mm_storel_epi64((__m128i *)to,
+                     _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)));
+}
+
+// The instruction takes one side unsigned and adds pairs in 16 bits. A whole group of 4-bit codes fits in those. Full
+// bytes would overflow at once, so 8-bit codes lend their signs to the other side.
+enum { EIGHT_BITS_ARE_SIGNED = 1, FOUR_BITS_SUM_IN_PAIRS = 1 };
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
     __m256i with_sign = (__m256i)(codes ^ 0x80808080);
-    __m256i pairs = bits == 8
-                        ? _mm256_maddubs_epi16(_mm256_abs_epi8(with_sign), _mm256_sign_epi8((__m256i)four, with_sign))
-                        : _mm256_maddubs_epi16((__m256i)codes, (__m256i)four);
+    if (bits == 4) return (Masks)_mm256_add_epi16((__m256i)sums, _mm256_maddubs_epi16((__m256i)codes, (__m256i)four));
+    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(with_sign), _mm256_sign_epi8((__m256i)four, with_sign));
     return sums + (Masks)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }
 

@@ -16,10 +16,25 @@ INLINE __mmask16 first_lanes(int count) { return (__mmask16)((1U << count) - 1);
 INLINE Floats load_first(const float *from, int count) { return _mm512_maskz_loadu_ps(first_lanes(count), from); }
 INLINE void store_first(float *to, Floats vector, int count) { _mm512_mask_storeu_ps(to, first_lanes(count), vector); }
 
+INLINE Floats load_bf16(const uint16_t *from) {
+    return (Floats)((Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)from)) << 16);
+}
+
+INLINE void store_sums_of_four(float *to, const Floats *x) {
+    Floats low = _mm512_unpacklo_ps(x[0], x[1]) + _mm512_unpackhi_ps(x[0], x[1]);
+    Floats high = _mm512_unpacklo_ps(x[2], x[3]) + _mm512_unpackhi_ps(x[2], x[3]);
+    Floats fours = _mm512_shuffle_ps(low, high, 0x44) + _mm512_shuffle_ps(low, high, 0xEE);
+    __m256 twos = _mm512_castps512_ps256(fours) + _mm512_extractf32x8_ps(fours, 1);
+    _mm_storeu_ps(to, _mm256_castps256_ps128(twos) + _mm256_extractf128_ps(twos, 1));
+}
+
+INLINE int32_t largest_lane(Masks x) { return _mm512_reduce_max_epi32((__m512i)x); }
+INLINE void store_low_bytes(int8_t *to, Words x) { _mm_storeu_si128((__m128i *)to, _mm512_cvtepi32_epi8((__m512i)x)); }
+
 // The first processors with AVX-512 lack VNNI.
 #define CAN_MULTIPLY_PACKED __builtin_cpu_supports("avx512vnni")
 #define PACKED_FALLBACK avx2_kernels
-enum { EIGHT_BITS_ARE_SIGNED = 0 };
+enum { EIGHT_BITS_ARE_SIGNED = 0, FOUR_BITS_SUM_IN_PAIRS = 0 };
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
     (void)bits;
     return (Masks)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)four);

@@ -37,18 +37,41 @@ enum {
 typedef struct {
     int8_t bytes[PACKED_GROUP];
     float scale;
-    int32_t sum; // of the bytes
+    int32_t start; // of a sum of their products with codes: less the middle code times their sum
 } ByteGroup;
 
 // Some columns of y [rows, out] = x [rows, in] times the transpose of a packed matrix.
 typedef struct {
     int64_t rows, spans; // in / 64
     int bits;
-    const ByteGroup *x;
+    const void *x; // floats for 16 bits, or else ByteGroups
     const float *words;
     float *y;
     int64_t y_stride, first_column, end_column; // multiples of PACKED_ROW_GRAIN
+    const float *next_words;                    // that this thread will read afterwards, or NULL
 } PackedGemm;
+
+enum { KEY_BATCH = 48, QUERY_TILE = 64 };
+static inline int64_t attention_scratch(int64_t head_dim) { return KEY_BATCH * (QUERY_TILE + head_dim); } // floats
+
+// Some of one head's keys and values, in pools of f32 or bf16.
+typedef struct {
+    const void *keys, *values;
+    bool is_bf16, is_seen_by_all; // the second if no query needs a mask
+    int64_t size, count;          // of a head; of keys
+    int64_t offsets[KEY_BATCH];   // in elements
+    int32_t positions[KEY_BATCH];
+} KeyBatch;
+
+// Queries, with their running softmax. By rows, q and mixed are [count, size] and every key is seen. By columns they
+// are [size, QUERY_TILE], and all the arrays have QUERY_TILE entries.
+typedef struct {
+    int64_t count, window;
+    float scale;
+    const float *q;
+    const int32_t *positions;
+    float *mixed, *largest, *sum;
+} Queries;
 
 // Element-wise operations on 32-bit words. A bool is 0 or 1.
 typedef enum {
@@ -90,8 +113,12 @@ typedef enum {
 typedef struct {
     const char *name;
     void (*gemm)(const Gemm *gemm, float *scratch);
-    void (*round_to_bytes)(int64_t groups, const float *x, ByteGroup *out);
+    void (*round_to_bytes)(int64_t groups, int bits, const float *x, ByteGroup *out);
     void (*multiply_packed)(const PackedGemm *gemm);
+    void (*attend_by_rows)(const KeyBatch *batch, const Queries *queries);
+    void (*attend_by_columns)(const KeyBatch *batch, const Queries *queries, float *scratch);
+    void (*widen)(int64_t n, float *out, const uint16_t *bf16);
+    void (*narrow)(int64_t n, uint16_t *bf16, const float *x);
     // All three operands must be readable, used or not.
     void (*map)(Elementwise operation, int64_t n, float *out, const float *a, const float *b, const float *c);
     void (*fill)(int64_t n, float *out, const float *word);

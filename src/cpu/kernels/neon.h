@@ -6,13 +6,31 @@
 #define LANES 4
 #include "cpu/kernels/vector.h"
 
-enum { TILE_VECTORS = 4, TRANSPOSE_SIZE = 4, EIGHT_BITS_ARE_SIGNED = 1 }; // 24 of the 32 registers hold sums
+enum {
+    TILE_VECTORS = 4,
+    TRANSPOSE_SIZE = 4,
+    EIGHT_BITS_ARE_SIGNED = 1,
+    FOUR_BITS_SUM_IN_PAIRS = 0
+}; // 24 of the 32 registers hold sums
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 INLINE Floats square_root(Floats x) { return vsqrtq_f32(x); }
 INLINE Floats choose(Masks test, Floats a, Floats b) { return vbslq_f32((uint32x4_t)test, a, b); }
 INLINE float sum_lanes(Floats x) { return vaddvq_f32(x); }
 INLINE int8x16_t signed_codes(Words codes, int bits) { return (int8x16_t)(bits == 8 ? codes ^ 0x80808080 : codes); }
+
+INLINE Floats load_bf16(const uint16_t *from) { return (Floats)vshll_n_u16(vld1_u16(from), 16); }
+INLINE int32_t largest_lane(Masks x) { return vmaxvq_s32(x); }
+
+INLINE void store_sums_of_four(float *to, const Floats *x) {
+    store(to, vpaddq_f32(vpaddq_f32(x[0], x[1]), vpaddq_f32(x[2], x[3])));
+}
+
+INLINE void store_low_bytes(int8_t *to, Words x) {
+    uint16x4_t halves = vmovn_u32(x);
+    uint8x8_t bytes = vmovn_u16(vcombine_u16(halves, halves));
+    memcpy(to, &bytes, LANES);
+}
 
 INLINE Floats load_first(const float *from, int count) {
     Floats vector = {0};

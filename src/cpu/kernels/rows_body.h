@@ -29,6 +29,19 @@ static void combine(int64_t n, float *out, float a, const float *x, float b, con
     EACH_VECTOR(n, PUT(out, multiply_add(splat(a), GET(x), b * GET(y))));
 }
 
+static void widen(int64_t n, float *out, const uint16_t *bf16) {
+    EACH_VECTOR(n, PUT(out, load_some_bf16(bf16 + at, live)));
+}
+
+// To the nearest, ties to even.
+static void narrow(int64_t n, uint16_t *bf16, const float *x) {
+    EACH_VECTOR(n, {
+        Words bits = (Words)choose(is_nan(GET(x)), splat(NAN), GET(x));
+        Halves rounded = __builtin_convertvector((bits + 0x7FFF + (bits >> 16 & 1)) >> 16, Halves);
+        memcpy(bf16 + at, &rounded, live * sizeof *bf16);
+    });
+}
+
 static void rope(int64_t half, float *out, const float *x, const float *cos, const float *sin) {
     EACH_VECTOR(half, {
         Floats a = GET(x);

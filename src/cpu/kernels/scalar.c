@@ -20,7 +20,15 @@ INLINE void transpose_square(float *to, int64_t to_stride, const float *from, in
     *to = *from;
 }
 
-enum { EIGHT_BITS_ARE_SIGNED = 0 };
+INLINE Floats load_bf16(const uint16_t *from) { return (Floats)((Words){*from} << 16); }
+INLINE int32_t largest_lane(Masks x) { return x[0]; }
+INLINE void store_low_bytes(int8_t *to, Words x) { *to = (int8_t)x[0]; }
+
+INLINE void store_sums_of_four(float *to, const Floats *x) {
+    for (int i = 0; i < 4; i++) to[i] = x[i][0];
+}
+
+enum { EIGHT_BITS_ARE_SIGNED = 0, FOUR_BITS_SUM_IN_PAIRS = 0 };
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
     (void)bits;
     for (int shift = 0; shift < 32; shift += 8) sums += (uint8_t)(codes[0] >> shift) * (int8_t)(four[0] >> shift);

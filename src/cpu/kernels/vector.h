@@ -12,7 +12,7 @@ typedef float Floats __attribute__((vector_size(4 * LANES)));
 typedef int32_t Masks __attribute__((vector_size(4 * LANES))); // signed integers; a comparison gives 0 or -1
 typedef uint32_t Words __attribute__((vector_size(4 * LANES)));
 
-typedef uint8_t Bytes __attribute__((vector_size(LANES)));
+typedef uint16_t Halves __attribute__((vector_size(2 * LANES)));
 
 INLINE Floats splat(float value) { return value - (Floats){0}; }
 
