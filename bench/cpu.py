@@ -57,7 +57,8 @@ class Bench:
 
 
 def compare_training(work: str, peer: str, ours: Finished, theirs: Finished) -> None:
-    print_ratio(work, peer, *(done.document()["tokens_per_second"] for done in [ours, theirs]), unit="tokens/s")
+    our_speed, their_speed = (done.document()["tokens_per_second"] for done in [ours, theirs])
+    print_ratio(work, peer, our_speed, their_speed, "tokens/s")
     print_ratio("its peak memory", peer, ours.peak_bytes / 1e9, theirs.peak_bytes / 1e9, "GB")
 
 
@@ -142,13 +143,13 @@ def quality(bench: Bench) -> None:
 
 
 def scaling(bench: Bench) -> None:
-    """Time against multiply-adds, at ten times the batch and ten times the context, for depth 6 in int8."""
+    """Time against multiply-adds, at ten times the batch and ten times the context, for depth 6 in f32."""
 
     def arithmetic(tokens: int, keys: float, head: int) -> float:
         return tokens * (6 * (12 * 384**2 + 2 * 384 * keys) + head * 32768 * 384)
 
     def seconds(streams: int, prompt: int) -> Figures:
-        flags = ["--depth=6", "--quant=int8", "--window-pattern=L", "--max-tokens=64"]
+        flags = ["--depth=6", "--window-pattern=L", "--max-tokens=64"]
         speeds = bench.infer(*flags, f"--batch-size={streams}", f"--prompt-tokens={prompt}")
         return {"batch": streams / speeds["decode"], "context": prompt / speeds["prefill"]}
 

@@ -1,6 +1,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "eval/base_model.h"
 #include "eval/core.h"
 #include "eval/samples.h"

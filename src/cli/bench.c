@@ -1,6 +1,7 @@
 #include "base/system.h"
 #include "cli/bench_engine.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/training.h"
 #include "train/measure.h"
 #include "train/pretrain.h"

@@ -1,6 +1,7 @@
 #include "cli/bench_engine.h"
 
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "data/corpus.h"
 #include "eval/speed.h"
 #include "train/recipe.h"

@@ -7,7 +7,8 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "engine/dialogue.h"
 
 typedef struct {

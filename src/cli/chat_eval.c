@@ -2,7 +2,8 @@
 #include <strings.h>
 
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "data/files.h"
 #include "eval/chatcore.h"
 #include "train/metrics.h"

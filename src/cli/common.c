@@ -1,47 +1,8 @@
 #include "cli/common.h"
 
-#include <unistd.h>
-
 #include "base/progress.h"
 #include "base/room.h"
 #include "model/exit.h"
-
-void print_json(json_t *document) {
-    json_dumpf(document, stdout, JSON_REAL_PRECISION(9));
-    putchar('\n');
-    json_decref(document);
-}
-
-void print_ids(const int32_t *ids, size_t count) {
-    for (size_t i = 0; i < count; i++) printf("%s%d", i ? "," : "", ids[i]);
-    putchar('\n');
-}
-
-// A model must not be able to send commands to the terminal.
-static bool print_now(const Text *text) {
-    bool terminal = isatty(STDOUT_FILENO);
-    for (size_t i = 0; i < text->count; i++) {
-        unsigned char byte = (unsigned char)text->items[i];
-        if (terminal && byte < ' ' && byte != '\n' && byte != '\t')
-            printf("^%c", byte + '@');
-        else
-            putchar(byte);
-    }
-    return !fflush(stdout);
-}
-
-bool stream_token(ReplyText *reply, int32_t token) {
-    AUTO(text_free) Text text = {0};
-    reply_text_add(reply, token, &text);
-    return print_now(&text);
-}
-
-void stream_end(ReplyText *reply) {
-    AUTO(text_free) Text text = {0};
-    reply_text_finish(reply, &text);
-    text_add(&text, "\n");
-    print_now(&text);
-}
 
 void declare_threads(Flags *flags, int64_t *threads) {
     flag_integer(flags, "threads", threads, 1, 1024, "threads for the cpu device and the data (default: one per core)");
@@ -67,12 +28,6 @@ void declare_quantization(Flags *flags, DeviceOptions *device) {
     flag_choice(flags, "quant", &device->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
     flag_choice(flags, "cache-dtype", &device->cache_dtype, "f32|bf16",
                 "of the KV cache (default: bf16 with --quant on cpu, else as --dtype)");
-}
-
-void declare_inference(Flags *flags, Loaded *loaded) {
-    declare_model(flags, loaded);
-    declare_quantization(flags, &loaded->device_options);
-    declare_device(flags, &loaded->device_options);
 }
 
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens, int64_t *seed) {
@@ -115,83 +70,5 @@ bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *opti
     if (options->exit == EXIT_NEVER) return true;
     if (!check_can_exit(config)) return false;
     if (!config->has_exit) note("This model was not trained with --train-exit, so its exit will seldom pay");
-    return true;
-}
-
-void declare_model(Flags *flags, Loaded *loaded) {
-    loaded->choice.step = -1;
-    flag_text(flags, "model", &loaded->choice.path, "a checkpoint's file or folder, or owner/name on Hugging Face");
-    flag_choice(flags, "source|i", &loaded->source, "base|sft|rl", "without --model, the stage to load from");
-    flag_text(flags, "model-tag|g", &loaded->choice.tag, "and the run (default: the deepest)");
-    flag_integer(flags, "step|s", &loaded->choice.step, -1, INT32_MAX, "and the step (default: the last)");
-    flag_text(flags, "revision", &loaded->choice.revision, "of an upstream checkpoint, where its tensors don't tell");
-    flag_text(flags, "tokenizer", &loaded->tokenizer_path, "a tokenizer's file or folder, if the model brings none");
-}
-
-bool loaded_open_checkpoint(Loaded *loaded) {
-    const char *source = loaded->source ? loaded->source : "base";
-    loaded->choice.stage = !strcmp(source, "sft") ? STAGE_SFT : !strcmp(source, "rl") ? STAGE_RL : STAGE_BASE;
-    return checkpoint_open(&loaded->checkpoint, loaded->choice);
-}
-
-bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
-    loaded->tokenizer = checkpoint_tokenizer(&loaded->checkpoint, loaded->tokenizer_path);
-    if (loaded->tokenizer || needs_tokenizer || loaded->tokenizer_path) return loaded->tokenizer;
-    if (checkpoint_brings_tokenizer(&loaded->checkpoint)) note("Going on with no tokenizer: %s", error_message());
-    return true;
-}
-
-bool loaded_open_device(Loaded *loaded) {
-    DeviceOptions *options = &loaded->device_options;
-    if (loaded->chips == CHIPS_ONE || (loaded->chips == CHIPS_ASKED_FOR && !options->replicas)) options->replicas = 1;
-    options->only_infers = true;
-    loaded->device = device_open(*options);
-    return loaded->device;
-}
-
-bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
-    if (!loaded_open_checkpoint(loaded) || !loaded_open_tokenizer(loaded, needs_tokenizer)) return false;
-    if (loaded_open_device(loaded))
-        loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
-    checkpoint_close(&loaded->checkpoint);
-    return loaded->model;
-}
-
-void loaded_close(Loaded *loaded) {
-    model_free(loaded->model);
-    device_close(loaded->device);
-    tokenizer_free(loaded->tokenizer);
-    checkpoint_close(&loaded->checkpoint);
-}
-
-void declare_prompt(Flags *flags, PromptFlags *prompt) {
-    flag_text(flags, "prompt|p", &prompt->text, "the text, which gets a <|bos|> in front");
-    flag_text(flags, "ids", &prompt->ids, "or token ids with commas between, taken as they are");
-}
-
-static bool parse_ids(const char *text, Ints *ids) {
-    for (const char *at = text;; at++) {
-        char *end;
-        long id = strtol(at, &end, 10);
-        bool is_id = end > at && id >= 0 && id <= INT32_MAX;
-        at = end + strspn(end, " ");
-        if (!is_id || (*at && *at != ','))
-            return fail_usage("--ids takes token ids such as 1,2,3, not \"%.60s\"", text);
-        PUSH(ids, (int32_t)id);
-        if (!*at) return true;
-    }
-}
-
-bool loaded_open_with_prompt(Loaded *loaded, PromptFlags prompt, Ints *ids) {
-    if (!prompt.ids == !prompt.text) return fail_usage("pass either --prompt or --ids");
-    if ((prompt.ids && !parse_ids(prompt.ids, ids)) || !loaded_open(loaded, prompt.text)) return false;
-    if (prompt.text) {
-        PUSH(ids, loaded->tokenizer->special[TOKEN_BOS]);
-        return tokenizer_encode(loaded->tokenizer, slice_of(prompt.text), ids) || fail_in("--prompt");
-    }
-    for (size_t i = 0; i < ids->count; i++)
-        if (ids->items[i] >= loaded->model->config.vocab_size)
-            return fail_usage("--ids has %d, and the model's vocabulary has only %lld tokens", ids->items[i],
-                              (long long)loaded->model->config.vocab_size);
     return true;
 }

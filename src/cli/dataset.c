@@ -1,6 +1,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/common.h"
+#include "cli/output.h"
 #include "data/downloads.h"
 #include "data/files.h"
 

@@ -1,6 +1,8 @@
 #include "model/export.h"
 #include "base/progress.h"
 #include "cli/commands.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "cli/training.h"
 #include "model/architecture.h"
 #include "model/quantized.h"

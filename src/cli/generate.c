@@ -1,7 +1,8 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 
 enum { JOBS_AT_ONCE = 1024 };
 

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/common.h"
+#include "cli/output.h"
 #include "device/plugins.h"
 
 static bool install(Flags *flags) {

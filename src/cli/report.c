@@ -1,6 +1,7 @@
 #include "train/report.h"
 #include "base/progress.h"
 #include "cli/commands.h"
+#include "cli/output.h"
 #include "cli/training.h"
 #include "train/history.h"
 

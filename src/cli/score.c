@@ -1,6 +1,7 @@
 #include "eval/score.h"
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 
 static void print_table(const Tokenizer *tokenizer, const Ints *ids, const float *logprobs) {
     for (size_t i = 1; i < ids->count; i++) {

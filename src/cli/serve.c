@@ -1,7 +1,8 @@
 #include "base/progress.h"
 #include "base/system.h"
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "server/server.h"
 
 static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *listening, EngineOptions engine_options,

@@ -1,6 +1,7 @@
 #include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/common.h"
+#include "cli/output.h"
 #include "eval/compression.h"
 #include "tokenizer/store.h"
 

@@ -2,6 +2,7 @@
 #include "base/system.h"
 #include "cli/commands.h"
 #include "cli/common.h"
+#include "cli/output.h"
 #include "tokenizer/store.h"
 #include "train/tokenizer_training.h"
 

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
-#include "cli/common.h"
+#include "cli/loaded.h"
+#include "cli/output.h"
 #include "tokenizer/store.h"
 
 static bool run(Flags *flags) {

@@ -1,4 +1,5 @@
 #include "cli/training.h"
+#include "cli/output.h"
 
 // Takes a flag of upstream's that has no effect here, so that its run scripts work unchanged.
 static void declare_unused(Flags *flags, const char *names, const char *help) {

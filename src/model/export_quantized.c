@@ -81,26 +81,17 @@ static bool holds_no_other_model(Export job) {
 }
 
 bool export_quantized(Export job, int bits) {
-    enum { TOKENIZER, WEIGHTS, META, FILES }; // in the order that they appear
-    static const char *const names[FILES] = {TOKENIZER_FILE, QUANTIZED_WEIGHTS_FILE, "meta.json"};
+    AUTO_FREE char *tokenizer_path = path_join(job.folder, TOKENIZER_FILE);
+    AUTO_FREE char *weights_path = path_join(job.folder, QUANTIZED_WEIGHTS_FILE);
+    AUTO_FREE char *meta_path = path_join(job.folder, "meta.json");
     AUTO_JSON json_t *meta =
         json_pack("{s:s, s:i, s:s, s:o, s:s*}", "format", QUANTIZED_FORMAT, "version", QUANTIZED_VERSION, "quant",
                   quantized_name(bits), "model_config", config_to_json(&job.checkpoint->config),
                   "tokenizer_fingerprint", job.tokenizer ? tokenizer_fingerprint(job.tokenizer).hex : NULL);
-    NewFile files[FILES] = {0};
-    int first = job.tokenizer ? TOKENIZER : WEIGHTS;
-    bool ok = holds_no_other_model(job);
-    for (int i = first; i < FILES && ok; i++) {
-        AUTO_FREE char *path = path_join(job.folder, names[i]);
-        ok = export_may_write(job, path) && new_file_open(&files[i], path);
-    }
-    if (ok && job.tokenizer) tokenizer_write(job.tokenizer, &files[TOKENIZER]);
-    if (ok) json_write(&files[META], meta);
-    ok = ok && write_weights(&files[WEIGHTS], job.checkpoint, bits);
-    for (int i = first; i < FILES && ok; i++) ok = new_file_finish(&files[i]);
-    for (int i = first; i < FILES; i++) {
-        ok = ok && new_file_commit(&files[i]);
-        new_file_close(&files[i]);
-    }
-    return ok;
+    AUTO(new_file_close) NewFile weights = {0};
+    return holds_no_other_model(job) && export_may_write(job, weights_path) && export_may_write(job, meta_path) &&
+           (!job.tokenizer ||
+            (export_may_write(job, tokenizer_path) && tokenizer_save(job.tokenizer, tokenizer_path))) &&
+           new_file_open(&weights, weights_path) && write_weights(&weights, job.checkpoint, bits) &&
+           new_file_commit(&weights) && json_save(meta_path, meta);
 }

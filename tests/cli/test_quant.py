@@ -9,7 +9,6 @@ import pytest
 from conftest import TESTS, TINY, Server, contents
 from safetensors.numpy import load_file, save_file
 
-
 IDS = "--ids=321,322,55,120,56,323,324"
 STORED = TESTS / "stored/quantized-v1"
 

@@ -41,12 +41,20 @@ INLINE void store_low_bytes(int8_t *to, Words x) {
 
 // The instruction takes one side unsigned and adds pairs in 16 bits. A whole group of 4-bit codes fits in those. Full
 // bytes would overflow at once, so 8-bit codes lend their signs to the other side.
-enum { EIGHT_BITS_ARE_SIGNED = 1, FOUR_BITS_SUM_IN_PAIRS = 1 };
+enum { EIGHT_BITS_ARE_SIGNED = 1 };
+#define FOUR_BITS_SUM_IN_PAIRS
+INLINE Masks join_pairs(Masks pairs) { return (Masks)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
+
+// The additions are spelled out, or GCC puts them off and keeps their terms on the stack.
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
+    if (bits == 4) {
+        __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16((__m256i)codes, (__m256i)four)));
+        return sums;
+    }
     __m256i with_sign = (__m256i)(codes ^ 0x80808080);
-    if (bits == 4) return (Masks)_mm256_add_epi16((__m256i)sums, _mm256_maddubs_epi16((__m256i)codes, (__m256i)four));
     __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(with_sign), _mm256_sign_epi8((__m256i)four, with_sign));
-    return sums + (Masks)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(join_pairs((Masks)pairs)));
+    return sums;
 }
 
 #include "cpu/kernels/bodies.h"

@@ -34,7 +34,7 @@ INLINE void store_low_bytes(int8_t *to, Words x) { _mm_storeu_si128((__m128i *)t
 // The first processors with AVX-512 lack VNNI.
 #define CAN_MULTIPLY_PACKED __builtin_cpu_supports("avx512vnni")
 #define PACKED_FALLBACK avx2_kernels
-enum { EIGHT_BITS_ARE_SIGNED = 0, FOUR_BITS_SUM_IN_PAIRS = 0 };
+enum { EIGHT_BITS_ARE_SIGNED = 0 };
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
     (void)bits;
     return (Masks)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)four);

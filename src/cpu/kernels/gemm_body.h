@@ -140,6 +140,7 @@ INLINE void dot_tile(int rows, int columns, const Gemm *g, int64_t i, int64_t j)
     EACH_VECTOR(g->k, {
         UNROLLED for (int column = 0; column < columns; column++) {
             Floats weights = GET(b + column * g->b.column_stride);
+            if (!i && at % LINE == 0) __builtin_prefetch(b + (column + DOT_COLUMNS) * g->b.column_stride + at, 0, 2);
             UNROLLED for (int row = 0; row < rows; row++) {
                 sums[row][column] = multiply_add(GET(a + row * g->a.row_stride), weights, sums[row][column]);
             }

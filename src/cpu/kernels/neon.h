@@ -6,12 +6,7 @@
 #define LANES 4
 #include "cpu/kernels/vector.h"
 
-enum {
-    TILE_VECTORS = 4,
-    TRANSPOSE_SIZE = 4,
-    EIGHT_BITS_ARE_SIGNED = 1,
-    FOUR_BITS_SUM_IN_PAIRS = 0
-}; // 24 of the 32 registers hold sums
+enum { TILE_VECTORS = 4, TRANSPOSE_SIZE = 4, EIGHT_BITS_ARE_SIGNED = 1 }; // 24 of the 32 registers hold sums
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 INLINE Floats square_root(Floats x) { return vsqrtq_f32(x); }

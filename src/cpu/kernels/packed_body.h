@@ -3,7 +3,7 @@
 //
 // The including file defines dot_bytes(dots, codes, four, bits), which adds to each lane the products of its four codes
 // with four signed bytes; EIGHT_BITS_ARE_SIGNED if that takes the middle code off 8-bit codes itself; and
-// FOUR_BITS_SUM_IN_PAIRS if with 4-bit codes it leaves each lane as two 16-bit sums.
+// FOUR_BITS_SUM_IN_PAIRS if with 4-bit codes it leaves each lane as two 16-bit sums, for its join_pairs to add.
 #pragma once
 
 #include "cpu/kernels/gemm_body.h"
@@ -30,7 +30,14 @@ static void round_to_bytes(int64_t groups, int bits, const float *x, ByteGroup *
     }
 }
 
-INLINE Masks join_pairs(Masks pairs) { return ((Masks)((Words)pairs << 16) >> 16) + (pairs >> 16); }
+// A group's sums start from x's `start`, which takes the middle code off, or get it at their end.
+#ifdef FOUR_BITS_SUM_IN_PAIRS
+INLINE int32_t first_dot(int bits, const ByteGroup *x) { return bits == 8 && !EIGHT_BITS_ARE_SIGNED ? x->start : 0; }
+INLINE Masks last_dot(Masks dot, int bits, const ByteGroup *x) { return bits == 4 ? join_pairs(dot) + x->start : dot; }
+#else
+INLINE int32_t first_dot(int bits, const ByteGroup *x) { return bits == 8 && EIGHT_BITS_ARE_SIGNED ? 0 : x->start; }
+#define last_dot(dot, bits, x) (dot)
+#endif
 
 typedef Floats TileSums[PACKED_TILE_ROWS][PACKED_TILE_VECTORS];
 
@@ -41,11 +48,11 @@ typedef struct {
 } Span;
 
 INLINE void add_byte_group(int rows, int bits, int half, Span span, const ByteGroup *x, TileSums sums) {
-    const bool starts_first = bits == 8 ? !EIGHT_BITS_ARE_SIGNED : !FOUR_BITS_SUM_IN_PAIRS;
+
     Masks dots[PACKED_TILE_ROWS][PACKED_TILE_VECTORS];
     UNROLLED for (int row = 0; row < rows; row++) {
         UNROLLED for (int v = 0; v < PACKED_TILE_VECTORS; v++) dots[row][v] =
-            (Masks){0} + (starts_first ? x[row * span.x_stride].start : 0);
+            (Masks){0} + first_dot(bits, &x[row * span.x_stride]);
     }
     UNROLLED for (int64_t line = 0; line < LINES_A_GROUP; line++) {
         const float *at = span.words + (1 + line + (bits == 8 ? half * LINES_A_GROUP : 0)) * PACKED_ROWS;
@@ -65,7 +72,7 @@ INLINE void add_byte_group(int rows, int bits, int half, Span span, const ByteGr
         Floats scales = half_of((Words)load(span.words + v * span.vector_stride), half);
         UNROLLED for (int row = 0; row < rows; row++) {
             const ByteGroup *own = &x[row * span.x_stride];
-            Masks dot = bits == 4 && FOUR_BITS_SUM_IN_PAIRS ? join_pairs(dots[row][v]) + own->start : dots[row][v];
+            Masks dot = last_dot(dots[row][v], bits, own);
             sums[row][v] = multiply_add(__builtin_convertvector(dot, Floats), scales * own->scale, sums[row][v]);
         }
     }

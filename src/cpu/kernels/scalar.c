@@ -28,7 +28,7 @@ INLINE void store_sums_of_four(float *to, const Floats *x) {
     for (int i = 0; i < 4; i++) to[i] = x[i][0];
 }
 
-enum { EIGHT_BITS_ARE_SIGNED = 0, FOUR_BITS_SUM_IN_PAIRS = 0 };
+enum { EIGHT_BITS_ARE_SIGNED = 0 };
 INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
     (void)bits;
     for (int shift = 0; shift < 32; shift += 8) sums += (uint8_t)(codes[0] >> shift) * (int8_t)(four[0] >> shift);
