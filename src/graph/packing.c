@@ -82,24 +82,21 @@ void pack_matrix(const float *weights, int64_t row_stride, int64_t column_stride
     }
 }
 
-static void unpack_row(const uint32_t *words, Type packed, float *weights) {
-    for (int64_t span = 0; span < packed.dims[1]; span++, words += packed.dims[2] * PACKED_ROWS) {
-        for (int64_t column = 0; column < PACKED_COLUMNS; column++) {
-            int code = (int)(words[(1 + column / 4) * PACKED_ROWS] >> 8 * (column % 4) & 0xFF);
-            *weights++ = (float)(code - 128) * bf16_to_float((uint16_t)(words[0] >> 16 * (column / PACKED_GROUP)));
-        }
-    }
+static float weight_at(const uint32_t *row_words, Type packed, int64_t column) { // of an 8-bit matrix
+    const uint32_t *span = row_words + column / PACKED_COLUMNS * packed.dims[2] * PACKED_ROWS;
+    column %= PACKED_COLUMNS;
+    int code = (int)(span[(1 + column / 4) * PACKED_ROWS] >> 8 * (column % 4) & 0xFF);
+    return (float)(code - 128) * bf16_to_float((uint16_t)(span[0] >> 16 * (column / PACKED_GROUP)));
 }
 
 void repack_by_rows(const uint32_t *words, Type packed, int8_t *codes, uint16_t *scales) {
     int64_t in = packed.dims[1] * PACKED_COLUMNS;
-    AUTO_FREE float *weights = NEW(float, in);
     for (int64_t row = 0; row < packed.dims[0] * PACKED_ROWS; row++) {
-        unpack_row(words + row / PACKED_ROWS * type_span(packed, 1, 4) + row % PACKED_ROWS, packed, weights);
+        const uint32_t *own = words + row / PACKED_ROWS * type_span(packed, 1, 4) + row % PACKED_ROWS;
         float size = 0;
-        for (int64_t at = 0; at < in; at += PACKED_GROUP) size = fmaxf(size, fabsf(of_largest_size(weights + at)));
+        for (int64_t i = 0; i < in; i++) size = fmaxf(size, fabsf(weight_at(own, packed, i)));
         scales[row] = bf16_from_float(size / 127);
         float inverse = size < 1e-30F ? 0 : 1 / bf16_to_float(scales[row]);
-        for (int64_t i = 0; i < in; i++) *codes++ = (int8_t)nearest(weights[i] * inverse, -127, 127);
+        for (int64_t i = 0; i < in; i++) *codes++ = (int8_t)nearest(weight_at(own, packed, i) * inverse, -127, 127);
     }
 }
