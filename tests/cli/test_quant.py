@@ -103,3 +103,9 @@ def test_the_profile_names_the_ops(nanochat):
     nanochat.env["NANOCHAT_OP_PROFILE"] = "1"
     nanochat.run("generate", IDS, "--max-tokens=9", "--quant=int8")
     assert "s in ops" in nanochat.log and "paged_attention [1, 2, 16]" in nanochat.log
+
+
+def test_a_batch_changes_no_quantized_reply(nanochat):
+    """Rounding to bytes would turn a last bit that depended on the batch into another token."""
+    sizes = ["--depth=2", "--vocab-size=64", "--prompts=12", "--prompt-tokens=300", "--max-tokens=20"]
+    assert nanochat.json("bench", "batch", *sizes, "--quant=int8", "--check")["differing_replies"] == 0

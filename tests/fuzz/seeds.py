@@ -200,6 +200,9 @@ def model():
     ours |= dict(value_gate_gain=3, smear_width=24, has_lambdas=True, has_backout=True, has_tied_head=False)
     ours |= dict(rounds_rotary=False, has_exit=True)
     yield parts({"format": "nanochat.c checkpoint", "version": 1, "model_config": ours}, newest)
+    quantized = {"format": "nanochat.c quantized model", "version": 1, "quant": "int4"}
+    packed = header(**{"lm_head.weight.packed": 8, "transformer.h.0.mlp.c_proj.weight.packed": 8})
+    yield parts(quantized | {"model_config": ours | {"n_embd": 64}}, packed)
     gpt2 = dict(model_type="gpt2", vocab_size=70, n_layer=1, n_embd=8, n_head=2, n_positions=16, n_inner=None)
     yield parts(gpt2, header(**{"wte.weight": 8, "lm_head.weight": 8, "h.0.attn.bias": 1}))
     for kind in "llama", "nanochat":

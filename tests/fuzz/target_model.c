@@ -22,7 +22,7 @@ bool fuzz_model(Slice input) {
     json_decref(config_to_upstream(&checkpoint.config, &(const char *){NULL}));
     REQUIRE(census_of(&checkpoint.config).parameters > 0);
     checkpoint_fingerprint(&checkpoint);
-    Model *model = model_new(&checkpoint.config, NULL);
+    Model *model = model_new_quantized(&checkpoint.config, NULL, checkpoint.weight_bits);
     checkpoint_fits(&checkpoint, model);
     model_free(model);
     return true;
