@@ -21,18 +21,20 @@ static float of_largest_size(const float *group) {
 }
 
 // With 16 codes, it pays to try several: the largest weight goes near the end of their longer side, and each trial's
-// codes get the scale that fits them best.
+// codes get the scale that fits them best. The fit favours large weights: plain least squares shrinks them, and
+// a model minds that more than the error it saves.
 static float four_bit_scale(const float *group, float largest) {
     enum { LANES = 8 };
     static const float ends[] = {-8, -7, -7.5F, -8.5F, -9, 7};
-    float best = largest / ends[0], best_gain = 0;
+    float best = largest / ends[0], best_gain = 0, unit = 1 / largest;
     for (int trial = 0; trial < COUNT_OF(ends); trial++) {
         float inverse = ends[trial] / largest, along[LANES] = {0}, squares[LANES] = {0};
         for (int at = 0; at < PACKED_GROUP; at += LANES) {
             for (int i = 0; i < LANES; i++) {
                 float code = nearest(group[at + i] * inverse, -8, 7);
-                along[i] += code * group[at + i];
-                squares[i] += code * code;
+                float weight = fabsf(group[at + i] * unit) + 0.4F;
+                along[i] += weight * code * group[at + i];
+                squares[i] += weight * code * code;
             }
         }
         for (int i = 1; i < LANES; i++) {
