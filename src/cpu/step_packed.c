@@ -1,5 +1,7 @@
 // Products of one x with one or more packed matrices, such as those for queries, keys and values. x is rounded to bytes
 // once, and then each task takes some of the matrices' rows, as if they were stacked.
+#include <assert.h>
+
 #include "cpu/steps.h"
 
 enum { WORK_PER_TASK = 1 << 16, MOST_ROWS = 256, TASKS_PER_THREAD = 4 }; // multiplications; rows of x that stay in L2
@@ -37,11 +39,13 @@ static Pieces pieces_of(const Call *call, const Step *step) {
     Pieces pieces = {call, x.dims[0], x.dims[1], .bits = packed_bits(step->inputs[1].type)};
     int64_t out = 0;
     for (int i = 0; i < step->output_count; i++) out += step->outputs[i].type.dims[1];
+
     // With few rows it is bound by reading the matrix, which goes fastest as one long stream for each thread.
     int64_t most_tasks =
         (int64_t)pool_threads(call->machine->pool) * (pieces.rows > GEMM_BLOCK_M ? TASKS_PER_THREAD : 1);
     pieces.columns =
         round_up(divide_up(out, MAX(1, MIN(most_tasks, type_count(x) * out / WORK_PER_TASK))), PACKED_ROW_GRAIN);
+    assert(pieces.columns > 0);
     pieces.column_parts = divide_up(out, pieces.columns);
     return pieces;
 }

@@ -195,7 +195,7 @@ static void attend_to_replies(Paging *p) {
         } while ((begin += length) < seen.end);
         keys += seen.end - seen.begin;
     }
-    int64_t cost = (1 + keys / p->part_count) * 2 * p->size * p->group_size;
+    int64_t cost = (1 + keys / MAX(1, p->part_count)) * 2 * p->size * p->group_size;
     run_ranges(p->call->machine, p->part_count * p->groups, cost, attend_segments, p);
     for (int64_t first = 0, end = 1; first < p->part_count; end++) {
         if (end < p->part_count && p->parts[end].queries.begin == p->parts[first].queries.begin) continue;

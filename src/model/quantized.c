@@ -1,5 +1,7 @@
 #include "model/quantized.h"
 
+#include <assert.h>
+
 #include "graph/packed.h"
 #include "model/architecture.h"
 
@@ -75,6 +77,7 @@ static void pack_slab(void *context, int64_t task, int worker) {
 void quantized_pack(const Model *model, const Parameter *parameter, const StoredTensor *tensor, bool is_mapped,
                     Pool *pool, uint32_t *words) {
     Packing p = {tensor, is_transposed(model, parameter), is_mapped, quantized_type(model, parameter), .words = words};
+    assert(p.packed.dims[1] > 0);
     p.slab_rows = round_up(divide_up(SLAB_WEIGHTS, p.packed.dims[1] * PACKED_COLUMNS), PACKED_ROWS);
     pool_run(pool, divide_up(p.packed.dims[0] * PACKED_ROWS, p.slab_rows), pack_slab, &p);
 }

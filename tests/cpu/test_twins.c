@@ -54,7 +54,7 @@ static void attention(const Kernels *k, int64_t n, bool by_columns, float *out) 
                           {0},
                           {0}};
         for (int i = 0; i < batch.count; i++) {
-            batch.offsets[i] = (i * 37 + round) % 101 * n;
+            batch.offsets[i] = ((int64_t)i * 37 + round) % 101 * n;
             batch.positions[i] = i + 9 * (int)round;
         }
         if (by_columns)
