@@ -4,6 +4,7 @@
 #include <yaml.h>
 
 #include "data/downloads.h"
+#include "formats/archive.h"
 #include "formats/csv.h"
 #include "formats/text_stream.h"
 
@@ -39,6 +40,7 @@ static bool add_task(yaml_document_t *document, const yaml_node_t *node, const c
     const char *shots = text_of(text_of(counts) ? counts : element_of(document, counts, 0));
     if (!label || !file || !kind || !shots)
         return fail("a task needs a label, a dataset_uri, a num_fewshot and an icl_task_type");
+    if (!stays_inside(file)) return fail("the dataset_uri %s lies outside the bundle", file);
     for (size_t i = 0; i < tasks->count; i++)
         if (!strcmp(tasks->items[i].label, label)) return fail("a second task has the label %s", label);
     char *end;

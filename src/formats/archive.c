@@ -11,7 +11,7 @@ static void archive_close(zip_t **archive) {
     if (*archive) zip_discard(*archive);
 }
 
-static bool stays_inside(const char *name) {
+bool stays_inside(const char *name) {
     AUTO_FREE char *enclosed = format_string("/%s/", name);
     return *name != '/' && !strstr(enclosed, "/../") && !strchr(name, '\\');
 }

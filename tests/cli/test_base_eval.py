@@ -111,6 +111,7 @@ def test_a_bundle_from_windows_and_in_parquet(nanochat, bundle):
     [
         ("core.yaml", "[5]", "[five]", [":9:", "num_fewshot"]),
         ("core.yaml", "[5]", "[5", ["not valid YAML"]),
+        ("core.yaml", "uri: kind/", "uri: ../../kind/", ["outside the bundle"]),
         ("core.yaml", "type: schema", "type: essay", [":21:", "essay"]),
         ("eval_meta_data.csv", "ties,", "other,", ["no row has ties"]),
         ("eval_meta_data.csv", ",50\ns", ",100\ns", [":6:", "below 100"]),
