@@ -120,11 +120,13 @@ def test_a_tokenizer_and_a_report_keep_their_old_files(nanochat, disk, fault):
 
 
 @either_fault
-@pytest.mark.parametrize("kind", ["upstream", "transformers"])
+@pytest.mark.parametrize("kind", ["upstream", "transformers", "quantized"])
 def test_an_export_replaces_all_of_an_earlier_one_or_none(nanochat, disk, tmp_path, kind, fault):
     """The disk has room for the first file of each, but not for all."""
     if kind == "upstream":
         first, second = ["--model", V1 / "d1"], ["--model", nanochat.start]
+    elif kind == "quantized":
+        first, second = ["--model", V1 / "d1", "--quant=int4"], ["--model", nanochat.start, "--quant=int8"]
     else:
         first, second = (["--model", make_model(tmp_path / name, name)] for name in ("gpt2", "llama"))
     output = ["--output", disk.path / "out", "--overwrite"]
