@@ -46,12 +46,13 @@ test:
 	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
 	@cmake --build $(BUILD)
 	@$(BUILD)/nanochat install xla-cpu
-	@[ "$$(uname -m)" != x86_64 ] || $(BUILD)/nanochat install tpu
+	@$(BUILD)/nanochat install tpu || echo 'WARNING: libtpu is missing, so the tests that compile for a TPU will be skipped'
 	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
-	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -n $(JOBS) tests/cli $(PYTEST_FLAGS)
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -rsfE -n $(JOBS) tests/cli $(PYTEST_FLAGS)
 
-# Every TPU generation, and depth 24. It needs no TPU, and about half an hour on 2 cores.
+# Every TPU generation, and depth 24. It needs libtpu but no TPU, and about half an hour on 2 cores.
 test-tpu: test
+	@$(BUILD)/nanochat install tpu
 	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -m slow tests/cli
 
 # Against PyTorch and Transformers, which it installs, and two models that it downloads. UPSTREAM=path adds nanochat itself.

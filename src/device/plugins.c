@@ -85,7 +85,9 @@ static bool fetch(const Plugin *plugin, const char *staging, const char *folder)
                          requirements,
                          NULL};
     setenv("PIP_ROOT_USER_ACTION", "ignore", 0); // nothing goes into the system's Python
-    if (!system_run(pip)) return fail_in("could not fetch the %s plugin, which takes python3 with pip", plugin->device);
+    if (!system_run(pip))
+        return fail_in("could not fetch the %s plugin, which takes python3 with pip (%s can name a copy you have)",
+                       plugin->device, plugin->variable);
     if (!is_file(library)) return fail("the %s wheel has no %s", plugin->device, plugin->library);
     remove_tree(folder);
     return !rename(target, folder) || fail_errno("cannot write %s", folder);

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include "device/plugins.h"
 #include "graph/ops.h"
 #include "train/pretrain.h"
 #include "xla/xla.h"
@@ -111,9 +112,9 @@ TEST(two_hosts_train_save_and_resume_as_one) {
 
 // With no chip, the trace has only the host's side.
 TEST(libtpus_profiler_writes_a_trace) {
-#ifndef __x86_64__
-    skip();
-#endif
+    char *libtpu = plugin_find(plugin_named("tpu"));
+    if (!libtpu) skip();
+    free(libtpu);
     PlannedDevice planned;
     OK(device_open_planned((DeviceOptions){0}, "v5e-1", &planned));
     AUTO_FREE char *folder = base_dir_path("trace");
