@@ -14,7 +14,8 @@ add_compile_definitions(_GNU_SOURCE NANOCHAT_VERSION="${PROJECT_VERSION}")
 add_compile_options(-O2 -g -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
                     -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
 if(NANOCHAT_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${NANOCHAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # Reports need only line tables, and tracking variables doubles the time that the instrumented kernels take to compile.
+  add_compile_options(-g1 -fsanitize=${NANOCHAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${NANOCHAT_SANITIZE})
 endif()
 
