@@ -68,7 +68,9 @@ static bool read_sizes(const json_t *object, Config *config) {
 }
 
 bool config_from_transformers(const json_t *object, Config *config) {
-    *config = (Config){.architecture = architecture_named(json_text(object, "model_type")), .window_pattern = "L"};
+    const char *type = json_text(object, "model_type");
+    if (!*type) return fail("model_type is missing, or is not a name");
+    *config = (Config){.architecture = architecture_named(type), .window_pattern = "L"};
     const json_t *rope = json_member(object, json_member(object, "rope_scaling") ? "rope_scaling" : "rope_parameters");
     if (!config->architecture || !read_sizes(object, config) || !check_fixed_settings(object) ||
         !check_fixed_settings(rope))
