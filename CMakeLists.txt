@@ -51,7 +51,7 @@ if(NANOCHAT_XLA)
   include(cmake/PjrtHeader.cmake)
 else()
   list(FILTER library_sources EXCLUDE REGEX "/src/xla/[^/]*$")
-  list(APPEND library_sources src/xla/absent.c src/xla/chips.c)
+  list(APPEND library_sources src/xla/absent.c src/xla/chips.c src/xla/gpus.c)
 endif()
 
 add_library(nanochat_library STATIC ${library_sources})

@@ -1,11 +1,15 @@
 #include "base/progress.h"
 
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/system.h"
 
 static const double REDRAW_SECONDS = 0.1, PLAIN_LINE_SECONDS = 10;
@@ -26,6 +30,42 @@ void note(const char *format, ...) {
     va_end(arguments);
     fputc('\n', stderr);
     funlockfile(stderr);
+}
+
+struct LateNote {
+    pthread_t thread;
+    sem_t cancelled;
+    struct timespec due;
+    const char *text;
+};
+
+static void *note_when_due(void *argument) {
+    LateNote *late = argument;
+    while (sem_timedwait(&late->cancelled, &late->due) != 0) {
+        if (errno == EINTR) continue;
+        note("%s", late->text);
+        break;
+    }
+    return NULL;
+}
+
+LateNote *late_note_start(int seconds, const char *text) {
+    LateNote *late = NEW(LateNote, 1);
+    late->text = text;
+    clock_gettime(CLOCK_REALTIME, &late->due);
+    late->due.tv_sec += seconds;
+    sem_init(&late->cancelled, 0, 0);
+    if (pthread_create(&late->thread, NULL, note_when_due, late) == 0) return late;
+    free(late);
+    return NULL;
+}
+
+void late_note_cancel(LateNote *late) {
+    if (!late) return;
+    sem_post(&late->cancelled);
+    pthread_join(late->thread, NULL);
+    sem_destroy(&late->cancelled);
+    free(late);
 }
 
 Progress progress_start(int64_t first, int64_t total) {

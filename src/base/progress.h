@@ -7,6 +7,11 @@
 
 void note(const char *format, ...) PRINTF_LIKE(1); // one line; safe from any thread
 
+// A note that is printed only if it is not cancelled within that time. `text` must outlive it.
+typedef struct LateNote LateNote;
+LateNote *late_note_start(int seconds, const char *text);
+void late_note_cancel(LateNote *late); // frees it; NULL is allowed
+
 // On a terminal one line is redrawn in place. Elsewhere a plain line is printed now and then, and at the end.
 typedef struct {
     int64_t first, total; // in any unit; a total of 0 means unknown

@@ -9,6 +9,7 @@ static json_t *try_device(const char *name, DeviceOptions options) {
     const Plugin *plugin = plugin_named(name);
     AUTO_FREE char *path = plugin ? plugin_find(plugin) : NULL;
     options.name = name;
+    options.only_infers = true; // or it would take all of a GPU's memory
     Device *device = device_open(options);
     json_t *entry = json_pack(
         "{s:s, s:b, s:o, s:o*}", "name", name, "available", device != NULL, device ? "description" : "reason",
@@ -45,33 +46,51 @@ static bool uses_fused_attention(Device *device) {
 }
 
 static bool check_device(const Flags *flags, Device *device) {
-    GoldenErrors errors;
+    GoldenErrors errors, limits = golden_limits(device);
     if (!measure_golden_errors(device, &errors)) return false;
-    bool passed =
-        errors.logits <= GOLDEN_TOLERANCE && errors.loss <= GOLDEN_TOLERANCE && errors.gradients <= GOLDEN_TOLERANCE;
+    bool passed = golden_is_within(errors, limits);
     bool fused = uses_fused_attention(device);
     if (flags->json)
-        print_json(json_pack("{s:s, s:b, s:o, s:o, s:o, s:b}", "device", device->description, "passed", passed,
-                             "logit_error", json_from_double(errors.logits), "loss_error",
+        print_json(json_pack("{s:s, s:b, s:o, s:o, s:o, s:f, s:f, s:f, s:b}", "device", device->description, "passed",
+                             passed, "logit_error", json_from_double(errors.logits), "loss_error",
                              json_from_double(errors.loss), "gradient_error", json_from_double(errors.gradients),
-                             "fused_attention", fused));
+                             "logit_limit", limits.logits, "loss_limit", limits.loss, "gradient_limit",
+                             limits.gradients, "fused_attention", fused));
     else
-        printf(
-            "%s, in f32, against PyTorch: %s\n  logits %.1e, loss %.1e, gradients %.1e; each must be within %.0e\n%s",
-            device->description, passed ? "passed" : "FAILED", errors.logits, errors.loss, errors.gradients,
-            GOLDEN_TOLERANCE, fused ? "  its fused attention matches plain attention\n" : "");
+        printf("%s, in f32, against PyTorch: %s\n"
+               "  logits %.1e (limit %.1e), loss %.1e (%.1e), gradients %.1e (%.1e)\n%s",
+               device->description, passed ? "passed" : "FAILED", errors.logits, limits.logits, errors.loss,
+               limits.loss, errors.gradients, limits.gradients,
+               fused ? "  its fused attention matches plain attention\n" : "");
     return passed || fail("%s does not reproduce PyTorch's numbers", device->description);
+}
+
+// Training would go on with plain attention. Here a kernel that can't be used is a failure.
+static bool check_attention(const Flags *flags, Device *device) {
+    bool has_kernel = device->fuses_attention && device->dtype == BF16;
+    bool fused = has_kernel && uses_fused_attention(device);
+    bool passed = fused || !has_kernel;
+    if (flags->json)
+        print_json(
+            json_pack("{s:s, s:b, s:b}", "device", device->description, "passed", passed, "fused_attention", fused));
+    else if (passed)
+        printf("%s: %s\n", device->description,
+               fused ? "its fused attention matches plain attention"
+                     : "it uses plain attention, so there is nothing to check");
+    return passed || fail_in("the fused attention of %s can't be used", device->description);
 }
 
 static bool run(Flags *flags) {
     DeviceOptions options = {0};
-    bool checks = false;
+    bool checks = false, checks_attention = false;
     flag_switch(flags, "check", &checks, "compare --device with numbers recorded from PyTorch");
+    flag_switch(flags, "check-attention", &checks_attention, "only compare its fused attention with plain attention");
     declare_device(flags, &options);
     if (!flags_parse(flags)) return false;
-    if (!checks) return list_devices(flags, options);
+    if (checks && checks_attention) return fail_usage("pass either --check or --check-attention");
+    if (!checks && !checks_attention) return list_devices(flags, options);
     Device *device = device_open(options);
-    bool ok = device && check_device(flags, device);
+    bool ok = device && (checks ? check_device(flags, device) : check_attention(flags, device));
     device_close(device);
     return ok;
 }

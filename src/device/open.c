@@ -17,7 +17,8 @@ static XlaOptions xla_options(DeviceOptions options, const Plugin *plugin, const
     FusedAttention attention = is(options.attention, "plain")      ? ATTENTION_PLAIN
                                : is(options.attention, "emulated") ? ATTENTION_EMULATED
                                                                    : own;
-    return (XlaOptions){plugin->device, path, (int)options.replicas, attention};
+    const char *dump_folder = options.dump_folder ? options.dump_folder : environment("NANOCHAT_DUMP_PROGRAMS");
+    return (XlaOptions){plugin->device, path, (int)options.replicas, attention, !options.only_infers, dump_folder};
 }
 
 static Device *open_plugin(DeviceOptions options, const char *name) {
@@ -26,11 +27,14 @@ static Device *open_plugin(DeviceOptions options, const char *name) {
         fail_usage("unknown device \"%s\": choose auto, cpu, xla-cpu, cuda or tpu", name);
         return NULL;
     }
-    if (is(name, "tpu") && !tpu_is_attached())
-        return fail_null("this machine has no TPU; `nanochat plan` compiles for one without it");
-    if (is(name, "cuda") && !gpu_is_attached()) return fail_null("this machine has no NVIDIA GPU, or no driver for it");
+    if (is(name, "cuda") && !gpu_is_attached() && !environment(plugin->variable))
+        return fail_null("this machine has no NVIDIA GPU, or no driver for it");
     AUTO_FREE char *path = plugin_find(plugin);
-    return path ? xla_open(xla_options(options, plugin, path)) : NULL;
+    Device *device = path ? xla_open(xla_options(options, plugin, path)) : NULL;
+    // libtpu is tried even so, since it may know a chip that is newer than this program.
+    if (!device && is(name, "tpu") && !tpu_is_attached())
+        fail_in("this machine has no TPU that we know of (`nanochat plan` compiles for one without it)");
+    return device;
 }
 
 static Device *open_cpu(DeviceOptions options) {
@@ -58,6 +62,8 @@ static Device *with_precision(Device *device, DeviceOptions options) {
     device->host_threads = (int)options.threads;
     if (options.quant) device->weight_bits = is(options.quant, "int4") ? 4 : is(options.quant, "int8") ? 8 : 16;
     if (options.cache_dtype) device->cache_bits = is(options.cache_dtype, "bf16") ? 16 : 32;
+    if (!options.dtype && device->is_accelerator && device->dtype == F32)
+        note("%s is older than compute capability 8.0, so it runs in f32, with plain attention", device->description);
     if (options.dtype) device->dtype = is(options.dtype, "bf16") ? BF16 : F32;
     return device;
 }
@@ -71,12 +77,23 @@ Device *device_open(DeviceOptions options) {
                           options);
 }
 
-bool device_open_planned(DeviceOptions options, const char *topology, PlannedDevice *planned) {
-    TpuSlice slice;
-    if (!slice_named(topology, &slice)) return false;
-    const Plugin *plugin = plugin_named("tpu");
-    AUTO_FREE char *path = plugin_find(plugin);
-    Device *device = path ? with_precision(xla_open_planned(xla_options(options, plugin, path), slice), options) : NULL;
-    if (device) *planned = (PlannedDevice){device, slice.chips, slice.chip->flops * device->replicas};
-    return device;
+bool device_open_planned(DeviceOptions options, const char *topology, bool compiles, PlannedDevice *planned) {
+    TpuSlice slice = {0};
+    GpuMachine machine = {0};
+    if (!slice_named(topology, &slice) && !gpu_machine_named(topology, &machine))
+        return fail_usage("unknown topology \"%s\": name a TPU slice as Google sells it, such as v2-8, v3-8, v4-8, "
+                          "v5e-1, v5e-8, v5p-8, v6e-16 or tpu7x-8; or 1, 2, 4 or 8 GPUs, such as h100-8, a100-8, l4-1 "
+                          "or t4-1",
+                          topology);
+    const Plugin *plugin = plugin_named(machine.gpu ? "cuda" : "tpu");
+    AUTO_FREE char *path = compiles ? plugin_find(plugin) : NULL;
+    if (compiles && !path) return false;
+    XlaOptions xla = xla_options(options, plugin, path);
+    Device *device = machine.gpu ? xla_plan_for_gpus(xla, machine) : xla_plan_for_tpus(xla, slice);
+    if (!with_precision(device, options)) return false;
+    if (machine.gpu)
+        *planned = (PlannedDevice){device, machine.cards, machine.gpu->flops * device->replicas};
+    else
+        *planned = (PlannedDevice){device, slice.chips, slice.chip->flops * device->replicas};
+    return true;
 }

@@ -13,16 +13,18 @@ typedef struct {
     const char *quant;       // then bf16, int8 or int4; NULL for none
     const char *cache_dtype; // f32 or bf16; NULL to choose
     int64_t replicas;        // 0 for every chip
+    const char *dump_folder; // gets the text of each XLA program; NULL for $NANOCHAT_DUMP_PROGRAMS, or none
 } DeviceOptions;
 
 // A device that is asked for and missing is an error, never a reason to use another. So is a TPU that `auto` finds and
 // cannot open.
 Device *device_open(DeviceOptions options);
 
-// A slice of TPUs, named as Google sells it, to compile for without having it. Call this before starting any thread.
+// A slice of TPUs, named as Google sells it, or a machine with GPUs, to compile for without having it. Unless it
+// `compiles`, it needs no plugin, and only prints its programs. Call this before starting any thread.
 typedef struct {
     Device *device;
     int chips;
     double peak_flops; // of all its devices in use
 } PlannedDevice;
-bool device_open_planned(DeviceOptions options, const char *topology, PlannedDevice *planned);
+bool device_open_planned(DeviceOptions options, const char *topology, bool compiles, PlannedDevice *planned);

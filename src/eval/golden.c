@@ -1,5 +1,6 @@
 #include "eval/golden.h"
 
+#include <float.h>
 #include <math.h>
 
 #include "base/embed.h"
@@ -14,6 +15,23 @@ EMBED(golden_weights, "tests/golden/weights.safetensors");
 EMBED(golden_expected, "tests/golden/expected.safetensors");
 
 enum { ROWS = 2, LENGTH = 256, VOCAB = 330 };
+
+static const double ROUNDING_LIMIT = 1e-4; // for sums that are taken in another order
+static const double LARGEST_LOGIT = 12;    // of the golden model's, rounded up. It bounds their log-sum-exp too
+
+// A logit is a multiple of a tanh, so it has that relative error, on top of what exp has done to the attention weights
+// before it. The loss takes a log too. A gradient is relative to the probabilities, which move as much as the logits
+// do.
+GoldenErrors golden_limits(const Device *device) {
+    MathErrors ulps = device->math_errors;
+    double logits = ROUNDING_LIMIT + LARGEST_LOGIT * FLT_EPSILON * (ulps.tanh + ulps.exp);
+    double loss = logits + LARGEST_LOGIT * FLT_EPSILON * ulps.log;
+    return (GoldenErrors){.logits = logits, .loss = loss, .gradients = logits};
+}
+
+bool golden_is_within(GoldenErrors errors, GoldenErrors limits) {
+    return errors.logits <= limits.logits && errors.loss <= limits.loss && errors.gradients <= limits.gradients;
+}
 
 static void *values_of(TensorSet *set, const char *name, DType dtype) {
     const StoredTensor *tensor = tensors_find(set, name);

@@ -89,13 +89,28 @@ void program_free(Program *program) {
     free(program);
 }
 
+// A variable that was never written reads as zeros.
+static bool clear_unwritten(const Program *program) {
+    const Graph *graph = program->graph;
+    const Backend *backend = program->device->backend;
+    ARRAY(Variable *) unwritten = {0};
+    for (size_t i = 0; i < graph->bindings.count; i++) {
+        Variable *variable = graph->bindings.items[i].before->attributes.variable;
+        if (!variable->storage) PUSH(&unwritten, variable);
+    }
+    bool ok = true;
+    if (unwritten.count && backend->clear && program->device->is_accelerator)
+        ok = backend->clear(unwritten.items, unwritten.count);
+    else
+        for (size_t i = 0; i < unwritten.count && ok; i++) ok = backend->write(unwritten.items[i], NULL);
+    free(unwritten.items);
+    return ok;
+}
+
 bool program_start(Program *program, const void *const *feeds, void *const *fetches) {
     const Graph *graph = program->graph;
     Device *device = program->device;
-    for (size_t i = 0; i < graph->bindings.count; i++) {
-        Variable *variable = graph->bindings.items[i].before->attributes.variable;
-        if (!variable->storage && !device->backend->write(variable, NULL)) return false;
-    }
+    if (!clear_unwritten(program)) return false;
     for (size_t i = 0; i < graph->feeds.count; i++)
         device->stats.bytes_to_device += (int64_t)type_bytes(graph->feeds.items[i]->type);
     for (size_t i = 0; fetches && i < graph->fetches.count; i++)

@@ -35,8 +35,9 @@ typedef struct {
     bool (*finish)(Program *program); // NULL if `start` does everything
     void (*discard)(Program *program);
     void (*close)(Device *device);
-    // These may be NULL. The first returns NULL, too, for a shape that it has no kernel for.
-    Value (*fused_attention)(Device *device, const RotaryAttention *attention);
+    // These may be NULL.
+    bool (*clear)(Variable *const *variables, size_t count); // has an accelerator make their zeros itself
+    Value (*fused_attention)(Device *device, const RotaryAttention *attention); // NULL for a shape with no kernel
     bool (*start_profile)(Device *device);
     bool (*finish_profile)(Device *device, const char *folder);
 } Backend;
@@ -44,6 +45,11 @@ typedef struct {
 typedef struct {
     int64_t compilations, cache_hits, bytes_to_device, bytes_to_host;
 } DeviceStats;
+
+// The worst errors of a chip's f32 functions, in units in the last place. All 0 if each is within a few.
+typedef struct {
+    double tanh, log, exp;
+} MathErrors;
 
 struct Device {
     const Backend *backend;
@@ -53,6 +59,7 @@ struct Device {
     DType dtype;            // for activations
     bool is_accelerator;    // so that large batches pay
     bool compiles_quickly;  // so that a program for each exact shape is worth having
+    bool fuses_attention;   // in bf16, with a kernel that it checks first
     bool only_infers;       // so that weights need no master copy in f32
     bool shares_memory;     // with the host, so that a variable may be borrowed
     bool multiplies_packed; // with a kernel of its own
@@ -61,6 +68,7 @@ struct Device {
     int host_threads;       // for loading; 0 for one per core
     int64_t memory_bytes;   // of each replica; 0 if unknown
     int64_t variable_bytes; // on each replica, once all variables are in use
+    MathErrors math_errors;
     DeviceStats stats;
 };
 

@@ -1,6 +1,7 @@
 #include "graph/estimate.h"
 
-const char *const COST_PART_NAMES[PART_COUNT] = {"fusions", "kernels", "collectives", "gathers", "copies"};
+const char *const COST_PART_NAMES[PART_COUNT] = {"fusions", "kernels",  "collectives", "gathers",
+                                                 "copies",  "products", "launches",    "waits"};
 
 void estimate_add(Estimate *estimate, Cost cost) {
     for (size_t i = 0; i < estimate->costs.count; i++) {

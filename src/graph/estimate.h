@@ -3,7 +3,18 @@
 
 #include "base/memory.h"
 
-typedef enum { PART_FUSIONS, PART_KERNELS, PART_COLLECTIVES, PART_GATHERS, PART_COPIES, PART_COUNT } CostPart;
+typedef enum {
+    PART_FUSIONS,
+    PART_KERNELS, // attention's
+    PART_COLLECTIVES,
+    PART_GATHERS,
+    PART_COPIES,
+    // Only a GPU's estimate tells these apart, or counts them.
+    PART_PRODUCTS,
+    PART_LAUNCHES,
+    PART_WAITS,
+    PART_COUNT
+} CostPart;
 
 typedef struct {
     char what[160]; // ops that look alike are counted together
@@ -11,8 +22,16 @@ typedef struct {
     double count, seconds;
 } Cost;
 
+// What a compiled GPU program is made of. A loop's body counts once.
+typedef struct {
+    int kernels, copies, loops, branches;
+    int command_buffers; // runs of work that the host launches as one CUDA graph
+    int host_waits;      // loops and branches at whose tests the host waits for the card
+} GpuCounts;
+
 typedef struct {
     ARRAY(Cost) costs;
+    GpuCounts counts;           // all 0 for a TPU
     double hidden_copy_seconds; // of the copies that are taken to run beside other work, and so are in no cost
 } Estimate;
 

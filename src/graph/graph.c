@@ -16,7 +16,7 @@ static Region *region_open(Graph *graph) {
 
 Graph *graph_new(const char *name) {
     Graph *graph = NEW(Graph, 1);
-    graph->name = name;
+    graph->name = arena_duplicate(&graph->arena, name, strlen(name));
     graph->root = region_open(graph);
     graph->placeholder = graph_add(graph, OP_CONSTANT, SCALAR(F32), NULL, 0, NO_ATTRIBUTES);
     return graph;

@@ -177,7 +177,7 @@ typedef struct {
 } Binding;
 
 struct Graph {
-    const char *name;
+    const char *name; // a copy
     Arena arena;
     Region *root, *current;
     ARRAY(Region *) regions;

@@ -7,16 +7,18 @@ void run_plan_free(RunPlan *plan) {
     free(plan->advice);
 }
 
-static Model *open_model(const Recipe *recipe, DeviceOptions options, const char *topology, RunPlan *plan) {
+static Model *open_model(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
+    DeviceOptions options = recipe->options.train.device;
+    options.only_infers = request.serves;
     PlannedDevice planned;
-    if (!device_open_planned(options, topology, &planned)) return NULL;
+    if (!device_open_planned(options, request.topology, request.compiles, &planned)) return NULL;
     Model *model = model_new(&recipe->config, planned.device);
     if (!model) device_close(planned.device);
     if (!model) return NULL;
     *plan = (RunPlan){.chips = planned.chips, .peak_flops = planned.peak_flops};
     plan->memory = (Memory){.weights = planned.device->variable_bytes, .capacity = planned.device->memory_bytes};
     snprintf(plan->device, sizeof plan->device, "%s", planned.device->description);
-    note("Compiling for %s; a large model takes minutes", plan->device);
+    if (request.compiles) note("Compiling for %s; a large model takes minutes", plan->device);
     return model;
 }
 
@@ -51,7 +53,14 @@ static char *advise(const Recipe *recipe, Device *device, const char *cause) {
         if (is_likely_to_fit(recipe, device, depth, &shape))
             return format_string("%s. By a rough count, --depth=%lld --device-batch-size=%lld would fit", cause,
                                  (long long)depth, (long long)shape.micro_rows);
-    return format_string("%s. Try a smaller --max-seq-len or --vocab-size, or a larger slice", cause);
+    return format_string("%s. Try a smaller --max-seq-len or --vocab-size, or more chips", cause);
+}
+
+static void record_program(const Program *program, RunPlan *plan) {
+    if (!program->estimate->counts.kernels) return;
+    PlannedProgram *entry = &plan->programs[plan->program_count++];
+    snprintf(entry->name, sizeof entry->name, "%s", program->graph->name);
+    entry->counts = program->estimate->counts;
 }
 
 static void record_training(const Stepper *stepper, RunPlan *plan) {
@@ -63,10 +72,12 @@ static void record_training(const Stepper *stepper, RunPlan *plan) {
     int64_t micro_batches = plan->shape.rows / plan->shape.micro_rows / update->device->replicas;
     estimate_add_all(&plan->estimate, accumulate->estimate, (double)micro_batches);
     estimate_add_all(&plan->estimate, update->estimate, 1);
+    record_program(accumulate, plan);
+    record_program(update, plan);
 }
 
-bool plan_training(const Recipe *recipe, const char *topology, RunPlan *plan) {
-    Model *model = open_model(recipe, recipe->options.train.device, topology, plan);
+static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
+    Model *model = open_model(recipe, request, plan);
     if (!model) return false;
     Device *device = model->device;
     Optimizer *optimizer = optimizer_new(model);
@@ -92,6 +103,8 @@ static double seconds_a_step(const Launch *launch) {
 static void record_serving(const Launch *single, const Launch *batch, const Launch *prefill, RunPlan *plan) {
     const Launch *launches[] = {single, batch, prefill};
     for (int i = 0; i < COUNT_OF(launches); i++) {
+        if (i && launches[i] == single) continue; // the largest batch is one row
+        record_program(launches[i]->program, plan);
         plan->memory.temporaries = MAX(plan->memory.temporaries, launches[i]->program->temporary_bytes);
         plan->memory.code += launches[i]->program->code_bytes;
     }
@@ -103,12 +116,10 @@ static void record_serving(const Launch *single, const Launch *batch, const Laun
     plan->batch_speed = (double)plan->batch_rows / seconds_a_step(batch);
 }
 
-bool plan_serving(const Recipe *recipe, EngineOptions engine, const char *topology, RunPlan *plan) {
-    DeviceOptions options = recipe->options.train.device;
-    options.only_infers = true;
-    Model *model = open_model(recipe, options, topology, plan);
+static bool plan_serving(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
+    Model *model = open_model(recipe, request, plan);
     if (!model) return false;
-    Launcher launcher = launcher_new(model, NULL, engine);
+    Launcher launcher = launcher_new(model, NULL, request.engine);
     plan->memory.total = model->device->variable_bytes;
     plan->memory.cache = plan->memory.total - plan->memory.weights;
     const Launch *single = launch_begin(&launcher, LAUNCH_DECODE, 1);
@@ -121,4 +132,8 @@ bool plan_serving(const Recipe *recipe, EngineOptions engine, const char *topolo
     launcher_free(&launcher);
     close_model(model);
     return ok;
+}
+
+bool run_plan_make(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
+    return request.serves ? plan_serving(recipe, request, plan) : plan_training(recipe, request, plan);
 }

@@ -1,4 +1,4 @@
-// What a run would need and take on a slice of TPUs, from compiling its real programs without one.
+// What a run would need and take on TPUs or GPUs, from compiling its real programs without them.
 #pragma once
 
 #include "engine/launcher.h"
@@ -10,6 +10,11 @@ typedef struct {
 } Memory;
 
 typedef struct {
+    char name[32];
+    GpuCounts counts;
+} PlannedProgram;
+
+typedef struct {
     char device[128];
     int chips;
     bool fits;
@@ -17,6 +22,8 @@ typedef struct {
     Memory memory;
     BatchShape shape;  // training
     Estimate estimate; // of a training step, or of decoding one token
+    PlannedProgram programs[3];
+    int program_count; // 0 for a TPU
     double peak_flops;
     // Serving, for sequences of 512 tokens. Speeds are in tokens per second: of one device, and of the full batch on
     // all.
@@ -24,7 +31,12 @@ typedef struct {
     int64_t batch_rows;
 } RunPlan;
 
-// Not fitting is no error.
-bool plan_training(const Recipe *recipe, const char *topology, RunPlan *plan);
-bool plan_serving(const Recipe *recipe, EngineOptions engine, const char *topology, RunPlan *plan);
+typedef struct {
+    const char *topology;
+    bool compiles; // if not, it only prints the programs to the device's dump folder, and the plan says nothing
+    bool serves;
+    EngineOptions engine; // if it serves
+} PlanRequest;
+
+bool run_plan_make(const Recipe *recipe, PlanRequest request, RunPlan *plan); // not fitting is no error
 void run_plan_free(RunPlan *plan);

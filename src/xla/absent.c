@@ -5,7 +5,12 @@ Device *xla_open(XlaOptions options) {
     return fail_null("this program was built without XLA (NANOCHAT_XLA=OFF), so it cannot use %s", options.name);
 }
 
-Device *xla_open_planned(XlaOptions options, TpuSlice slice) {
+Device *xla_plan_for_tpus(XlaOptions options, TpuSlice slice) {
     (void)slice;
+    return xla_open(options);
+}
+
+Device *xla_plan_for_gpus(XlaOptions options, GpuMachine machine) {
+    (void)machine;
     return xla_open(options);
 }

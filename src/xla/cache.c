@@ -48,7 +48,7 @@ PJRT_LoadedExecutable *load_or_compile(Xla *xla, const Source *source) {
     PJRT_LoadedExecutable *cached = load(xla, path);
     xla->device.stats.cache_hits += cached != NULL;
     if (cached) return cached;
-    PJRT_ARGUMENTS(compile, Client_Compile, .client = xla->client, .program = &source->program,
+    PJRT_ARGUMENTS(compile, Client_Compile, .client = xla->client, .program = &source->program.value,
                    .compile_options = source->options.items, .compile_options_size = source->options.count);
     if (!PJRT_CALL(xla->api, Client_Compile, &compile)) return NULL;
     if (!store(xla, path, compile.executable) && !xla->device.stats.compilations)

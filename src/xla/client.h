@@ -1,6 +1,7 @@
 // What the files of this back end share.
 #pragma once
 
+#include "base/file.h"
 #include "graph/device.h"
 #include "xla/chips.h"
 #include "xla/pjrt.h"
@@ -20,7 +21,10 @@ typedef struct {
 typedef struct {
     Device device;
     const PJRT_Api *api;
-    const Chip *chip; // NULL unless it is a TPU that we know
+    const Chip *chip;  // NULL unless it is a TPU that we know
+    int capability;    // of a GPU, as gpus.h writes it; else 0
+    char *cuda_folder; // with the ptxas that came with a CUDA plugin; or NULL
+    char *dump_folder;
     FusedAttention attention;
     ARRAY(Verdict) verdicts;
     int *device_ids; // of each replica
@@ -31,12 +35,22 @@ typedef struct {
     void *profiler;
 } Xla;
 
+// Sets what follows from the kind of chip, which is in `chip` or `capability`: precision, attention and sizes.
+void xla_adapt_to_chip(Xla *xla, XlaOptions options);
+void xla_free_settings(Xla *xla); // what a device that is present and one that is planned for both have
+
+// Adds the compiler's flags for this graph on this device, each as "name=value".
+void add_compiler_flags(const Xla *xla, const Graph *graph, Strings *flags);
+char *find_cuda_folder(const char *plugin); // NULL if NVIDIA's wheels are not beside it
+
 // A graph as PJRT takes it.
 typedef struct {
     Text code, options;
-    PJRT_Program program;
+    PJRT_WITH_SPARE(PJRT_Program) program;
 } Source;
 bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source); // `flags` may be NULL
+void source_point_to_code(Source *source);                                              // fills in `program`
+bool source_dump(const Xla *xla, const char *name, const Source *source);               // if the device is asked to
 void source_free(Source *source);
 
 // Records the program's needs. A donation that XLA ignored is an error: it would pass every test and double the memory.

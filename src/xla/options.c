@@ -49,12 +49,12 @@ static void add_override(Text *options, const char *flag) {
     add_bytes(options, OPTIONS_OVERRIDES, text_slice(&entry));
 }
 
-void encode_compile_options(int replicas, const int *device_ids, const char *const *flags, Text *out) {
+void encode_compile_options(int replicas, const int *device_ids, const Strings *flags, Text *out) {
     AUTO(text_free) Text build = {0};
     add_number(&build, BUILD_DEVICE_ORDINAL, -1);
     add_number(&build, BUILD_REPLICAS, replicas);
     add_number(&build, BUILD_PARTITIONS, 1);
     if (device_ids) add_assignment(&build, replicas, device_ids);
     add_bytes(out, OPTIONS_BUILD, text_slice(&build));
-    for (; flags && *flags; flags++) add_override(out, *flags);
+    for (size_t i = 0; i < flags->count; i++) add_override(out, flags->items[i]);
 }

@@ -1,31 +1,39 @@
 #include "xla/pjrt.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 
-enum { MOST_MESSAGE_BYTES = 1500 };
+enum { MOST_MESSAGE_BYTES = 1500, MOST_ARGUMENT_BYTES = 256 };
 
-bool pjrt_has(const PJRT_Api *api, size_t offset, const char *function) {
-    void (*entry)(void) = NULL;
-    if (offset + sizeof entry <= api->struct_size) memcpy(&entry, (const char *)api + offset, sizeof entry);
-    return entry || fail("the XLA plugin has PJRT API %d.%d, which lacks %s; this program was built for %d.%d",
-                         api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, function,
-                         PJRT_API_MAJOR, PJRT_API_MINOR);
+static bool take_error(const PJRT_Api *api, PJRT_Error *error, const char *function) {
+    PJRT_WITH_SPARE(PJRT_Error_Message_Args) text = {.value = {PJRT_Error_Message_Args_STRUCT_SIZE, .error = error}};
+    api->PJRT_Error_Message(&text.value);
+    PJRT_WITH_SPARE(PJRT_Error_GetCode_Args) code = {.value = {PJRT_Error_GetCode_Args_STRUCT_SIZE, .error = error}};
+    api->PJRT_Error_GetCode(&code.value);
+    // The first paragraph says what went wrong. Pages of tables may follow it.
+    Slice message = {text.value.message, text.value.message_size};
+    const char *end = memmem(message.data, message.size, "\n\n", 2);
+    size_t size = end ? (size_t)(end - message.data) : message.size;
+    error_set(code.value.code == PJRT_Error_Code_RESOURCE_EXHAUSTED ? ERROR_MEMORY : ERROR_FAILURE, "XLA (%s): %.*s",
+              function, (int)MIN(size, MOST_MESSAGE_BYTES), message.data);
+    PJRT_WITH_SPARE(PJRT_Error_Destroy_Args) destroy = {.value = {PJRT_Error_Destroy_Args_STRUCT_SIZE, .error = error}};
+    api->PJRT_Error_Destroy(&destroy.value);
+    return false;
 }
 
-bool pjrt_succeeded(const PJRT_Api *api, PJRT_Error *error, const char *function) {
-    if (!error) return true;
-    PJRT_ARGUMENTS(text, Error_Message, .error = error);
-    api->PJRT_Error_Message(&text);
-    PJRT_ARGUMENTS(code, Error_GetCode, .error = error);
-    api->PJRT_Error_GetCode(&code);
-    // The first paragraph says what went wrong. Pages of tables may follow it.
-    const char *end = memmem(text.message, text.message_size, "\n\n", 2);
-    size_t size = end ? (size_t)(end - text.message) : text.message_size;
-    error_set(code.code == PJRT_Error_Code_RESOURCE_EXHAUSTED ? ERROR_MEMORY : ERROR_FAILURE, "XLA (%s): %.*s",
-              function, (int)MIN(size, MOST_MESSAGE_BYTES), text.message);
-    PJRT_ARGUMENTS(destroy, Error_Destroy, .error = error);
-    api->PJRT_Error_Destroy(&destroy);
-    return false;
+bool pjrt_call(const PJRT_Api *api, size_t offset, const char *function, void *arguments, size_t size) {
+    PJRT_Error *(*entry)(void *) = NULL;
+    if (offset + sizeof entry <= api->struct_size) memcpy(&entry, (const char *)api + offset, sizeof entry);
+    if (!entry)
+        return fail("the XLA plugin has PJRT API %d.%d, which lacks %s; this program was built for %d.%d",
+                    api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, function, PJRT_API_MAJOR,
+                    PJRT_API_MINOR);
+    _Alignas(max_align_t) char padded[MOST_ARGUMENT_BYTES + PJRT_SPARE_BYTES] = {0};
+    assert(size <= MOST_ARGUMENT_BYTES);
+    memcpy(padded, arguments, size);
+    PJRT_Error *error = entry(padded);
+    memcpy(arguments, padded, size);
+    return !error || take_error(api, error, function);
 }
 
 bool pjrt_await(const PJRT_Api *api, PJRT_Event *event) {

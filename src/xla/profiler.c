@@ -11,6 +11,7 @@ typedef struct {
     void *reserved, *error;
     const char *message;
     size_t message_size;
+    char spare[PJRT_SPARE_BYTES];
 } ErrorArguments;
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     const char *options;
     size_t options_size;
     void *profiler;
+    char spare[PJRT_SPARE_BYTES];
 } CreateArguments;
 
 // Start, stop and destroy take only the first two members.
@@ -26,6 +28,7 @@ typedef struct {
     void *profiler;
     const char *data;
     size_t size;
+    char spare[PJRT_SPARE_BYTES];
 } Arguments;
 
 typedef struct {
@@ -49,7 +52,7 @@ static const ProfilerApi *profiler_api(const Xla *xla) {
 
 static bool succeeded(const ProfilerApi *api, void *error) {
     if (!error) return true;
-    ErrorArguments arguments = {.struct_size = sizeof arguments, .error = error};
+    ErrorArguments arguments = {.struct_size = offsetof(ErrorArguments, spare), .error = error};
     api->error_message(&arguments);
     fail("XLA's profiler: %.*s", (int)arguments.message_size, arguments.message);
     arguments.struct_size = offsetof(ErrorArguments, message);
@@ -68,7 +71,7 @@ bool start_profile(Device *device) {
     Xla *xla = (Xla *)device;
     const ProfilerApi *api = profiler_api(xla);
     if (!api) return fail("the %s plugin has no profiler", device->name);
-    CreateArguments create = {sizeof create, options, sizeof options - 1, NULL};
+    CreateArguments create = {offsetof(CreateArguments, spare), options, sizeof options - 1, .profiler = NULL};
     if (!succeeded(api, api->create(&create))) return false;
     xla->profiler = create.profiler;
     return control(xla, api->start);
@@ -81,7 +84,7 @@ bool finish_profile(Device *device, const char *folder) {
     strftime(run, sizeof run, "%Y_%m_%d_%H_%M_%S", localtime(&(time_t){time(NULL)}));
     AUTO_FREE char *path = format_string("%s/plugins/profile/%s/host%d.xplane.pb", folder, run, device->host);
     // One call with no buffer gives the data, and a byte after it.
-    Arguments trace = {.struct_size = sizeof trace, .profiler = xla->profiler};
+    Arguments trace = {.struct_size = offsetof(Arguments, spare), .profiler = xla->profiler};
     bool ok = control(xla, api->stop) && succeeded(api, api->collect(&trace)) &&
               write_file(path, (Slice){trace.data, trace.size ? trace.size - 1 : 0});
     if (ok) note("Wrote a trace for XProf: %s", path);

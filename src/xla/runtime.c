@@ -1,6 +1,9 @@
 // A variable's storage is an array with a buffer for each local device.
 #include "xla/runtime.h"
 
+#include "base/hash.h"
+#include "graph/ops.h"
+
 typedef struct {
     PJRT_Buffer *buffer;
     PJRT_Event *event;
@@ -10,6 +13,7 @@ typedef struct {
     PJRT_LoadedExecutable *executable;
     size_t *order;       // which local device each of Execute's lists is for
     Download *downloads; // one for each fetch, under way from start to finish
+    uint32_t launches;   // counted from a number that the program's text decides
 } Compiled;
 
 static void destroy_buffer(const Xla *xla, PJRT_Buffer *buffer) {
@@ -35,14 +39,15 @@ static PJRT_Buffer *upload(const Xla *xla, LocalDevice to, Type type, const void
 static bool start_download(const Xla *xla, Download *download, Type type, void *data) {
     int64_t minor_to_major[MAX_RANK];
     for (int i = 0; i < type.rank; i++) minor_to_major[i] = type.rank - 1 - i;
-    PJRT_Buffer_MemoryLayout layout = {
+    PJRT_WITH_SPARE(PJRT_Buffer_MemoryLayout) layout = {0};
+    layout.value = (PJRT_Buffer_MemoryLayout){
         .struct_size = PJRT_Buffer_MemoryLayout_STRUCT_SIZE,
         .type = PJRT_Buffer_MemoryLayout_Type_Tiled,
         .tiled = {.struct_size = PJRT_Buffer_MemoryLayout_Tiled_STRUCT_SIZE,
                   .minor_to_major = minor_to_major,
                   .minor_to_major_size = type.rank},
     };
-    PJRT_ARGUMENTS(receive, Buffer_ToHostBuffer, .src = download->buffer, .host_layout = &layout, .dst = data,
+    PJRT_ARGUMENTS(receive, Buffer_ToHostBuffer, .src = download->buffer, .host_layout = &layout.value, .dst = data,
                    .dst_size = type_bytes(type));
     bool ok = PJRT_CALL(xla->api, Buffer_ToHostBuffer, &receive);
     download->event = receive.event;
@@ -98,17 +103,22 @@ static bool inspect(const Xla *xla, const Compiled *compiled, Program *program) 
     return PJRT_DO(xla->api, Executable_Destroy, .executable = get.executable) && ok;
 }
 
+static uint32_t first_launch_id(const Source *source) {
+    Fingerprint fingerprint = fingerprint_of(text_slice(&source->code));
+    fingerprint.hex[8] = '\0';
+    return (uint32_t)strtoul(fingerprint.hex, NULL, 16);
+}
+
 bool xla_compile(Program *program) {
     Xla *xla = (Xla *)program->device;
     AUTO(source_free) Source source = {0};
-    // With XNNPACK, the CPU plugin packs a product's right operand once for each address. State that is updated in
-    // place keeps its address, so every later step would silently use the first step's weights.
-    static const char *const cpu_flags[] = {"xla_cpu_use_xnnpack=false", NULL};
-    if (!source_of(xla, program->graph, xla->device.is_accelerator ? NULL : cpu_flags, &source)) return false;
+    if (!source_of(xla, program->graph, NULL, &source) || !source_dump(xla, program->graph->name, &source))
+        return false;
     PJRT_LoadedExecutable *executable = load_or_compile(xla, &source);
     if (!executable) return fail_in("program %s", program->graph->name);
     Compiled *compiled = program->compiled = NEW(Compiled, 1);
-    *compiled = (Compiled){executable, NEW(size_t, xla->local.count), NEW(Download, program->graph->fetches.count)};
+    *compiled = (Compiled){executable, NEW(size_t, xla->local.count), NEW(Download, program->graph->fetches.count),
+                           .launches = first_launch_id(&source)};
     return (find_order(xla, compiled) && inspect(xla, compiled, program)) ||
            fail_in("program %s", program->graph->name);
 }
@@ -131,7 +141,8 @@ static bool gather_arguments(const Program *program, size_t local, const void *c
 }
 
 // Every replica fetches the same, so only the first local one's fetches are kept.
-static void adopt_results(const Program *program, size_t local, PJRT_Buffer **results) {
+static void adopt_results(const Program *program, size_t local, PJRT_Buffer **results, const void *context) {
+    (void)context;
     const Xla *xla = (Xla *)program->device;
     const Graph *graph = program->graph;
     for (size_t i = 0; i < graph->fetches.count; i++, results++) {
@@ -147,7 +158,12 @@ static void adopt_results(const Program *program, size_t local, PJRT_Buffer **re
     }
 }
 
-bool xla_start(Program *program, const void *const *feeds, void *const *fetches) {
+// Hosts that are in step give a launch the same id, which lets a TPU's runtime notice when they are not. 0 means none.
+static int next_launch_id(Compiled *compiled) { return 1 + (int)(compiled->launches++ % INT32_MAX); }
+
+// Starts the program on each local device, and has `adopt` take that device's results.
+typedef void (*Adopter)(const Program *program, size_t local, PJRT_Buffer **results, const void *context);
+static bool execute(const Program *program, const void *const *feeds, Adopter adopt, const void *context) {
     const Xla *xla = (Xla *)program->device;
     const Graph *graph = program->graph;
     Compiled *compiled = program->compiled;
@@ -161,15 +177,48 @@ bool xla_start(Program *program, const void *const *feeds, void *const *fetches)
         results[i] = ARENA_NEW(&arena, PJRT_Buffer *, graph->fetches.count + graph->bindings.count);
         ok = ok && gather_arguments(program, compiled->order[i], feeds, arguments[i]);
     }
-    PJRT_ExecuteOptions options = {.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE};
-    PJRT_ARGUMENTS(run, LoadedExecutable_Execute, .executable = compiled->executable, .options = &options,
+    PJRT_WITH_SPARE(PJRT_ExecuteOptions) options = {0};
+    options.value.struct_size = PJRT_ExecuteOptions_STRUCT_SIZE;
+    options.value.launch_id = next_launch_id(compiled);
+    PJRT_ARGUMENTS(run, LoadedExecutable_Execute, .executable = compiled->executable, .options = &options.value,
                    .argument_lists = (PJRT_Buffer *const *const *)arguments, .num_devices = devices,
                    .num_args = argument_count, .output_lists = results);
     ok = ok && PJRT_CALL(xla->api, LoadedExecutable_Execute, &run);
     for (size_t i = 0; i < devices; i++) {
         for (size_t feed = 0; feed < graph->feeds.count; feed++) destroy_buffer(xla, arguments[i][feed]);
-        if (ok) adopt_results(program, compiled->order[i], results[i]);
+        if (ok) adopt(program, compiled->order[i], results[i], context);
     }
+    return ok;
+}
+
+static void adopt_as_storage(const Program *program, size_t local, PJRT_Buffer **results, const void *context) {
+    Variable *const *variables = context;
+    for (size_t i = 0; i < program->graph->fetches.count; i++) {
+        if (!variables[i]->storage) variables[i]->storage = NEW(PJRT_Buffer *, ((Xla *)program->device)->local.count);
+        ((PJRT_Buffer **)variables[i]->storage)[local] = results[i];
+    }
+}
+
+// A cache or a set of moments is gigabytes of zeros, which a program makes far sooner than the host could send them.
+bool xla_clear(Variable *const *variables, size_t count) {
+    Graph *graph = graph_new("zeros");
+    // The zero is an input, so that the compiler can't fold the results into a huge constant.
+    Value zero = graph_feed(graph, SCALAR(F32));
+    for (size_t i = 0; i < count; i++) {
+        Type type = variables[i]->type;
+        graph_fetch(op_broadcast(op_cast(zero, type.dtype), type));
+    }
+    Program *program = program_compile(variables[0]->device, graph);
+    bool ok = program && execute(program, FEEDS(&(float){0}), adopt_as_storage, variables);
+    program_free(program);
+    return ok;
+}
+
+bool xla_start(Program *program, const void *const *feeds, void *const *fetches) {
+    const Xla *xla = (Xla *)program->device;
+    const Graph *graph = program->graph;
+    Compiled *compiled = program->compiled;
+    bool ok = execute(program, feeds, adopt_results, NULL);
     for (size_t i = 0; i < graph->fetches.count && ok; i++)
         ok = !fetches[i] || start_download(xla, &compiled->downloads[i], graph->fetches.items[i]->type, fetches[i]);
     if (!ok) (void)xla_finish(program);

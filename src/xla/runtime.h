@@ -4,6 +4,7 @@
 #include "xla/client.h"
 
 bool xla_write(Variable *variable, const void *data);
+bool xla_clear(Variable *const *variables, size_t count);
 bool xla_read(const Variable *variable, void *data);
 void xla_release(Variable *variable);
 bool xla_compile(Program *program);

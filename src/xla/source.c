@@ -2,28 +2,33 @@
 #include "xla/options.h"
 #include "xla/stablehlo.h"
 
-enum { MAX_FLAGS = 4 };
-
 bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source) {
     graph_prune(graph);
     graph_expand(graph);
     if (!graph_check(graph)) return false;
     graph_prune(graph);
     print_stablehlo(graph, xla->device.replicas, &source->code);
+    source_point_to_code(source);
 
-    const char *all_flags[MAX_FLAGS + 2] = {0}, *tuning = xla->chip ? xla->chip->tuning : NULL,
-                                      *users = getenv("LIBTPU_INIT_ARGS");
-    int count = 0;
-    for (; flags && flags[count] && count < MAX_FLAGS; count++) all_flags[count] = flags[count];
-    if (tuning && !(users && memmem(users, strlen(users), tuning, strcspn(tuning, "="))))
-        all_flags[count] = tuning; // the user's own wins
-    encode_compile_options(xla->device.replicas, xla->device_ids, all_flags, &source->options);
-    source->program = (PJRT_Program){.struct_size = PJRT_Program_STRUCT_SIZE,
-                                     .code = source->code.items,
-                                     .code_size = source->code.count,
-                                     .format = "mlir",
-                                     .format_size = 4};
+    AUTO(strings_free) Strings all_flags = {0};
+    for (; flags && *flags; flags++) PUSH(&all_flags, format_string("%s", *flags));
+    add_compiler_flags(xla, graph, &all_flags);
+    encode_compile_options(xla->device.replicas, xla->device_ids, &all_flags, &source->options);
     return true;
+}
+
+void source_point_to_code(Source *source) {
+    source->program.value = (PJRT_Program){.struct_size = PJRT_Program_STRUCT_SIZE,
+                                           .code = source->code.items,
+                                           .code_size = source->code.count,
+                                           .format = "mlir",
+                                           .format_size = 4};
+}
+
+bool source_dump(const Xla *xla, const char *name, const Source *source) {
+    if (!xla->dump_folder) return true;
+    AUTO_FREE char *path = format_string("%s/%s.mlir", xla->dump_folder, name);
+    return write_file(path, text_slice(&source->code));
 }
 
 void source_free(Source *source) {

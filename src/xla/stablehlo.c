@@ -272,10 +272,12 @@ static void print_region(Text *out, const Region *region) {
 void print_stablehlo(const Graph *graph, int replicas, Text *out) {
     Values results = {0};
     for (size_t i = 0; i < graph->fetches.count; i++) PUSH(&results, graph->fetches.items[i]);
+    Word name = word("%s", graph->name);
+    for (char *dash; (dash = strchr(name.text, '-'));) *dash = '_'; // a symbol can't have one
     text_printf(out,
                 "module @%s attributes {mhlo.num_replicas = %d : i32, mhlo.num_partitions = 1 : i32} {\n"
                 "func.func public @main(",
-                graph->name, replicas);
+                name.text, replicas);
     print_list(out, NAMES_WITH_TYPES, graph->feeds.items, graph->feeds.count);
     for (size_t i = 0; i < graph->bindings.count; i++) {
         Binding binding = graph->bindings.items[i];

@@ -1,24 +1,37 @@
 // Opens a client, and decides which device runs which replica.
 #include "xla/xla.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "base/file.h"
+#include "base/progress.h"
 #include "base/system.h"
 #include "xla/runtime.h"
+
+enum { POD_PATIENCE_SECONDS = 10 };
 
 static void xla_close(Device *device) {
     Xla *xla = (Xla *)device;
     if (xla->client) (void)PJRT_DO(xla->api, Client_Destroy, .client = xla->client);
     free(xla->local.items);
-    free(xla->verdicts.items);
-    free(xla->device_ids);
+    xla_free_settings(xla);
     text_free(&xla->identity);
     free(xla);
 }
 
-static const Backend xla_backend = {xla_write,   xla_read,  xla_release,       xla_compile,   xla_start,     xla_finish,
-                                    xla_discard, xla_close, checked_attention, start_profile, finish_profile};
+static const Backend xla_backend = {.write = xla_write,
+                                    .clear = xla_clear,
+                                    .read = xla_read,
+                                    .release = xla_release,
+                                    .compile = xla_compile,
+                                    .start = xla_start,
+                                    .finish = xla_finish,
+                                    .discard = xla_discard,
+                                    .close = xla_close,
+                                    .fused_attention = checked_attention,
+                                    .start_profile = start_profile,
+                                    .finish_profile = finish_profile};
 
 static bool create_client(Xla *xla, XlaOptions options) {
     PJRT_NamedValue settings[2];
@@ -26,21 +39,29 @@ static bool create_client(Xla *xla, XlaOptions options) {
     if (!xla->device.is_accelerator)
         settings[count++] = pjrt_option("cpu_device_count", (PJRT_NamedValue){.type = PJRT_NamedValue_kInt64,
                                                                               .int64_value = MAX(1, options.replicas)});
-    if (!strcmp(options.name, "cuda")) { // by default it takes three quarters of the card at once, and never more
+    if (!strcmp(options.name, "cuda")) {
+        // Training is sized to all the memory, which would fragment if taken piece by piece. Serving may share a card.
         settings[count++] =
-            pjrt_option("preallocate", (PJRT_NamedValue){.type = PJRT_NamedValue_kBool, .bool_value = false});
-        settings[count++] =
-            pjrt_option("memory_fraction", (PJRT_NamedValue){.type = PJRT_NamedValue_kFloat, .float_value = 0.92F});
+            pjrt_option("preallocate", (PJRT_NamedValue){.type = PJRT_NamedValue_kBool, .bool_value = options.trains});
+        settings[count++] = pjrt_option(
+            "memory_fraction", (PJRT_NamedValue){.type = PJRT_NamedValue_kFloat, .float_value = GPU_MEMORY_SHARE});
     }
     PJRT_ARGUMENTS(create, Client_Create, .create_options = settings, .num_options = count);
-    if (!PJRT_CALL(xla->api, Client_Create, &create)) return false;
-    xla->client = create.client;
-    return true;
+    LateNote *waiting = strcmp(options.name, "tpu") != 0
+                            ? NULL
+                            : late_note_start(POD_PATIENCE_SECONDS,
+                                              "Still opening the TPU. On a pod, this waits until the same command has "
+                                              "started on every host");
+    bool ok = PJRT_CALL(xla->api, Client_Create, &create);
+    late_note_cancel(waiting);
+    xla->client = ok ? create.client : NULL;
+    return ok;
 }
 
 typedef struct {
     int id, host;
     Slice kind;
+    PJRT_DeviceDescription *description;
 } Facts;
 
 static bool facts_of(const Xla *xla, PJRT_Device *device, Facts *facts) {
@@ -52,7 +73,7 @@ static bool facts_of(const Xla *xla, PJRT_Device *device, Facts *facts) {
     bool ok = PJRT_CALL(xla->api, DeviceDescription_Id, &id) &&
               PJRT_CALL(xla->api, DeviceDescription_ProcessIndex, &host) &&
               PJRT_CALL(xla->api, DeviceDescription_Kind, &kind);
-    *facts = (Facts){id.id, host.process_index, {kind.device_kind, kind.device_kind_size}};
+    *facts = (Facts){id.id, host.process_index, {kind.device_kind, kind.device_kind_size}, get.device_description};
     return ok;
 }
 
@@ -80,11 +101,28 @@ static bool assign_replicas(Xla *xla, int wanted, Facts *facts) {
            fail_usage("on a pod, a run uses all %d devices, or 1", found);
 }
 
-static void describe(Xla *xla, XlaOptions options, Slice kind) {
+// The CUDA plugin gives it as text, such as "9.0". 0 if it doesn't say.
+static int capability_of(const Xla *xla, PJRT_DeviceDescription *description) {
+    PJRT_ARGUMENTS(all, DeviceDescription_Attributes, .device_description = description);
+    if (!PJRT_CALL(xla->api, DeviceDescription_Attributes, &all)) return 0;
+    for (const PJRT_NamedValue *at = all.attributes; at < all.attributes + all.num_attributes; at++) {
+        bool is_capability = slice_equal((Slice){at->name, at->name_size}, slice_of("compute_capability"));
+        if (!is_capability || at->type != PJRT_NamedValue_kString) continue;
+        AUTO_FREE char *text = duplicate(at->string_value, at->value_size);
+        return (int)lround(10 * strtod(text, NULL));
+    }
+    return 0;
+}
+
+static void describe(Xla *xla, XlaOptions options, Facts facts) {
     Device *device = &xla->device;
+    Slice kind = facts.kind;
     xla->chip = chip_of_kind(kind);
-    xla->attention = xla->chip && !xla->chip->has_kernels && options.attention == ATTENTION_MOSAIC ? ATTENTION_PLAIN
-                                                                                                   : options.attention;
+    if (!strcmp(options.name, "cuda")) xla->capability = capability_of(xla, facts.description);
+    if (!strcmp(options.name, "tpu") && !xla->chip)
+        note("This program does not know the chip \"%.*s\", so it runs untuned, and is checked as loosely as a v2",
+             (int)kind.size, kind.data);
+    xla_adapt_to_chip(xla, options);
     snprintf(device->description, sizeof device->description, "%s (%d x %.*s%s)", device->name, device->replicas,
              (int)kind.size, kind.data, device->hosts > 1 ? ", on several hosts" : "");
     PJRT_ARGUMENTS(memory, Device_MemoryStats, .device = xla->local.items[0].device);
@@ -112,15 +150,11 @@ Device *xla_open(XlaOptions options) {
     if (!api) return NULL;
     Xla *xla = NEW(Xla, 1);
     xla->api = api;
-    xla->device = (Device){.backend = &xla_backend,
-                           .name = options.name,
-                           .hosts = 1,
-                           .dtype = is_accelerator ? BF16 : F32,
-                           .is_accelerator = is_accelerator};
+    xla->device = (Device){.backend = &xla_backend, .name = options.name, .hosts = 1, .is_accelerator = is_accelerator};
     Facts facts = {0};
     if (create_client(xla, options) && assign_replicas(xla, options.replicas, &facts) &&
         (xla->local.count || fail("the plugin %s found no device on this host", options.plugin))) {
-        describe(xla, options, facts.kind);
+        describe(xla, options, facts);
         return &xla->device;
     }
     if (is_tpu && !xla->client)

@@ -3,6 +3,7 @@
 
 #include "graph/device.h"
 #include "xla/chips.h"
+#include "xla/gpus.h"
 
 typedef enum {
     ATTENTION_PLAIN,
@@ -12,14 +13,17 @@ typedef enum {
 } FusedAttention;
 
 typedef struct {
-    const char *name; // xla-cpu, cuda or tpu
-    const char *plugin;
-    int replicas; // 0 for every device; xla-cpu makes as many as are asked for
+    const char *name;   // xla-cpu, cuda or tpu
+    const char *plugin; // NULL, for a device that is planned for, to print programs and not compile them
+    int replicas;       // 0 for every device; xla-cpu makes as many as are asked for
     FusedAttention attention;
+    bool trains;             // so that it will want nearly all the memory
+    const char *dump_folder; // gets each program's text; or NULL
 } XlaOptions;
 
 Device *xla_open(XlaOptions options);
 
-// A slice of TPUs that is not here. Its programs compile, and come with estimates, but cannot run. Open it before any
-// other XLA device, and before starting threads.
-Device *xla_open_planned(XlaOptions options, TpuSlice slice);
+// Chips that are not here. Their programs compile, and come with estimates, but cannot run. Open them before any other
+// XLA device, and before starting threads.
+Device *xla_plan_for_tpus(XlaOptions options, TpuSlice slice);
+Device *xla_plan_for_gpus(XlaOptions options, GpuMachine machine);

@@ -116,7 +116,7 @@ TEST(libtpus_profiler_writes_a_trace) {
     if (!libtpu) skip();
     free(libtpu);
     PlannedDevice planned;
-    OK(device_open_planned((DeviceOptions){0}, "v5e-1", &planned));
+    OK(device_open_planned((DeviceOptions){0}, "v5e-1", true, &planned));
     AUTO_FREE char *folder = base_dir_path("trace");
     AUTO_FREE char *pattern = path_join(folder, "plugins/profile/*/host0.xplane.pb");
     OK(planned.device->backend->start_profile(planned.device));

@@ -57,8 +57,7 @@ TEST(slices_as_google_sells_them) {
         assert_string_equal(slice.topology, cases[i].topology);
         assert_int_equal(slice.devices, cases[i].devices);
     }
-    REFUSED(slice_named("v6e-3", &slice), "unknown topology");
-    REFUSED(slice_named("v9-8", &slice), "unknown topology");
+    assert_false(slice_named("v6e-3", &slice) || slice_named("v9-8", &slice) || slice_named("tpu8-8", &slice));
 }
 
 TEST(libtpu_never_asks_the_metadata_server_without_a_chip) {
