@@ -75,7 +75,7 @@ bool run_chunk(Engine *engine, LaunchKind kind, bool *worked) {
     *worked = left;
     while (left > 0) {
         int64_t size = choose_size(engine, kind, left);
-        Launch *launch = launch_begin(&engine->launcher, kind, size);
+        Launch *launch = launch_begin(&engine->launcher, (LaunchShape){.kind = kind, .size = size});
         if (!launch) return false;
         for (int chip = 0; chip < engine->chips; chip++) fill(launch, &engine->lanes[chip], chip);
         if (!launch_run(launch, 1)) return false;

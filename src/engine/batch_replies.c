@@ -55,6 +55,15 @@ static bool choose_rows(Engine *engine, Lane *lane, int64_t size, int64_t steps)
     return wants_odds;
 }
 
+// Of the rows that were chosen.
+static int64_t most_blocks(const Engine *engine) {
+    int64_t most = 0;
+    for (const Lane *lane = engine->lanes; lane < engine->lanes + engine->chips; lane++)
+        for (const Row *row = lane->rows; row < lane->rows + lane->count; row++)
+            if (row->end) most = MAX(most, (int64_t)row->chain.extents.count);
+    return most;
+}
+
 // Returns how many tokens the row got, or -1 on failure.
 static int64_t collect_row(Engine *engine, const Launch *launch, Lane *lane, Row *row, int64_t index) {
     int64_t count = 0;
@@ -93,7 +102,8 @@ bool run_decode(Engine *engine) {
     bool wants_odds = false;
     for (int chip = 0; chip < engine->chips; chip++)
         wants_odds |= choose_rows(engine, &engine->lanes[chip], size, steps);
-    Launch *launch = launch_begin(&engine->launcher, wants_odds ? LAUNCH_DECODE_WITH_ODDS : LAUNCH_DECODE, size);
+    LaunchKind kind = wants_odds ? LAUNCH_DECODE_WITH_ODDS : LAUNCH_DECODE;
+    Launch *launch = launch_begin(&engine->launcher, launch_shape(&engine->launcher, kind, size, most_blocks(engine)));
     if (!launch) return false;
     for (int chip = 0; chip < engine->chips; chip++) {
         const Lane *lane = &engine->lanes[chip];

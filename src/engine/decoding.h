@@ -7,12 +7,15 @@
 typedef struct {
     const Model *model;
     Feed feed;
-    CacheView cache; // its slots are [S, N]
+    Value *pools; // the cache's latest values
     int pool_count;
-    Value positions, budgets, stops; // i32 [N], [N] and [STOP_TOKENS]
-    Value sampling, keys;            // f32 [N, 3] and i32 [S, N, 2]
-    Value confidence;                // a scalar f32
 } Decoding;
+
+// Read these where they are used. Outside a loop, each slice of the feed would be one more kernel.
+Value decoding_budgets(const Decoding *decoding);    // i32 [N]
+Value decoding_sampling(const Decoding *decoding);   // f32 [N, 3]
+Value decoding_keys(const Decoding *decoding);       // i32 [S, N, 2]
+Value decoding_confidence(const Decoding *decoding); // a scalar f32
 
 // Where the rows are.
 typedef struct {
@@ -36,8 +39,10 @@ void steps_begin(StepLoop *loop, const Decoding *decoding, Value *own, int own_c
 // A row that is not in `goes_on` stops, as does one that has a stop token or is out of budget.
 void steps_end(StepLoop *loop, const Decoding *decoding, Value tokens, Value goes_on);
 
-Value sample_rows(Value logits, Value sampling, Value keys); // [R, V], [R, 3] and [R, 2] -> [R]
-Value of_step(Value by_step, Value step);                    // [S, ...] -> [...]
+// [R, V], [R, 3] and [R, 2] -> [R]
+Value sample_rows(const Decoding *decoding, Value logits, Value sampling, Value keys);
+Value sample_step(const Decoding *decoding, Value logits, Value step); // [N, V] -> [N]
+Value of_step(Value by_step, Value step);                              // [S, ...] -> [...]
 Value with_step(Value by_step, Value step, Value part);
 
 typedef struct {

@@ -50,10 +50,21 @@ void engine_free(Engine *engine) {
     free(engine);
 }
 
+// Compiles this size for every bucket of lengths, if it has any. Returns the last, or NULL on failure.
+static Launch *warm_up_size(Launcher *launcher, LaunchKind kind, int64_t size) {
+    LaunchShape shape = launch_shape(launcher, kind, size, 1);
+    for (;;) {
+        Launch *launch = launch_begin(launcher, shape);
+        LaunchShape longer = launch_shape(launcher, kind, size, shape.row_blocks + 1);
+        if (!launch || longer.row_blocks == shape.row_blocks) return launch;
+        shape = longer;
+    }
+}
+
 // The smallest also runs, on padding alone, so that a cache too large for the memory shows now.
 static bool warm_up_kind(Launcher *launcher, LaunchKind kind) {
     for (int64_t size = 0, next; (next = shape_above(launcher, kind, size + 1)) > size; size = next) {
-        Launch *launch = launch_begin(launcher, kind, next);
+        Launch *launch = warm_up_size(launcher, kind, next);
         if (!launch || (!size && !launch_run(launch, 1))) return false;
     }
     return true;

@@ -13,7 +13,7 @@ static Probe probe_exit(const Decoding *decoding, const Pass *pass, Value eligib
     const Config *config = &pass->model->config;
     Stream stream = pass_embed(pass);
     pass_layers(pass, 0, exit_layers(config), &stream);
-    Value hidden = exit_hidden(pass, stream), least = decoding->confidence;
+    Value hidden = exit_hidden(pass, stream), least = decoding_confidence(decoding);
     Value guess = config->has_exit ? op_reshape(exit_gate(pass, hidden), eligible->type) : op_scalar_like(least, 1);
     eligible = op_and(eligible, op_less(op_mul(least, least), guess));
     Value found[] = {op_constant(pass->graph, TYPE(F32, pass->length, config->vocab_size), 0), eligible};
@@ -41,10 +41,9 @@ static void branch_exchange(const Branch *branch, Value *own, bool into_state) {
     }
 }
 
-static Branch branch_begin(const Config *config, const CacheView *cache, Value condition, Value *own, int own_count) {
-    int first = exit_layers(config), pool_count = 2 * ((int)config->layers - first), count = 1 + pool_count + own_count;
-    Branch branch = {NULL, ARENA_NEW(&condition->graph->arena, Value, count), cache->pools + 2 * (int64_t)first,
-                     pool_count, own_count};
+static Branch branch_begin(const Config *config, Value *pools, Value condition, Value *own, int own_count) {
+    int first = exit_layers(config), pool_count = (int)config->layers - first, count = 1 + pool_count + own_count;
+    Branch branch = {NULL, ARENA_NEW(&condition->graph->arena, Value, count), pools + first, pool_count, own_count};
     branch.state[0] = condition;
     branch_exchange(&branch, own, true);
     branch.region = while_begin(branch.state, count);
@@ -61,7 +60,7 @@ static void branch_end(const Branch *branch, Value *own) {
 
 static Value run_later_layers(Pass pass, Value condition, Probe probe) {
     const Config *config = &pass.model->config;
-    Branch branch = branch_begin(config, pass.cache, condition, &probe.logits, !pass.skips);
+    Branch branch = branch_begin(config, pass.cache->pools, condition, &probe.logits, !pass.skips);
     pass_layers(&pass, exit_layers(config), (int)config->layers, &probe.stream);
     if (!pass.skips) probe.logits = pass_logits(&pass, pass_finish(&pass, probe.stream));
     branch_end(&branch, &probe.logits);
@@ -92,10 +91,11 @@ static void draft(const Decoding *decoding, Value *trail) {
     steps_begin(&loop, decoding, trail, TRAIL_COUNT);
     Cursor at = loop.cursor;
     // A draft at the last step would have no step to go on in.
-    Probe probe = probe_exit(decoding, &loop.pass, op_and(at.live, op_less(op_offset(at.step, 1), decoding->budgets)));
+    Probe probe =
+        probe_exit(decoding, &loop.pass, op_and(at.live, op_less(op_offset(at.step, 1), decoding_budgets(decoding))));
     Value drafts = at.tokens;
     Region *branch = if_begin(op_any(probe.is_confident), &drafts, 1);
-    drafts = sample_rows(probe.logits, decoding->sampling, of_step(decoding->keys, at.step));
+    drafts = sample_step(decoding, probe.logits, at.step);
     region_end(branch, &drafts);
     Value parts[TRAIL_COUNT] = {at.tokens,      loop.pass.positions, op_keep(probe.is_confident, drafts, -1),
                                 probe.stream.x, probe.stream.first,  probe.stream.middle};
@@ -114,7 +114,7 @@ static Value verified_logits(const Decoding *decoding, const Value *trail, int64
     const Config *config = &decoding->model->config;
     Value positions = by_row(trail[POSITIONS], steps),
           was_live = op_less_equal(op_scalar_like(positions, 0), positions);
-    CacheView cache = decoding->cache;
+    CacheView cache = feed_cache_view(decoding->feed, decoding->pools);
     cache.sequences = by_row(op_broadcast(cache.sequences, trail[INPUTS]->type), steps);
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++)
         cache.kinds[kind].slots = op_keep(was_live, by_row(cache.kinds[kind].slots, steps), -1);
@@ -129,10 +129,10 @@ static Decoded verify(const Decoding *decoding, const Value *trail, int64_t step
     int64_t rows = decoding->feed.layout->size;
     bool with_odds = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_ODDS;
     Value out[] = {before.tokens, before.odds};
-    Branch branch = branch_begin(&decoding->model->config, &decoding->cache, condition, out, 1 + with_odds);
+    Branch branch = branch_begin(&decoding->model->config, decoding->pools, condition, out, 1 + with_odds);
     Value logits = verified_logits(decoding, trail, steps), start = op_scalar_like(out[0], 0);
-    Value sampling = by_row(op_broadcast(decoding->sampling, TYPE(F32, steps, rows, 3)), steps);
-    Value tokens = sample_rows(logits, sampling, by_row(decoding->keys, steps));
+    Value sampling = by_row(op_broadcast(decoding_sampling(decoding), TYPE(F32, steps, rows, 3)), steps);
+    Value tokens = sample_rows(decoding, logits, sampling, by_row(decoding_keys(decoding), steps));
     out[0] = op_update_slice(out[0], 0, start, TRANSPOSE(RESHAPE(tokens, rows, steps), 1, 0));
     if (with_odds)
         out[1] = op_update_slice(

@@ -7,8 +7,9 @@
 
 static bool decodes(const Layout *layout) { return layout->kind >= LAUNCH_DECODE; }
 
-Layout layout_of(const Config *config, LaunchKind kind, int64_t size, int64_t steps, int64_t most_sequences) {
-    Layout layout = {.kind = kind, .size = size, .steps = steps};
+Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t most_sequences) {
+    int64_t size = shape.size;
+    Layout layout = {.kind = shape.kind, .size = size, .steps = steps, .row_blocks = shape.row_blocks};
     int64_t words[FIELD_COUNT] = {[FIELD_SAMPLING] = 3 * size,
                                   [FIELD_KEYS] = 2 * steps * size,
                                   [FIELD_STOPS] = STOP_TOKENS,
@@ -18,7 +19,9 @@ Layout layout_of(const Config *config, LaunchKind kind, int64_t size, int64_t st
     for (LayerKind layers = 0; layers < LAYER_KINDS; layers++) {
         layout.windows[layers] = window_of_kind(config, layers);
         int64_t reach = MIN(config->context, layout.windows[layers] + (decodes(&layout) ? steps : size));
-        layout.most_visits[layers] = MIN(size, most_sequences) * most_blocks_for(reach);
+        int64_t blocks = most_blocks_for(reach); // for each sequence
+        if (shape.row_blocks) blocks = MIN(blocks, shape.row_blocks);
+        layout.most_visits[layers] = (shape.row_blocks ? size : MIN(size, most_sequences)) * blocks;
         words[FIELD_SLOTS + layers] = steps * size;
         words[FIELD_VISITS + layers] = layout.most_visits[layers] * VISIT_WORDS;
         words[FIELD_VISIT_COUNT + layers] = 1;
@@ -32,7 +35,15 @@ static void set_sampling(HostFeed feed, int64_t index, Sampling sampling) {
     memcpy(host_field(feed, FIELD_SAMPLING) + 3 * index, settings, sizeof settings);
 }
 
-// Visits past the count are never looked at, so they stay as they are.
+// In a shared list, visits past the count are never looked at, so they stay as they are.
+static void clear_visits(HostFeed feed, LayerKind kind) {
+    const Layout *layout = feed.layout;
+    Visit *visits = (Visit *)host_field(feed, FIELD_VISITS + kind);
+    int64_t count = layout->row_blocks ? layout->most_visits[kind] : 0;
+    for (int64_t i = 0; i < count; i++) visits[i] = (Visit){.sequence = (int32_t)(i * layout->size / count)};
+    *host_field(feed, FIELD_VISIT_COUNT + kind) = (int32_t)count;
+}
+
 void feed_clear(HostFeed feed) {
     const Layout *layout = feed.layout;
     memset(feed.words, 0, layout->at[FIELD_SLOTS] * sizeof *feed.words);
@@ -42,7 +53,7 @@ void feed_clear(HostFeed feed) {
         set_sampling(feed, i, (Sampling){.top_p = 1});
     }
     for (int64_t at = layout->at[FIELD_SLOTS]; at < layout->at[FIELD_VISITS]; at++) feed.words[at] = -1;
-    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) *host_field(feed, FIELD_VISIT_COUNT + kind) = 0;
+    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) clear_visits(feed, kind);
 }
 
 static void add_token(HostFeed feed, int64_t index, int64_t sequence, const int32_t *tokens, int64_t position) {
@@ -50,6 +61,23 @@ static void add_token(HostFeed feed, int64_t index, int64_t sequence, const int3
     host_field(feed, FIELD_PREVIOUS)[index] = position ? tokens[position - 1] : -1;
     host_field(feed, FIELD_POSITIONS)[index] = (int32_t)position;
     host_field(feed, FIELD_SEQUENCES)[index] = (int32_t)sequence;
+}
+
+// Lists the blocks that the positions from `begin` up to `end` attend to.
+static void add_visits(HostFeed feed, LayerKind kind, int64_t index, const Chain *chain, int64_t begin, int64_t end) {
+    const Layout *layout = feed.layout;
+    Visit *visits = (Visit *)host_field(feed, FIELD_VISITS + kind);
+    int32_t *count = host_field(feed, FIELD_VISIT_COUNT + kind);
+    int64_t each = layout->most_visits[kind] / layout->size;
+    int64_t next = layout->row_blocks ? index * each : *count;
+    int64_t limit = layout->row_blocks ? next + each : layout->most_visits[kind];
+    for (size_t i = 0; i < chain->extents.count && chain->extents.items[i].first < end; i++) {
+        const Extent *extent = &chain->extents.items[i];
+        if (extent->first + extent->size <= begin - layout->windows[kind]) continue;
+        assert(next < limit);
+        visits[next++] = (Visit){extent->blocks[kind], (int32_t)index, extent->first, extent->size};
+    }
+    *count = (int32_t)MAX(*count, next);
 }
 
 // What the positions from `begin` up to `end` write and read.
@@ -61,14 +89,7 @@ static void add_blocks(HostFeed feed, int64_t index, const Chain *chain, int64_t
         for (int64_t position = begin; position < end; position++)
             host_field(feed, FIELD_SLOTS + kind)[index + (position - begin) * stride] =
                 chain_slot(chain, kind, position);
-        int32_t *count = host_field(feed, FIELD_VISIT_COUNT + kind);
-        for (size_t i = 0; i < chain->extents.count && chain->extents.items[i].first < end; i++) {
-            const Extent *extent = &chain->extents.items[i];
-            if (extent->first + extent->size <= begin - layout->windows[kind]) continue;
-            assert(*count < layout->most_visits[kind]);
-            ((Visit *)host_field(feed, FIELD_VISITS + kind))[(*count)++] =
-                (Visit){extent->blocks[kind], (int32_t)index, extent->first, extent->size};
-        }
+        add_visits(feed, kind, index, chain, begin, end);
     }
 }
 
@@ -105,7 +126,7 @@ Value feed_field(Feed feed, int field, Type type) {
 CacheView feed_cache_view(Feed feed, Value *pools) {
     const Layout *layout = feed.layout;
     CacheView view = {pools, feed_field(feed, FIELD_SEQUENCES, TYPE(I32, layout->size)),
-                      .tiles = decodes(layout) ? layout->size : 1};
+                      .tiles = decodes(layout) ? layout->size : 1, .is_dense = layout->row_blocks};
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
         view.kinds[kind].slots = feed_field(feed, FIELD_SLOTS + kind, TYPE(I32, layout->steps, layout->size));
         view.kinds[kind].visits =

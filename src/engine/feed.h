@@ -32,13 +32,20 @@ typedef enum {
     FIELD_COUNT = FIELD_VISIT_COUNT + LAYER_KINDS
 } Field;
 
+// Decides a program. Where few rows are decoded densely, each has `row_blocks` visits to itself, used or not.
 typedef struct {
     LaunchKind kind;
-    int64_t size, steps; // N and S
+    int64_t size;       // N
+    int64_t row_blocks; // 0 if the rows share one list of visits, which attention loops over
+} LaunchShape;
+
+typedef struct {
+    LaunchKind kind;
+    int64_t size, steps, row_blocks; // N and S
     int64_t windows[LAYER_KINDS], most_visits[LAYER_KINDS];
     int64_t at[FIELD_COUNT + 1];
 } Layout;
-Layout layout_of(const Config *config, LaunchKind kind, int64_t size, int64_t steps, int64_t most_sequences);
+Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t most_sequences);
 static inline int64_t layout_words(const Layout *layout) { return layout->at[FIELD_COUNT]; }
 
 // ---- On the host, for one chip.

@@ -80,14 +80,33 @@ int64_t shape_below(const Launcher *launcher, LaunchKind kind, int64_t count) {
     return size;
 }
 
-static Launch *find_launch(Launcher *launcher, LaunchKind kind, int64_t size) {
+// Each bucket is four times the last, and one that comes near the whole context takes it all. On an accelerator a
+// thousand keys cost little beside the weights, and a compilation costs much.
+static int64_t bucket_above(const Launcher *launcher, int64_t blocks) {
+    const Model *model = launcher->model;
+    int64_t most = most_blocks_for(window_of_kind(&model->config, LAYERS_LONG) + launcher->options.steps);
+    most = MIN(most, most_blocks_for(model->config.context));
+    int64_t bucket = (model->device->is_accelerator ? 1024 : 256) / CACHE_BLOCK;
+    while (bucket < blocks) bucket *= 4;
+    return 3 * bucket >= 2 * most ? most : bucket;
+}
+
+LaunchShape launch_shape(const Launcher *launcher, LaunchKind kind, int64_t size, int64_t blocks) {
+    bool is_dense = kind >= LAUNCH_DECODE && size <= FEW_ROWS && launcher->model->device->prefers_few_ops;
+    return (LaunchShape){kind, size, is_dense ? bucket_above(launcher, blocks) : 0};
+}
+
+static Launch *find_launch(Launcher *launcher, LaunchShape shape) {
+    LaunchKind kind = shape.kind;
+    int64_t size = shape.size;
     for (size_t i = 0; i < launcher->launches.count; i++) {
         Launch *launch = launcher->launches.items[i];
-        if (launch->layout.kind == kind && launch->layout.size == size) return launch;
+        const Layout *layout = &launch->layout;
+        if (layout->kind == kind && layout->size == size && layout->row_blocks == shape.row_blocks) return launch;
     }
     const Model *model = launcher->model;
     int64_t steps = kind >= LAUNCH_DECODE ? launcher->options.steps : 1, chips = model->device->replicas;
-    Launch launch = {.layout = layout_of(&model->config, kind, size, steps, launcher->options.rows)};
+    Launch launch = {.layout = layout_of(&model->config, shape, steps, launcher->options.rows)};
     launch.program =
         program_compile(model->device, engine_graph(model, &launcher->cache, &launch.layout, launcher->options.exit));
     if (!launch.program) return NULL;
@@ -102,8 +121,8 @@ HostFeed launch_feed(const Launch *launch, int chip) {
     return (HostFeed){&launch->layout, launch->feeds + chip * layout_words(&launch->layout)};
 }
 
-Launch *launch_begin(Launcher *launcher, LaunchKind kind, int64_t size) {
-    Launch *launch = find_launch(launcher, kind, size);
+Launch *launch_begin(Launcher *launcher, LaunchShape shape) {
+    Launch *launch = find_launch(launcher, shape);
     for (int chip = 0; launch && chip < launcher->model->device->replicas; chip++) {
         HostFeed feed = launch_feed(launch, chip);
         feed_clear(feed);

@@ -42,6 +42,9 @@ void launcher_free(Launcher *launcher);
 int64_t shape_above(const Launcher *launcher, LaunchKind kind, int64_t count);
 int64_t shape_below(const Launcher *launcher, LaunchKind kind, int64_t count);
 
-Launch *launch_begin(Launcher *launcher, LaunchKind kind, int64_t size); // its feeds are all padding; NULL on failure
+// `size` is one of those shapes. Few rows also have their lengths rounded up: `blocks` is what the longest one holds.
+LaunchShape launch_shape(const Launcher *launcher, LaunchKind kind, int64_t size, int64_t blocks);
+
+Launch *launch_begin(Launcher *launcher, LaunchShape shape); // its feeds are all padding; NULL on failure
 HostFeed launch_feed(const Launch *launch, int chip);
 bool launch_run(const Launch *launch, int64_t steps); // fetches that many; prefill is not waited for

@@ -28,7 +28,7 @@ static Decoded decode_in_steps(const Decoding *decoding, bool may_exit) {
     Value exited = NULL;
     Value logits =
         may_exit ? logits_with_exit(decoding, &loop, &exited) : pass_logits(&loop.pass, pass_forward(&loop.pass));
-    Value tokens = sample_rows(logits, decoding->sampling, of_step(decoding->keys, at.step));
+    Value tokens = sample_step(decoding, logits, at.step);
     Value marked = exited ? op_select(exited, op_offset(tokens, EXITED), tokens) : tokens;
     out[TOKENS] = with_step(out[TOKENS], at.step, op_keep(at.live, marked, -1));
     if (with_odds) out[ODDS] = with_step(out[ODDS], at.step, odds_of(decoding, logits, tokens));
@@ -44,19 +44,7 @@ static void fetch_steps(const Model *model, Value by_step) {
 }
 
 static void decode(const Model *model, Feed feed, const KvCache *cache, Value *pools, ExitMode exit) {
-    int64_t rows = feed.layout->size;
-    Decoding decoding = {
-        .model = model,
-        .feed = feed,
-        .cache = feed_cache_view(feed, pools),
-        .pool_count = cache->count,
-        .positions = feed_field(feed, FIELD_POSITIONS, TYPE(I32, rows)),
-        .budgets = feed_field(feed, FIELD_BUDGETS, TYPE(I32, rows)),
-        .stops = feed_field(feed, FIELD_STOPS, TYPE(I32, STOP_TOKENS)),
-        .sampling = feed_field(feed, FIELD_SAMPLING, TYPE(F32, rows, 3)),
-        .keys = feed_field(feed, FIELD_KEYS, TYPE(I32, feed.layout->steps, rows, 2)),
-        .confidence = feed_field(feed, FIELD_CONFIDENCE, SCALAR(F32)),
-    };
+    Decoding decoding = {model, feed, pools, cache->count};
     Decoded decoded =
         exit == EXIT_LOSSLESS ? draft_and_verify(&decoding) : decode_in_steps(&decoding, exit == EXIT_CONFIDENT);
     fetch_steps(model, decoded.tokens);

@@ -2,10 +2,9 @@
 
 #include <math.h>
 
+#include "engine/race.h"
 #include "graph/layers.h"
 #include "graph/ops.h"
-
-enum { BITS_OF_ONE = 0x3F800000, BISECTIONS = 30 };
 
 Value first_largest(Value x) {
     Value index = op_cast(op_iota(x->graph, x->type.dims[1]), F32);
@@ -18,34 +17,23 @@ Value first_largest(Value x) {
 static Value keep_heaviest(Value weights, Value applies, Value wanted, bool by_mass) {
     Graph *graph = weights->graph;
     Region *branch = if_begin(op_any(applies), &weights, 1);
-    enum { MORE, BIT, THRESHOLD };
-    Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 1 << (BISECTIONS - 1)),
+    enum { MORE, ROUND, THRESHOLD };
+    Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 0),
                      op_constant(graph, with_dtype(wanted->type, I32), 0)};
     Region *loop = while_begin(state, COUNT_OF(state));
-    loop->rounds = BISECTIONS;
-    Value trial = op_add(state[THRESHOLD], state[BIT]);
+    loop->rounds = WEIGHT_BITS;
+    Value bit = op_shift_right(op_scalar_like(state[ROUND], 1 << (WEIGHT_BITS - 1)), state[ROUND]);
+    Value trial = op_add(state[THRESHOLD], bit);
     Value above = op_less_equal(op_bitcast(trial, F32), weights);
     Value amount = op_sum(by_mass ? op_keep(above, weights, 0) : op_cast(above, F32), 1);
     Value enough = op_and(op_less_equal(wanted, amount), op_less_equal(trial, op_scalar_like(trial, BITS_OF_ONE)));
     state[THRESHOLD] = op_select(enough, trial, state[THRESHOLD]);
-    state[BIT] = op_shift_right(state[BIT], op_scalar_like(state[BIT], 1));
-    state[MORE] = op_less(op_scalar_like(state[BIT], 0), state[BIT]);
+    state[ROUND] = op_offset(state[ROUND], 1);
+    state[MORE] = op_less(state[ROUND], op_scalar_like(bit, WEIGHT_BITS));
     region_end(loop, state);
     weights = op_keep(op_less_equal(op_bitcast(op_keep(applies, state[THRESHOLD], 0), F32), weights), weights, 0);
     region_end(branch, &weights);
     return weights;
-}
-
-static Value xor_shift(Value x, int bits) { return op_xor(x, op_shift_right(x, op_scalar_like(x, bits))); }
-
-// MurmurHash3's finalizer. Integer ops give the same bits on every device, which XLA's own generator does not.
-static Value mix(Value x) {
-    return xor_shift(op_scale(xor_shift(op_scale(xor_shift(x, 16), 0x85EBCA6B), 13), 0xC2B2AE35), 16);
-}
-
-static Value uniform(Value key, int64_t count) { // [R, count], strictly between 0 and 1
-    Value bits = mix(op_xor(mix(op_add(op_iota(key->graph, count), op_slice(key, 1, 0, 1))), op_slice(key, 1, 1, 1)));
-    return op_scale(op_offset(op_cast(op_shift_right(bits, op_scalar_like(bits, 9)), F32), 0.5), 0x1p-23);
 }
 
 Value sample_tokens(Value logits, SamplerInputs inputs) {
@@ -56,9 +44,7 @@ Value sample_tokens(Value logits, SamplerInputs inputs) {
     weights = keep_heaviest(weights, op_less(zero, inputs.top_k), inputs.top_k, false);
     weights = keep_heaviest(weights, op_less(inputs.top_p, op_scalar_like(zero, 1)),
                             op_mul(inputs.top_p, op_sum(weights, 1)), true);
-    // A race of exponential clocks, each running at its token's weight, is won in proportion to the weights.
-    Value speeds = op_div(weights, op_negate(op_log(uniform(inputs.key, logits->type.dims[1]))));
-    tokens = op_select(is_random, first_largest(speeds), tokens);
+    tokens = op_select(is_random, first_largest(race_speeds(weights, inputs.key)), tokens);
     region_end(branch, &tokens);
     return RESHAPE(tokens, logits->type.dims[0]);
 }

@@ -11,7 +11,14 @@ typedef struct {
     Value key;         // i32 [R, 2]: random bits, fresh for every token
 } SamplerInputs;
 
-Value sample_tokens(Value logits, SamplerInputs inputs); // f32 [R, V] -> i32 [R]
+// A token's weight is its probability over the likeliest token's, so its bits, as an integer, are at most these.
+enum { BITS_OF_ONE = 0x3F800000, WEIGHT_BITS = 30 };
+
+// f32 [R, V] -> i32 [R]. Both draw the same tokens. The first skips what no row needs, and does little arithmetic. The
+// second has no loop or branch and few ops, which suits a few rows on an accelerator.
+Value sample_tokens(Value logits, SamplerInputs inputs);
+Value sample_tokens_unrolled(Value logits, SamplerInputs inputs);
+
 Value first_largest(Value x); // [R, V] -> i32 [R, 1]: the first index of each row's largest element; 0 for a row of NaN
 
 // For each row, f32 [R, 1 + 2 * MOST_ALTERNATIVES]: the log-probability of its token, and then the id and

@@ -5,34 +5,51 @@
 #include "graph/layers.h"
 #include "graph/ops.h"
 
-static Value row_mean(Value x) {
+// On a GPU only a unary op can follow a sum in its kernel. So the mean, epsilon and gain all go inside the sum.
+static Value gain_over_rms(Value x, NormOptions options) {
     int last = x->type.rank - 1;
-    return op_scale(op_sum(x, last), 1.0 / (double)x->type.dims[last]);
+    double share = 1 / ((double)x->type.dims[last] * options.gain * options.gain);
+    return op_rsqrt(op_sum(op_offset(op_scale(op_mul(x, x), share), options.epsilon * share), last));
 }
 
-static Value inverse_rms(Value x, float epsilon) { return op_rsqrt(op_offset(row_mean(op_mul(x, x)), epsilon)); }
-
 void define_rms_norm(Value node, Value *results) {
-    NormOptions options = node->attributes.norm;
     Value x = op_cast(node->inputs[0], F32);
-    results[0] = op_cast(op_mul(x, op_scale(inverse_rms(x, options.epsilon), options.gain)), node->type.dtype);
+    results[0] = op_cast(op_mul(x, gain_over_rms(x, node->attributes.norm)), node->type.dtype);
 }
 
 void define_rms_norm_gradient(Value node, Value *results) {
     NormOptions options = node->attributes.norm;
     Value x = op_cast(node->inputs[0], F32), dy = op_cast(node->inputs[1], F32);
-    Value inverse = inverse_rms(x, options.epsilon);
-    Value along_x = op_mul(row_mean(op_mul(x, dy)), op_mul(inverse, inverse));
-    results[0] = op_cast(op_mul(op_sub(dy, op_mul(x, along_x)), op_scale(inverse, options.gain)), node->type.dtype);
+    Value factor = gain_over_rms(x, options);
+    double share = 1 / ((double)x->type.dims[x->type.rank - 1] * options.gain * options.gain);
+    Value along_x = op_mul(op_sum(op_scale(op_mul(x, dy), share), x->type.rank - 1), op_mul(factor, factor));
+    results[0] = op_cast(op_mul(op_sub(dy, op_mul(x, along_x)), factor), node->type.dtype);
+}
+
+// Each half is computed by itself, and they are joined. x is [N, H, D]; cos and sin are [N, 1, D/2].
+static Value turn_by_halves(Value x, Value cos, Value sin) {
+    int64_t half = x->type.dims[2] / 2;
+    Value a = op_slice(x, 2, 0, half), b = op_slice(x, 2, half, half);
+    Value turned[] = {op_add(op_mul(a, cos), op_mul(b, sin)), op_sub(op_mul(b, cos), op_mul(a, sin))};
+    return op_concat(turned, 2, 2);
+}
+
+// The same with no joining, which on a GPU would be a kernel of its own.
+static Value turn_by_selecting(Value x, Value cos, Value sin) {
+    int64_t rows = x->type.dims[0], half = x->type.dims[2] / 2;
+    Value halves = RESHAPE(x, rows, x->type.dims[1], 2, half);
+    Value which = RESHAPE(op_iota(x->graph, 2), 2, 1), is_first = op_equal(which, op_scalar_like(which, 0));
+    Value other = op_select(is_first, op_slice(halves, 2, 1, 1), op_negate(op_slice(halves, 2, 0, 1))); // (b, -a)
+    Value straight = op_mul(halves, RESHAPE(cos, rows, 1, 1, half));
+    return op_reshape(op_add(straight, op_mul(other, RESHAPE(sin, rows, 1, 1, half))), x->type);
 }
 
 void define_rope(Value node, Value *results) {
     int64_t rows = node->type.dims[0], half = node->type.dims[2] / 2;
     Value x = op_cast(node->inputs[0], F32);
     Value cos = RESHAPE(node->inputs[1], rows, 1, half), sin = RESHAPE(node->inputs[2], rows, 1, half);
-    Value a = op_slice(x, 2, 0, half), b = op_slice(x, 2, half, half);
-    Value turned[] = {op_add(op_mul(a, cos), op_mul(b, sin)), op_sub(op_mul(b, cos), op_mul(a, sin))};
-    results[0] = op_cast(op_concat(turned, 2, 2), node->type.dtype);
+    Value turned = node->graph->is_for_gpu ? turn_by_selecting(x, cos, sin) : turn_by_halves(x, cos, sin);
+    results[0] = op_cast(turned, node->type.dtype);
 }
 
 // ---- Attention, by blocks of queries. Each block meets only the keys that its window reaches.

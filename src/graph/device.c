@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "graph/joined.h"
 #include "graph/ops.h"
 
 void device_close(Device *device) {
@@ -36,8 +37,12 @@ Variable *variable_borrow(Device *device, Type type, const void *data) {
 }
 
 void variable_free(Variable *variable) {
-    if (variable && variable->storage && !variable->is_borrowed) variable->device->backend->release(variable);
-    if (variable && variable->device) variable->device->variable_bytes -= (int64_t)type_bytes(variable->type);
+    if (!variable) return;
+    if (variable->storage && !variable->is_borrowed) variable->device->backend->release(variable);
+    if (variable->joined)
+        joined_leave(variable);
+    else if (variable->device)
+        variable->device->variable_bytes -= (int64_t)type_bytes(variable->type);
     free(variable);
 }
 
@@ -48,6 +53,7 @@ Type variable_whole_type(const Variable *variable) {
 
 bool variable_write(Variable *variable, const void *data) {
     assert(!variable->is_borrowed);
+    if (variable->joined) return joined_write(variable, data);
     variable->device->stats.bytes_to_device += (int64_t)type_bytes(variable_whole_type(variable));
     return variable->device->backend->write(variable, data);
 }
@@ -63,6 +69,7 @@ static bool read_split(Variable *variable, void *data) {
 }
 
 bool variable_read(Variable *variable, void *data) {
+    assert(!variable->joined);
     if (!variable->storage) {
         memset(data, 0, type_bytes(variable_whole_type(variable)));
         return true;

@@ -8,6 +8,7 @@
 #include "graph/layers.h"
 
 typedef struct Device Device;
+typedef struct Joined Joined;
 
 struct Variable {
     Device *device;
@@ -16,6 +17,8 @@ struct Variable {
     bool is_sparse;   // much of it may never be touched
     bool is_borrowed; // its storage is the caller's
     void *storage;    // the back end's; NULL, which reads as zeros, until first needed
+    Joined *joined;   // if it is only some rows of a larger variable, from `first_row` on; see joined.h
+    int64_t first_row;
 };
 
 typedef struct {
@@ -59,6 +62,7 @@ struct Device {
     DType dtype;            // for activations
     bool is_accelerator;    // so that large batches pay
     bool compiles_quickly;  // so that a program for each exact shape is worth having
+    bool prefers_few_ops;   // with few rows: one product for three, and dense attention in place of a loop
     bool fuses_attention;   // in bf16, with a kernel that it checks first
     bool only_infers;       // so that weights need no master copy in f32
     bool shares_memory;     // with the host, so that a variable may be borrowed

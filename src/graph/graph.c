@@ -107,6 +107,7 @@ void graph_fetch(Value value) {
 }
 
 static Binding *bind(Graph *graph, Variable *variable) {
+    if (variable->joined) graph_fail(graph, "a part of a joined variable is used by itself");
     for (size_t i = 0; i < graph->bindings.count; i++)
         if (graph->bindings.items[i].before->attributes.variable == variable) return &graph->bindings.items[i];
     Value before = graph_add(graph, OP_VARIABLE, variable->type, NULL, 0, (Attributes){.variable = variable});

@@ -92,8 +92,10 @@ typedef struct {
 typedef struct {
     int64_t window;
     float scale;
-    int64_t tiles;        // see PagedAttention
-    int64_t usual_visits; // only for estimates
+    int64_t tiles;         // see PagedAttention
+    int64_t usual_visits;  // only for estimates
+    bool has_small_scores; // as after a QK norm, so that their exp needs no maximum taken off
+    bool is_dense;         // see PagedAttention
 } PagedOptions;
 
 typedef struct {
@@ -184,7 +186,8 @@ struct Graph {
     int node_count;
     Values feeds, fetches;
     ARRAY(Binding) bindings;
-    Ints cuts; // positions in the root; see graph_cut
+    Ints cuts;       // positions in the root; see graph_cut
+    bool is_for_gpu; // set before graph_expand, for the definitions that XLA fuses differently there
     char *error;
     Value placeholder;
 };

@@ -26,18 +26,20 @@ typedef struct {
 Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k);
 Value op_rotary_attention(const RotaryAttention *attention); // from the ops above
 
-// Causal attention of N queries from several sequences on keys and values that lie in pools of blocks. It has no
+// Causal attention of N queries from several sequences on keys and values that lie in a pool of blocks. It has no
 // gradient. A visit says that the first `size` slots of a block hold a sequence's positions from `first` on. Each
-// sequence's visits are neighbours in the list, in order, and the pools' other slots may hold any finite numbers.
+// sequence's visits are neighbours in the list, in order, and the pool's other slots may hold any finite numbers.
+// If it `is_dense`, each tile is one sequence and has an equal part of the list, filled up with visits of size 0.
 typedef struct {
     int32_t block, sequence, first, size;
 } Visit;
 enum { VISIT_WORDS = sizeof(Visit) / sizeof(int32_t) };
-#define NO_SCORE (-1e30F) // where a running softmax starts: -inf would give NaN if a query saw nothing
+enum { LARGEST_SAFE_SCORE = 40 }; // its exp, or that of its negative, is far inside f32's range
+#define NO_SCORE (-1e30F)         // where a running softmax starts: -inf would give NaN if a query saw nothing
 
 typedef struct {
-    Value q;            // [N, H, D]
-    Value keys, values; // [blocks, block size, G * D], in either type of float
+    Value q;         // [N, H, D]
+    Value pool;      // [blocks, block size, 2 * G * D], in either type of float: each token's keys, then its values
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros

@@ -208,6 +208,13 @@ Value op_reduce(Reduction kind, Value x, int first_axis, int end_axis) {
     return op_cast(graph_add(x->graph, OP_REDUCE, type, INPUTS(op_cast(x, F32)), attributes), x->type.dtype);
 }
 
+Value op_reduce_unrolled(Reduction kind, Value x, int axis) {
+    Value all = op_slice(x, axis, 0, 1);
+    for (int64_t i = 1; i < x->type.dims[axis]; i++)
+        all = op_map(kind == REDUCE_SUM ? MAP_ADD : MAP_MAX, all, op_slice(x, axis, i, 1), NULL);
+    return all;
+}
+
 Value op_sum_all(Value x) { return op_reshape(op_reduce(REDUCE_SUM, x, 0, x->type.rank), SCALAR(F32)); }
 
 Value op_any(Value test) {

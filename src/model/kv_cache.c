@@ -5,6 +5,8 @@
 
 #include "graph/ops.h"
 
+enum { SPARE_BLOCKS = 1 }; // after the others: see update_slots
+
 LayerKind layer_kind(const Config *config, int64_t layer) {
     return config_window(config, layer) < MIN(config->long_window, config->context) ? LAYERS_SHORT : LAYERS_LONG;
 }
@@ -17,20 +19,21 @@ int64_t window_of_kind(const Config *config, LayerKind kind) {
 }
 
 static Type pool_type(const Model *model, int64_t blocks) {
-    return TYPE(model->cache_dtype, blocks, CACHE_BLOCK, model->config.kv_heads * model->config.head_dim);
+    return TYPE(model->cache_dtype, blocks, CACHE_BLOCK, 2 * model->config.kv_heads * model->config.head_dim);
 }
 
 int64_t cache_block_bytes(const Model *model, LayerKind kind) {
     int64_t layers = 0;
     for (int64_t layer = 0; layer < model->config.layers; layer++) layers += layer_kind(&model->config, layer) == kind;
-    return 2 * layers * (int64_t)type_bytes(pool_type(model, 1));
+    return layers * (int64_t)type_bytes(pool_type(model, 1));
 }
 
 KvCache kv_cache_new(const Model *model, const int64_t blocks[LAYER_KINDS]) {
-    KvCache cache = {.count = 2 * (int)model->config.layers};
+    KvCache cache = {.count = (int)model->config.layers};
     cache.pools = NEW(Variable *, cache.count);
     for (int i = 0; i < cache.count; i++) {
-        cache.pools[i] = variable_new(model->device, pool_type(model, blocks[layer_kind(&model->config, i / 2)]));
+        int64_t count = blocks[layer_kind(&model->config, i)] + SPARE_BLOCKS;
+        cache.pools[i] = variable_new(model->device, pool_type(model, count));
         cache.pools[i]->is_sparse = true;
     }
     return cache;
@@ -51,20 +54,37 @@ void cache_pools_assign(const KvCache *cache, const Value *pools) {
     for (int i = 0; i < cache->count; i++) graph_assign(cache->pools[i], pools[i]);
 }
 
-static Value write_tokens(Value *pool, Value slots, Value rows) {
-    const int64_t *dims = (*pool)->type.dims;
-    return *pool = op_reshape(
-               op_set_rows(RESHAPE(*pool, dims[0] * dims[1], dims[2]), slots, op_cast(rows, (*pool)->type.dtype)),
-               (*pool)->type);
+// A slice is always written somewhere, so a token that goes nowhere goes to the spare block, which nothing reads.
+static Value update_slots(Value table, Value slots, Value rows) {
+    int64_t spare = table->type.dims[0] - 1;
+    slots = op_keep(op_less_equal(op_scalar_like(slots, 0), slots), slots, (double)spare);
+    for (int64_t row = 0; row < rows->type.dims[0]; row++)
+        table = op_update_slice(table, 0, op_element(slots, row), op_slice(rows, 0, row, 1));
+    op_barrier(&table, 1); // or XLA repeats the update inside each kernel that reads the table
+    return table;
+}
+
+// A scatter is slow on a TPU, so a few tokens are written one by one.
+static Value write_tokens(const CacheView *view, Value pool, Value slots, Value rows) {
+    const int64_t *dims = pool->type.dims;
+    Value table = RESHAPE(pool, dims[0] * dims[1], dims[2]);
+    rows = op_cast(rows, pool->type.dtype);
+    bool are_few = view->is_dense && rows->type.dims[0] <= FEW_ROWS;
+    return op_reshape(are_few ? update_slots(table, slots, rows) : op_set_rows(table, slots, rows), pool->type);
 }
 
 Value cache_attend(const CacheView *view, const Config *config, int64_t layer, Value positions, Value q, Value k,
                    Value v) {
     LayerKind kind = layer_kind(config, layer);
-    Value keys = write_tokens(&view->pools[2 * layer], view->kinds[kind].slots, k);
-    Value values = write_tokens(&view->pools[2 * layer + 1], view->kinds[kind].slots, v);
-    PagedOptions options = {config_window(config, layer), 1 / sqrtf((float)config->head_dim), view->tiles,
-                            view->kinds[kind].usual_visits};
-    return op_paged_attention(&(PagedAttention){q, keys, values, view->sequences, positions, view->kinds[kind].visits,
+    Value *pool = &view->pools[layer];
+    *pool = write_tokens(view, *pool, view->kinds[kind].slots, op_concat((Value[]){k, v}, 2, 1));
+    double largest_score = config->qk_gain * config->qk_gain * sqrt((double)config->head_dim); // 0 if unknown
+    PagedOptions options = {.window = config_window(config, layer),
+                            .scale = 1 / sqrtf((float)config->head_dim),
+                            .tiles = view->tiles,
+                            .usual_visits = view->kinds[kind].usual_visits,
+                            .has_small_scores = largest_score > 0 && largest_score <= LARGEST_SAFE_SCORE,
+                            .is_dense = view->is_dense};
+    return op_paged_attention(&(PagedAttention){q, *pool, view->sequences, positions, view->kinds[kind].visits,
                                                 view->kinds[kind].visit_count, options});
 }

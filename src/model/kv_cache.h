@@ -5,6 +5,7 @@
 #include "model/model.h"
 
 enum { CACHE_BLOCK = 32 }; // tokens
+enum { FEW_ROWS = 4 };     // up to which a device that prefers few ops decodes densely
 
 // The layers of one kind number their blocks alike. Those with a short window need fewer.
 typedef enum { LAYERS_LONG, LAYERS_SHORT, LAYER_KINDS } LayerKind;
@@ -13,7 +14,7 @@ int64_t window_of_kind(const Config *config, LayerKind kind);
 int64_t cache_block_bytes(const Model *model, LayerKind kind); // over all layers of that kind; 0 if there are none
 
 typedef struct {
-    Variable **pools; // each layer's keys, then its values: [blocks, CACHE_BLOCK, G * D]
+    Variable **pools; // one for each layer: [blocks, CACHE_BLOCK, 2 * G * D], so that one write serves keys and values
     int count;
 } KvCache;
 KvCache kv_cache_new(const Model *model, const int64_t blocks[LAYER_KINDS]);
@@ -24,6 +25,7 @@ typedef struct {
     Value *pools; // their latest values, which the pass replaces
     Value sequences;
     int64_t tiles;
+    bool is_dense;
     struct {
         Value slots; // i32 [N]: where each token's keys and values go, counted in tokens; -1 for nowhere
         Value visits, visit_count;

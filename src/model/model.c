@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/random.h"
+#include "graph/joined.h"
 #include "model/architecture.h"
 #include "model/exit.h"
 #include "model/load.h"
@@ -24,6 +25,25 @@ void model_declare(Model *model, Role role, Type shape, Init init, const char *f
     else
         parameter.variable = variable_new(model->device, parameter.type);
     PUSH(&model->parameters, parameter);
+}
+
+// The optimizer wants each matrix apart, and so does a mix of forms, which arises if only some sizes can be packed.
+static bool can_join(const Model *model, const Parameter *group, int count) {
+    if (!model->device || !model->device->only_infers || !model->device->prefers_few_ops) return false;
+    for (int i = 1; i < count; i++)
+        if (!group[i].packed != !group[0].packed) return false;
+    return true;
+}
+
+void model_group_matrices(Model *model, int count) {
+    const Parameter *group = model->parameters.items + model->parameters.count - count;
+    if (!can_join(model, group, count)) return;
+    AUTO_FREE Variable **parts = NEW(Variable *, count);
+    for (int i = 0; i < count; i++) parts[i] = group[i].packed ? group[i].packed : group[i].variable;
+    variables_join(parts, count);
+    if (!group[0].scales) return;
+    for (int i = 0; i < count; i++) parts[i] = group[i].scales;
+    variables_join(parts, count);
 }
 
 void model_declare_tables(Model *model, Init embedding, Init head) {

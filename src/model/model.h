@@ -62,4 +62,6 @@ Census census_of(const Config *config);
 
 // For architectures.
 void model_declare_tables(Model *model, Init embedding, Init head); // one table, if the head is tied
+// Says that the last `count` matrices are only ever used together, by pass_linears. A device may then join them.
+void model_group_matrices(Model *model, int count);
 void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) PRINTF_LIKE(5);

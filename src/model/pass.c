@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "graph/autodiff.h"
+#include "graph/joined.h"
 #include "graph/packed.h"
 #include "model/architecture.h"
 #include "model/quantized.h"
@@ -98,14 +99,40 @@ static const Parameter *find_parameter(const Pass *pass, const char *format, va_
     return parameter;
 }
 
+static Value weight_of(const Pass *pass, const Parameter *parameter) {
+    if (parameter->packed) return quantized_weight(pass->model, parameter, pass->graph);
+    return op_cast(graph_read(pass->graph, parameter->variable), pass->model->dtype);
+}
+
 Value pass_weight(const Pass *pass, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     const Parameter *parameter = find_parameter(pass, format, arguments);
     va_end(arguments);
-    if (!parameter) return pass->graph->placeholder;
-    if (parameter->packed) return quantized_weight(pass->model, parameter, pass->graph);
-    return op_cast(graph_read(pass->graph, parameter->variable), pass->model->dtype);
+    return parameter ? weight_of(pass, parameter) : pass->graph->placeholder;
+}
+
+static Variable *whole_of(const Variable *part) { return part && part->joined ? part->joined->whole : NULL; }
+
+void pass_linears(const Pass *pass, Value x, Value *products, int count, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    const Parameter *group = find_parameter(pass, format, arguments);
+    va_end(arguments);
+    for (int i = 0; i < count; i++) products[i] = pass->graph->placeholder;
+    if (!group) return;
+    Parameter whole = *group;
+    whole.variable = whole_of(group->variable);
+    whole.packed = whole_of(group->packed);
+    whole.scales = whole_of(group->scales);
+    Value all =
+        whole.variable || whole.packed ? linear(x, weight_of(pass, &whole)) : NULL; // [N, the sum of their rows]
+    int64_t column = 0;
+    for (int i = 0; i < count; i++) {
+        int64_t width = group[i].type.dims[0];
+        products[i] = all ? op_slice(all, 1, column, width) : linear(x, weight_of(pass, &group[i]));
+        column += width;
+    }
 }
 
 Value pass_lookup(const Pass *pass, Value ids, const char *format, ...) {
@@ -131,12 +158,32 @@ Value pass_add(const Pass *pass, Value x, Value branch) {
     return pass->skipping ? op_select(pass->skipping, x, op_add(x, branch)) : op_add(x, branch);
 }
 
+// With few rows each op costs the same whatever its size, so queries and keys are turned and normed as one.
+static void turn_and_norm_both(const Pass *pass, const RotaryAttention *attention, Value *q, Value *k) {
+    if (!pass->cache->is_dense) {
+        *q = op_turn_and_norm(attention, attention->q);
+        *k = op_turn_and_norm(attention, attention->k);
+        return;
+    }
+    const Config *config = &pass->model->config;
+    int64_t rows = pass->length, size = config->head_dim;
+    // As matrices they are neighbours in the product that made them, which XLA sees, and so copies nothing.
+    Value parts[] = {RESHAPE(attention->q, rows, config->heads * size),
+                     RESHAPE(attention->k, rows, config->kv_heads * size)};
+    Value both = RESHAPE(op_concat(parts, 2, 1), 1, rows, config->heads + config->kv_heads, size);
+    both = op_turn_and_norm(attention, both);
+    *q = op_slice(both, 2, 0, config->heads);
+    *k = op_slice(both, 2, config->heads, config->kv_heads);
+}
+
 static Value attend_to_cache(const Pass *pass, int64_t layer, const RotaryAttention *attention) {
     const Config *config = &pass->model->config;
     Type rows = TYPE(F32, pass->length, config->kv_heads * config->head_dim);
-    Value q = RESHAPE(op_turn_and_norm(attention, attention->q), pass->length, config->heads, config->head_dim);
-    Value k = op_reshape(op_turn_and_norm(attention, attention->k), rows);
-    return cache_attend(pass->cache, config, layer, pass->positions, q, k, op_reshape(attention->v, rows));
+    Value q, k;
+    turn_and_norm_both(pass, attention, &q, &k);
+    q = RESHAPE(q, pass->length, config->heads, config->head_dim);
+    return cache_attend(pass->cache, config, layer, pass->positions, q, op_reshape(k, rows),
+                        op_reshape(attention->v, rows));
 }
 
 Value pass_attend(const Pass *pass, int64_t layer, Value q, Value k, Value v) {

@@ -44,6 +44,9 @@ Value pass_lookup(const Pass *pass, Value ids, const char *format, ...) PRINTF_L
 Value pass_norm(const Pass *pass, Value x);                                             // RMS norm with no weight
 Value multiply(Value x, Value weight, int flags); // as op_matmul, but the weight may be packed
 static inline Value linear(Value x, Value weight) { return multiply(x, weight, TRANSPOSE_B); }
+// x times each matrix of a group (model_group_matrices), of which the first is named: in one product, if they are
+// joined.
+void pass_linears(const Pass *pass, Value x, Value *products, int count, const char *format, ...) PRINTF_LIKE(5);
 Value pass_add(const Pass *pass, Value x, Value branch); // their sum, unless the layer is skipped
 // Attention, after the rotary and QK norm if the model has them. q is [N, H * D]; k and v are [N, G * D]. Updates the
 // cache if there is one.

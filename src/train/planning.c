@@ -116,15 +116,19 @@ static void record_serving(const Launch *single, const Launch *batch, const Laun
     plan->batch_speed = (double)plan->batch_rows / seconds_a_step(batch);
 }
 
+static const Launch *plan_launch(Launcher *launcher, LaunchKind kind, int64_t size) {
+    return launch_begin(launcher, launch_shape(launcher, kind, size, most_blocks_for(ESTIMATED_LENGTH)));
+}
+
 static bool plan_serving(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
     Model *model = open_model(recipe, request, plan);
     if (!model) return false;
     Launcher launcher = launcher_new(model, NULL, request.engine);
     plan->memory.total = model->device->variable_bytes;
     plan->memory.cache = plan->memory.total - plan->memory.weights;
-    const Launch *single = launch_begin(&launcher, LAUNCH_DECODE, 1);
-    const Launch *batch = single ? launch_begin(&launcher, LAUNCH_DECODE, launcher.options.rows) : NULL;
-    const Launch *prefill = batch ? launch_begin(&launcher, LAUNCH_PREFILL, CHUNK_TOKENS) : NULL;
+    const Launch *single = plan_launch(&launcher, LAUNCH_DECODE, 1);
+    const Launch *batch = single ? plan_launch(&launcher, LAUNCH_DECODE, launcher.options.rows) : NULL;
+    const Launch *prefill = batch ? plan_launch(&launcher, LAUNCH_PREFILL, CHUNK_TOKENS) : NULL;
     bool ok = prefill || error_kind() == ERROR_MEMORY;
     if (prefill) record_serving(single, batch, prefill, plan);
     plan->fits = prefill && plan->memory.total <= plan->memory.capacity;

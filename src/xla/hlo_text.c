@@ -87,7 +87,10 @@ bool hlo_next_operand(const Hlo *hlo, Slice *operands, Slice *type) {
     if (!hlo_next_name(operands, &name)) return false;
     int32_t index = string_table_find(&hlo->instruction_names, name);
     *type = index < 0 ? slice_of("") : hlo->instructions.items[index].type;
-    if (operands->size && *operands->data == '#') *type = hlo_element(*type, strtol(operands->data + 1, NULL, 10));
+    if (operands->size && *operands->data == '#') {
+        double element = hlo_number(between(operands->data + 1, end_of(*operands)));
+        if (element >= 0 && element < INT32_MAX) *type = hlo_element(*type, (long)element);
+    }
     return true;
 }
 
@@ -98,14 +101,39 @@ Slice hlo_attribute(const Instruction *instruction, const char *key) {
     return between(found, find_outside(between(found, end_of(instruction->attributes)), ",\"}"));
 }
 
+// A dump is mapped, so no NUL follows it.
+double hlo_number(Slice text) {
+    char digits[32] = "";
+    memcpy(digits, text.data, MIN(text.size, sizeof digits - 1));
+    return strtod(digits, NULL);
+}
+
+int hlo_numbers(Slice text, double *numbers, int most) {
+    const char *at = text.data;
+    while (at < end_of(text) && *at != '[' && *at != '{') at++;
+    int count = 0;
+    while (at < end_of(text) && *at != ']' && *at != '}' && count < most) {
+        if (!isdigit((unsigned char)*at)) {
+            at++;
+            continue;
+        }
+        for (numbers[count] = 0; at < end_of(text) && isdigit((unsigned char)*at); at++)
+            numbers[count] = 10 * numbers[count] + (*at - '0');
+        count++;
+    }
+    return count;
+}
+
 // An array is such as bf16[8,256]{1,0:T(8,128)S(1)}, where S(n) puts it in a memory other than HBM.
 double hlo_bytes(Slice type, bool only_in_hbm) {
     double total = 0;
     for (const char *open; (open = find(type, "["));) {
         const char *digits = open, *end = find_outside(between(open, end_of(type)), ",)");
         while (digits > type.data && isdigit((unsigned char)digits[-1])) digits--;
-        double bytes = digits < open ? strtod(digits, NULL) / 8 : 1;
-        for (char *at = (char *)open; isdigit((unsigned char)at[1]) && *at != ']';) bytes *= strtod(at + 1, &at);
+        double bits = 0, sizes[MOST_AXES];
+        for (; digits < open; digits++) bits = 10 * bits + (*digits - '0');
+        double bytes = bits > 0 ? bits / 8 : 1;
+        for (int axis = hlo_numbers(between(open, end), sizes, MOST_AXES); axis--;) bytes *= sizes[axis];
         if (!only_in_hbm || !find(between(open, end), "S(")) total += bytes;
         type = between(end, end_of(type));
     }

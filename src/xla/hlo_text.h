@@ -3,6 +3,8 @@
 
 #include "base/hash.h"
 
+enum { MOST_AXES = 16 }; // that are read of an array
+
 typedef struct {
     Slice name, type, opcode, operands, attributes;
 } Instruction;
@@ -29,5 +31,9 @@ bool hlo_next_operand(const Hlo *hlo, Slice *operands, Slice *type);
 // What follows `key` in the attributes, up to the end of the word, string or list. Empty if the key is absent.
 Slice hlo_attribute(const Instruction *instruction, const char *key);
 
+double hlo_number(Slice text); // at its start; 0 if there is none
+
 Slice hlo_element(Slice tuple, long index); // a type that is no tuple is its own every element
+// The sizes of the first array in a type, or the numbers of a list such as {0,2}. Returns how many, up to `most`.
+int hlo_numbers(Slice text, double *numbers, int most);
 double hlo_bytes(Slice type, bool only_in_hbm);

@@ -1,9 +1,8 @@
 #include "xla/pricing.h"
 
 #include <math.h>
-#include <stdio.h>
 
-#include "xla/hlo_text.h"
+#include "xla/hlo_query.h"
 
 // Rows are fetched and written one at a time, far below the memory's bandwidth.
 static const double GATHER_SHARE_OF_BANDWIDTH = 0.25;
@@ -31,54 +30,7 @@ KernelPrice *kernel_price(const KernelPrices *prices, Slice name) {
     return NULL;
 }
 
-static bool is_any(Slice word, const char *const *choices) {
-    while (*choices && !slice_equal(word, slice_of(*choices))) choices++;
-    return *choices;
-}
-#define IS(word, ...) is_any(word, (const char *const[]){__VA_ARGS__, NULL})
-
-static bool has(Slice text, const char *part) { return memmem(text.data, text.size, part, strlen(part)); }
-
-static const Computation *callee(const Pricer *pricer, Slice *names) {
-    Slice name;
-    int32_t index = hlo_next_name(names, &name) ? string_table_find(&pricer->hlo.computation_names, name) : -1;
-    return index < 0 ? NULL : &pricer->hlo.computations.items[index];
-}
-
-// The instruction itself if it has one of the opcodes, or else the first that does among those fused into it.
-static const Instruction *find_inside(const Pricer *pricer, const Instruction *op, const char *const *opcodes) {
-    if (is_any(op->opcode, opcodes)) return op;
-    Slice names = hlo_attribute(op, "calls=");
-    const Computation *inner = callee(pricer, &names);
-    const Instruction *found = NULL;
-    for (size_t i = inner ? inner->first : 0; inner && i < inner->end && !found; i++)
-        found = find_inside(pricer, &pricer->hlo.instructions.items[i], opcodes);
-    return found;
-}
-#define INSIDE(op, ...) find_inside(pricer, op, (const char *const[]){__VA_ARGS__, NULL})
-
-static double operand_bytes(const Pricer *pricer, const Instruction *op, bool only_in_hbm) {
-    double bytes = 0;
-    for (Slice operands = op->operands, type; hlo_next_operand(&pricer->hlo, &operands, &type);)
-        bytes += hlo_bytes(type, only_in_hbm);
-    return bytes;
-}
-
-static double traffic(const Pricer *pricer, const Instruction *op, bool only_in_hbm) {
-    return operand_bytes(pricer, op, only_in_hbm) + hlo_bytes(op->type, only_in_hbm);
-}
-
-static void charge(Pricer *pricer, CostPart part, const char *kind, Slice detail, double seconds, double times) {
-    Cost cost = {.part = part, .count = times, .seconds = seconds * times};
-    size_t used = snprintf(cost.what, sizeof cost.what, "%s ", kind);
-    for (size_t i = 0, depth = 0; i < detail.size && used + 1 < sizeof cost.what; i++) { // without the layouts
-        depth += detail.data[i] == '{';
-        if (!depth) cost.what[used++] = detail.data[i];
-        depth -= detail.data[i] == '}';
-    }
-    cost.what[used] = '\0';
-    estimate_add(pricer->estimate, cost);
-}
+#define INSIDE(op, ...) FIND_INSIDE(&pricer->hlo, op, __VA_ARGS__)
 
 // Moves up to `bytes` of the waiting copies before `end`, and returns how many it moved.
 static double serve_transfers(Pricer *pricer, double bytes, size_t end) {
@@ -98,17 +50,7 @@ static void wait_for_transfer(Pricer *pricer, const Instruction *done, double ti
     size_t end = pricer->transfers.count;
     while (end > pricer->first_waiting && !slice_equal(pricer->transfers.items[end - 1].name, name)) end--;
     double seconds = serve_transfers(pricer, INFINITY, end) / pricer->chip->memory_bandwidth;
-    if (seconds > 0) charge(pricer, PART_COPIES, "waiting for a copy of", done->type, seconds, times);
-}
-
-// A ring passes all but a device's own part, in one direction over one link; a sum for everyone goes round twice.
-static double collective_seconds(const Pricer *pricer, const Instruction *op) {
-    double whole = has(op->opcode, "all-gather") ? operand_bytes(pricer, op, false) * pricer->replicas
-                                                 : operand_bytes(pricer, op, false);
-    double passes = has(op->opcode, "all-reduce") ? 2 : 1;
-    return has(op->opcode, "permute")
-               ? whole / pricer->chip->link_bandwidth
-               : passes * whole * (pricer->replicas - 1) / pricer->replicas / pricer->chip->link_bandwidth;
+    if (seconds > 0) charge(pricer->estimate, PART_COPIES, "waiting for a copy of", done->type, seconds, times);
 }
 
 // A gather reads and writes its rows. A scatter reads its updates, and reads and writes the rows that they go to.
@@ -123,12 +65,9 @@ static double gather_seconds(const Pricer *pricer, const Instruction *op) {
 static bool price_work(Pricer *pricer, const Instruction *op, double times) {
     const Chip *chip = pricer->chip;
     Slice kernel = hlo_attribute(op, "kernel=\""), cycles_text = hlo_attribute(op, "\"estimated_cycles\":\"");
-    double cycles = cycles_text.size ? strtod(cycles_text.data, NULL) : 0,
-           seconds = cycles < UNKNOWN_CYCLES ? cycles / chip->clock : 0;
-    double hbm_bytes = traffic(pricer, op, true);
-    const Instruction *collective =
-        INSIDE(op, "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-permute", "all-reduce-start",
-               "all-gather-start", "collective-permute-start");
+    double cycles = hlo_number(cycles_text), seconds = cycles < UNKNOWN_CYCLES ? cycles / chip->clock : 0;
+    double hbm_bytes = hlo_traffic(&pricer->hlo, op, true);
+    const Instruction *collective = hlo_find_collective(&pricer->hlo, op);
     // A scatter's fusion also gathers its updates into order, which is its reading them.
     const Instruction *scatter = INSIDE(op, "scatter"), *gather = scatter ? scatter : INSIDE(op, "gather", "sort");
     if (IS(op->opcode, "custom-call") && kernel.size) {
@@ -136,15 +75,15 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
         if (!price || price->bundles <= 0)
             return fail("the kernel %.*s has no schedule", (int)kernel.size, kernel.data);
         seconds = fmax((double)(price->bundles * price->cells) / chip->clock,
-                       traffic(pricer, op, false) / chip->memory_bandwidth);
-        charge(pricer, PART_KERNELS, "kernel", kernel, seconds, times);
+                       hlo_traffic(&pricer->hlo, op, false) / chip->memory_bandwidth);
+        charge(pricer->estimate, PART_KERNELS, "kernel", kernel, seconds, times);
     } else if (collective) {
-        seconds += collective_seconds(pricer, collective);
-        charge(pricer, PART_COLLECTIVES, "collective", collective->type, seconds, times);
+        seconds += hlo_link_bytes(&pricer->hlo, collective, pricer->replicas) / chip->link_bandwidth;
+        charge(pricer->estimate, PART_COLLECTIVES, "collective", collective->type, seconds, times);
     } else if (gather) {
         seconds = fmax(seconds, gather_seconds(pricer, gather));
         hbm_bytes = INFINITY;
-        charge(pricer, PART_GATHERS,
+        charge(pricer->estimate, PART_GATHERS,
                IS(gather->opcode, "gather") ? "gather"
                : IS(gather->opcode, "sort") ? "sort"
                                             : "scatter",
@@ -153,14 +92,15 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
         // With no figure from the compiler, it costs its traffic. An update in place moves only the update, twice.
         bool in_place = INSIDE(op, "dynamic-update-slice");
         if (seconds == 0)
-            seconds = fmax(0, in_place ? 2 * (operand_bytes(pricer, op, false) - hlo_bytes(op->type, false))
-                                       : traffic(pricer, op, false)) /
+            seconds = fmax(0, in_place ? 2 * (hlo_operand_bytes(&pricer->hlo, op, false) - hlo_bytes(op->type, false))
+                                       : hlo_traffic(&pricer->hlo, op, false)) /
                       chip->memory_bandwidth;
         bool is_copy = IS(op->opcode, "copy");
-        if (has(op->attributes, "\"sparsecore\"") || has(op->name, "gather_offload"))
-            charge(pricer, PART_GATHERS, "gather on the SparseCore", hlo_element(op->type, 1), seconds, times);
+        if (contains(op->attributes, "\"sparsecore\"") || contains(op->name, "gather_offload"))
+            charge(pricer->estimate, PART_GATHERS, "gather on the SparseCore", hlo_element(op->type, 1), seconds,
+                   times);
         else
-            charge(pricer, is_copy ? PART_COPIES : PART_FUSIONS,
+            charge(pricer->estimate, is_copy ? PART_COPIES : PART_FUSIONS,
                    is_copy                     ? "copy"
                    : INSIDE(op, "convolution") ? "matmul"
                                                : "vector",
@@ -175,38 +115,32 @@ static bool price_work(Pricer *pricer, const Instruction *op, double times) {
 static bool price_computation(Pricer *pricer, const Computation *computation, double times);
 
 // Every branch is taken to run.
-static bool price_callees(Pricer *pricer, Slice names, double times) {
-    for (const Computation *inner; (inner = callee(pricer, &names));)
+static bool price_callees(Pricer *pricer, const Instruction *op, const char *attribute, double times) {
+    Slice names = hlo_attribute(op, attribute);
+    for (const Computation *inner; (inner = hlo_callee(&pricer->hlo, op, &names));)
         if (!price_computation(pricer, inner, times)) return false;
     return true;
 }
 
-static bool is_free(const Instruction *op) { // these only name memory that is already there
-    return IS(op->opcode, "parameter", "constant", "tuple", "get-tuple-element", "bitcast", "opt-barrier", "after-all",
-              "replica-id", "partition-id", "add-dependency") ||
-           (IS(op->opcode, "custom-call") &&
-            IS(hlo_attribute(op, "custom_call_target=\""), "ConcatBitcast", "AllocateBuffer"));
-}
-
 static bool price_instruction(Pricer *pricer, const Instruction *op, double times) {
-    if (is_free(op)) return true;
+    if (hlo_is_free(op)) return true;
     if (IS(op->opcode, "while")) {
         Slice rounds = hlo_attribute(op, "rounds=\"");
-        return rounds.size ? price_callees(pricer, hlo_attribute(op, "body="), times * strtod(rounds.data, NULL))
+        return rounds.size ? price_callees(pricer, op, "body=", times * hlo_number(rounds))
                            : fail("the compiler made a loop of unknown length");
     }
     if (IS(op->opcode, "conditional"))
-        return price_callees(pricer, hlo_attribute(op, "branch_computations="), times) &&
-               price_callees(pricer, hlo_attribute(op, "true_computation="), times) &&
-               price_callees(pricer, hlo_attribute(op, "false_computation="), times);
-    if (IS(op->opcode, "call")) return price_callees(pricer, hlo_attribute(op, "to_apply="), times);
+        return price_callees(pricer, op, "branch_computations=", times) &&
+               price_callees(pricer, op, "true_computation=", times) &&
+               price_callees(pricer, op, "false_computation=", times);
+    if (IS(op->opcode, "call")) return price_callees(pricer, op, "to_apply=", times);
     if (IS(op->opcode, "copy-start", "slice-start") ||
-        (IS(op->opcode, "async-start") && INSIDE(op, "slice", "copy") && has(op->name, "slice"))) {
+        (IS(op->opcode, "async-start") && INSIDE(op, "slice", "copy") && contains(op->name, "slice"))) {
         PUSH(&pricer->transfers,
              (Transfer){op->name, hlo_bytes(hlo_element(op->type, !IS(op->opcode, "copy-start")), false)});
         return true;
     }
-    if (!has(op->opcode, "-done")) return price_work(pricer, op, times);
+    if (!contains(op->opcode, "-done")) return price_work(pricer, op, times);
     wait_for_transfer(pricer, op, times);
     return true;
 }

@@ -133,6 +133,44 @@ static void print_dynamic_slice(Text *out, Value node) {
 
 static void print_region(Text *out, const Region *region);
 
+// If the loop goes on while a counter is below a constant, and starts so, the index of that counter; otherwise 0.
+static size_t find_counter(const Region *body) {
+    Value test = body->yielded.items[0], starts = body->initial.items[0];
+    if (test->op != OP_MAP || test->attributes.map != MAP_LESS || test->inputs[1]->op != OP_CONSTANT) return 0;
+    if (starts->op != OP_CONSTANT || starts->attributes.constant == 0) return 0;
+    for (size_t i = 1; i < body->yielded.count; i++) {
+        Value first = body->initial.items[i];
+        bool starts_below =
+            first->op == OP_CONSTANT && first->attributes.constant < test->inputs[1]->attributes.constant;
+        if (body->yielded.items[i] == test->inputs[0] && starts_below) return i;
+    }
+    return 0;
+}
+
+bool has_uncounted_loop(const Graph *graph) {
+    for (size_t i = 0; i < graph->regions.count; i++) {
+        const Region *body = graph->regions.items[i];
+        if (body->owner && body->owner->live && body->owner->op == OP_WHILE && !find_counter(body)) return true;
+    }
+    return false;
+}
+
+// XLA knows how often a loop runs only if its condition compares the counter itself. A GPU's host then need not wait
+// for the card at every round.
+static void print_condition(Text *out, const Region *body) {
+    size_t index = find_counter(body);
+    if (!index) {
+        print_return(out, "stablehlo.return", body->carried.items, 1);
+        return;
+    }
+    Value counter = body->carried.items[index], limit = body->yielded.items[0]->inputs[1];
+    int id = body->owner->id;
+    print_constant(out, word("%%limit%d", id).text, limit->type, limit->attributes.constant);
+    text_printf(out, "%%more%d = stablehlo.compare LT, %s, %%limit%d : (%s, %s) -> tensor<i1>\n", id, NAME(counter), id,
+                TYPE_OF(counter), TYPE_OF(limit));
+    text_printf(out, "stablehlo.return %%more%d : tensor<i1>\n", id);
+}
+
 static void print_control(Text *out, Value node) {
     const Region *body = node->attributes.body;
     size_t count = body->carried.count;
@@ -150,7 +188,7 @@ static void print_control(Text *out, Value node) {
         text_add(out, ") ({\n^bb0(");
         print_list(out, NAMES_WITH_TYPES, body->carried.items, count);
         text_add(out, "):\n");
-        print_return(out, "stablehlo.return", body->carried.items, 1);
+        print_condition(out, body);
         text_add(out, "}, {\n^bb0(");
         print_list(out, NAMES_WITH_TYPES, body->carried.items, count);
         text_add(out, "):\n");
@@ -186,25 +224,13 @@ static void print_barrier(Text *out, Value node) {
     print_return(out, "stablehlo.optimization_barrier", node->inputs, node->input_count);
 }
 
-// XLA turns a scatter of one row into a select and an update, and then copies the whole table. So that row is set
-// twice.
 static void print_scatter(Text *out, Value node) {
-    Word names[3], types[3];
-    bool doubles = node->op == OP_SET_ROWS && node->inputs[1]->type.dims[0] == 1;
-    for (int i = 0; i < 3; i++) {
-        Value input = node->inputs[i];
-        names[i] = i && doubles ? word("%%twice%d_%d", node->id, i) : name_word(input);
-        types[i] = tensor_word(i && doubles ? with_dim(input->type, 0, 2) : input->type);
-        if (i && doubles)
-            text_printf(out, "%s = stablehlo.concatenate %s, %s, dim = 0 : (%s, %s) -> %s\n", names[i].text,
-                        NAME(input), NAME(input), TYPE_OF(input), TYPE_OF(input), types[i].text);
-    }
-    text_printf(out, "%s = \"stablehlo.scatter\"(%s, %s, %s) ", NAME(node), names[0].text, names[1].text,
-                names[2].text);
+    print_head(out, node, "\"stablehlo.scatter\"(");
+    text_add(out, ") ");
     print_combiner(out, node, node->op == OP_SET_ROWS ? NULL : "add");
     text_add(out, " {scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [1], "
                   "inserted_window_dims = [0], scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}");
-    text_printf(out, " : (%s, %s, %s) -> %s\n", types[0].text, types[1].text, types[2].text, TYPE_OF(node));
+    print_signature(out, node);
 }
 
 // The ops that are their inputs, a few attributes and a signature.

@@ -11,7 +11,7 @@
 #include "graph/ops.h"
 #include "xla/grid.h"
 
-enum { LANES = 128, WIDE_TILE = 256, MAX_LENGTH = 4096, MAX_TILES = MAX_LENGTH / LANES, LARGEST_SAFE_SCORE = 40 };
+enum { LANES = 128, WIDE_TILE = 256, MAX_LENGTH = 4096, MAX_TILES = MAX_LENGTH / LANES };
 enum { Q, K, V, COS, SIN, Y, INVERSE_SUM, DY, OPERANDS };
 
 typedef struct {

@@ -1,5 +1,6 @@
 // What each kind of chip needs of us and of the compiler, whether it is present or only planned for.
 #include "xla/client.h"
+#include "xla/stablehlo.h"
 
 void xla_adapt_to_chip(Xla *xla, XlaOptions options) {
     Device *device = &xla->device;
@@ -7,6 +8,7 @@ void xla_adapt_to_chip(Xla *xla, XlaOptions options) {
     bool is_old_gpu = xla->capability && xla->capability < AMPERE; // it has neither bf16 products nor cuDNN's attention
     bool lacks_kernels = is_old_gpu || (xla->chip && !xla->chip->has_kernels);
     xla->attention = lacks_kernels && options.attention != ATTENTION_EMULATED ? ATTENTION_PLAIN : options.attention;
+    device->prefers_few_ops = true;
     device->fuses_attention = xla->attention != ATTENTION_PLAIN;
     device->dtype = device->is_accelerator && !is_old_gpu ? BF16 : F32;
     if (is_tpu) device->math_errors = xla->chip ? xla->chip->math_errors : worst_tpu_math_errors();
@@ -39,7 +41,10 @@ static void add_unless_set(Strings *flags, const char *variable, const char *fla
 }
 
 static void add_gpu_flags(const Xla *xla, const Graph *graph, Strings *flags) {
-    (void)graph;
+    // XLA's own list, and WHILE. Otherwise the host would wait for the card at each of the loop's tests.
+    static const char with_loops[] =
+        "xla_gpu_enable_command_buffer=FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONDITIONAL,WHILE";
+    if (has_uncounted_loop(graph)) add_unless_set(flags, "XLA_FLAGS", with_loops);
     if (xla->cuda_folder) { // or XLA takes whichever ptxas is on the PATH, however old
         AUTO_FREE char *flag = format_string("xla_gpu_cuda_data_dir=%s", xla->cuda_folder);
         add_unless_set(flags, "XLA_FLAGS", flag);

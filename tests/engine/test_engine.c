@@ -214,7 +214,7 @@ TEST(no_program_copies_the_cache) {
         int64_t pool_bytes = (int64_t)type_bytes(launcher.cache.pools[0]->type);
         const int64_t shapes[][2] = {{LAUNCH_DECODE, 1}, {LAUNCH_DECODE, 4}, {LAUNCH_PREFILL, 16}};
         for (int i = 0; i < (exit ? 1 : COUNT_OF(shapes)); i++) {
-            const Launch *launch = launch_begin(&launcher, shapes[i][0], shapes[i][1]);
+            const Launch *launch = launch_begin(&launcher, launch_shape(&launcher, shapes[i][0], shapes[i][1], 1));
             OK(launch);
             CHECK(launch->program->temporary_bytes < pool_bytes / 2, "%s, exit mode %d: %lld bytes",
                   launch->program->graph->name, exit, (long long)launch->program->temporary_bytes);

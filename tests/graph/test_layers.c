@@ -35,13 +35,12 @@ static Value attention_log_sums(Trial *t) {
 static int32_t *last_leaf(const Trial *t) { return t->data[t->leaf_count - 1]; }
 
 // Sequences in part-filled blocks from anywhere in the pool, with padding among the queries and rubbish after the list.
-static Value attention_on_blocks(Trial *t, bool is_tiled) {
+static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
     enum { BLOCKS = 9, MOST_VISITS = 24 };
     int64_t sequences = pick(t, 1, 5), each = awkward_size(t, is_tiled ? 3 : 65), block = awkward_size(t, 33);
     int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 5), size = awkward_size(t, 65) + pick(t, 0, 1);
     PagedAttention a = {.q = fixed_floats(t, TYPE(F32, sequences * each, heads, size), -2, 2)};
-    a.keys = fixed_floats(t, TYPE(F32, BLOCKS, block, groups * size), -2, 2);
-    a.values = fixed_floats(t, a.keys->type, -1, 1);
+    a.pool = fixed_floats(t, TYPE(F32, BLOCKS, block, 2 * groups * size), -2, 2);
     a.sequences = integers(t, TYPE(I32, sequences * each), 0, 0);
     int32_t *owners = last_leaf(t);
     a.positions = integers(t, a.sequences->type, 0, 0);
@@ -55,21 +54,22 @@ static Value attention_on_blocks(Trial *t, bool is_tiled) {
             visits[*count] = (Visit){(int32_t)pick(t, 0, BLOCKS - 1), sequence, length, 0};
             visits[*count].size = (int32_t)pick(t, 1, block);
         }
+        while (is_dense && *count < (sequence + 1) * MOST_VISITS) visits[(*count)++] = (Visit){.sequence = sequence};
         for (int64_t i = sequence * each; i < (sequence + 1) * each; i++) {
             owners[i] = sequence;
             positions[i] = (int32_t)pick(t, -1, length - 1);
         }
     }
-    if (groups * size % 2 == 0 && pick(t, 0, 1)) {
-        a.keys = op_cast(a.keys, BF16);
-        a.values = op_cast(a.values, BF16);
-    }
-    a.options = (PagedOptions){pick(t, 0, 1) ? pick(t, 0, 3 * block) : 1 << 20, 0.7F, is_tiled ? sequences : 1, 1};
+    if (groups * size % 2 == 0 && pick(t, 0, 1)) a.pool = op_cast(a.pool, BF16);
+    a.options = (PagedOptions){pick(t, 0, 1) ? pick(t, 0, 3 * block) : 1 << 20, 0.7F, is_tiled ? sequences : 1, 1,
+                               .is_dense = is_dense};
+    a.options.has_small_scores = is_dense && size <= 14; // so that no score can be over 40
     return op_paged_attention(&a);
 }
 
-static Value packed_attention_on_blocks(Trial *t) { return attention_on_blocks(t, false); }
-static Value tiled_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true); }
+static Value packed_attention_on_blocks(Trial *t) { return attention_on_blocks(t, false, false); }
+static Value tiled_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, false); }
+static Value dense_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, true); }
 
 static Value packed_matrix(Trial *t, int64_t in, int bits) {
     int64_t out = PACKED_ROW_GRAIN * pick(t, 1, 5);
@@ -116,5 +116,6 @@ static Value total_loss(Trial *t) { return loss_with(t, floats).total; }
 static Value each_loss(Trial *t) { return loss_with(t, fixed_floats).each; }
 
 RUN_TESTS(OP_TEST(rms_norm), OP_TEST(rope), OP_TEST(short_attention), OP_TEST(attention_over_several_blocks),
-          OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks), OP_TEST(attention_log_sums),
-          OP_TEST(packed_matmul), OP_TEST(rows_in_bf16), OP_TEST(total_loss), OP_TEST(each_loss))
+          OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks), OP_TEST(dense_attention_on_blocks),
+          OP_TEST(attention_log_sums), OP_TEST(packed_matmul), OP_TEST(rows_in_bf16), OP_TEST(total_loss),
+          OP_TEST(each_loss))

@@ -12,12 +12,14 @@ static void declare(Model *model) {
         model_declare(model, ROLE_MATRIX, TYPE(F32, q, c), normal, "model.layers.%d.self_attn.q_proj.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), normal, "model.layers.%d.self_attn.k_proj.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), normal, "model.layers.%d.self_attn.v_proj.weight", i);
+        model_group_matrices(model, 3);
         model_declare(model, ROLE_MATRIX, TYPE(F32, c, q), normal, "model.layers.%d.self_attn.o_proj.weight", i);
         model_declare(model, ROLE_VECTOR, TYPE(F32, c), ones, "model.layers.%d.post_attention_layernorm.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, config->mlp_width, c), normal,
                       "model.layers.%d.mlp.gate_proj.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, config->mlp_width, c), normal, "model.layers.%d.mlp.up_proj.weight",
                       i);
+        model_group_matrices(model, 2);
         model_declare(model, ROLE_MATRIX, TYPE(F32, c, config->mlp_width), normal,
                       "model.layers.%d.mlp.down_proj.weight", i);
     }
@@ -29,14 +31,15 @@ static Value weight(const Pass *pass, int layer, const char *name) {
 }
 
 static Value attention(const Pass *pass, int i, Value x) {
-    Value q = linear(x, weight(pass, i, "self_attn.q_proj")); // [N, H * D]
-    Value k = linear(x, weight(pass, i, "self_attn.k_proj")); // [N, G * D]
-    Value v = linear(x, weight(pass, i, "self_attn.v_proj")); // [N, G * D]
-    return linear(pass_attend(pass, i, q, k, v), weight(pass, i, "self_attn.o_proj"));
+    Value qkv[3];                                                                // [N, H * D], and twice [N, G * D]
+    pass_linears(pass, x, qkv, 3, "model.layers.%d.self_attn.q_proj.weight", i); // and k_proj and v_proj
+    return linear(pass_attend(pass, i, qkv[0], qkv[1], qkv[2]), weight(pass, i, "self_attn.o_proj"));
 }
 
 static Value mlp(const Pass *pass, int i, Value x) {
-    Value gate = linear(x, weight(pass, i, "mlp.gate_proj")), up = linear(x, weight(pass, i, "mlp.up_proj"));
+    Value both[2];
+    pass_linears(pass, x, both, 2, "model.layers.%d.mlp.gate_proj.weight", i); // and up_proj
+    Value gate = both[0], up = both[1];
     return linear(op_mul(op_mul(gate, op_sigmoid(gate)), up), weight(pass, i, "mlp.down_proj"));
 }
 

@@ -20,6 +20,7 @@ static void declare(Model *model) {
         model_declare(model, ROLE_MATRIX, TYPE(F32, q, c), uniform, "transformer.h.%d.attn.c_q.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), uniform, "transformer.h.%d.attn.c_k.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, kv, c), uniform, "transformer.h.%d.attn.c_v.weight", i);
+        model_group_matrices(model, 3);
         model_declare(model, ROLE_MATRIX, TYPE(F32, c, q), zero, "transformer.h.%d.attn.c_proj.weight", i);
         model_declare(model, ROLE_MATRIX, TYPE(F32, hidden, c), (Init){INIT_UNIFORM, -0.4 * s, 0.4 * s},
                       "transformer.h.%d.mlp.c_fc.weight", i);
@@ -68,9 +69,9 @@ static Value for_each_channel(Value by_head, int64_t head_dim) {
 
 static Value attention(const Pass *pass, int i, Value x) {
     const Config *config = &pass->model->config;
-    Value q = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_q.weight", i)); // [N, H * D]
-    Value k = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_k.weight", i)); // [N, G * D]
-    Value v = linear(x, pass_weight(pass, "transformer.h.%d.attn.c_v.weight", i)); // [N, G * D]
+    Value qkv[3];
+    pass_linears(pass, x, qkv, 3, "transformer.h.%d.attn.c_q.weight", i); // and c_k and c_v
+    Value q = qkv[0], k = qkv[1], v = qkv[2];                             // [N, H * D], and twice [N, G * D]
     if (has_value_embedding(config, i)) {
         Value embedding = pass_lookup(pass, pass->tokens, "value_embeds.%d.weight", i);        // [N, G * D]
         Value gate = gate_of(x, pass_weight(pass, "transformer.h.%d.attn.ve_gate.weight", i)); // [N, G]
