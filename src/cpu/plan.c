@@ -123,7 +123,8 @@ static void lower_kernel(Lowering *lowering, Value node) {
     Plan *plan = lowering->plan;
     const Region *body = node->op == OP_IF || node->op == OP_WHILE ? node->attributes.body : NULL;
     int in_place = body ? node->result_count
-                        : node->op == OP_UPDATE_SLICE || node->op == OP_SCATTER_ADD_ROWS || node->op == OP_SET_ROWS;
+                        : node->op == OP_UPDATE_SLICE || node->op == OP_SET_SLOT || node->op == OP_SCATTER_ADD_ROWS ||
+                              node->op == OP_SET_ROWS;
     int captured = body ? (int)body->captured.count : 0, input_count = 0, output_count = MAX(node->result_count, 1);
     if (node->op == OP_LINEAR_CROSS_ENTROPY && !node->attributes.loss.with_gradient) output_count = 2;
 

@@ -96,6 +96,15 @@ void run_update_slice(const Call *call) {
     place(call, update, axis, clamp(*input_ints(call, 0), call->step->node->type.dims[axis] - update->type.dims[axis]));
 }
 
+void run_set_slot(const Call *call) {
+    const int64_t *dims = call->step->node->type.dims;
+    int64_t count = call->step->inputs[2].type.dims[0];
+    int64_t first = clamp(*input_ints(call, 0), dims[0] - count), j = clamp(*input_ints(call, 1), dims[1] - 1);
+    for (int64_t i = 0; i < count; i++)
+        memcpy(output(call, 0) + ((first + i) * dims[1] + j) * dims[2], input(call, 2) + i * dims[2],
+               dims[2] * sizeof(float));
+}
+
 void run_iota(const Call *call) {
     enum { RUN = 256 };
     int32_t *out = (int32_t *)output(call, 0);

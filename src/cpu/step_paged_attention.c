@@ -31,7 +31,7 @@ typedef struct {
 
 static Paging paging_of(Value node) {
     const int64_t *q = node->inputs[Q]->type.dims, *pool = node->inputs[POOL]->type.dims;
-    Paging p = {NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool[2] / (2 * q[2])};
+    Paging p = {NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool[2] / q[2]};
     p.group_size = p.heads / p.groups;
     p.is_prompt = p.queries / p.options.tiles >= LEAST_PROMPT_TILE && p.group_size <= QUERY_TILE;
     p.part_limit = p.queries * (p.is_prompt ? 1 : MOST_SEGMENTS);
@@ -81,7 +81,8 @@ static void attend_to_batch(const Paging *p, Part part, KeyBatch *batch, const Q
 
 static void attend_to_keys(const Paging *p, Part part, int64_t group, const Queries *queries) {
     DType dtype = p->call->step->node->inputs[POOL]->type.dtype;
-    const char *keys = (const char *)input(p->call, POOL), *values = keys + p->groups * p->size * dtype_size(dtype);
+    const char *keys = (const char *)input(p->call, POOL);
+    const char *values = keys + p->block * p->groups * p->size * dtype_size(dtype);
     KeyBatch batch = {keys, values, dtype == BF16, .size = p->size};
     Range listed = p->visits_of[input_ints(p->call, SEQUENCES)[part.queries.begin]];
     const Visit *visits = (const Visit *)input(p->call, VISITS);
@@ -94,7 +95,7 @@ static void attend_to_keys(const Paging *p, Part part, int64_t group, const Quer
                 batch_end = round_up(position + 1, KEY_BATCH);
             }
             batch.offsets[batch.count] =
-                ((visit->block * p->block + position - visit->first) * 2 * p->groups + group) * p->size;
+                ((2 * (int64_t)visit->block * p->block + position - visit->first) * p->groups + group) * p->size;
             batch.positions[batch.count++] = position;
         }
     }

@@ -42,6 +42,7 @@ static void (*const node_runners[OP_COUNT])(const Call *) = {
     [OP_CONCAT] = run_concat,
     [OP_GATHER_ROWS] = run_gather_rows,
     [OP_SCATTER_ADD_ROWS] = run_scatter_add_rows,
+    [OP_SET_SLOT] = run_set_slot,
     [OP_SET_ROWS] = run_set_rows,
     [OP_MAP] = run_bf16_cast,
     [OP_MATMUL] = run_matmul,

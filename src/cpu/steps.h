@@ -55,6 +55,7 @@ void run_copy(const Call *call);
 void run_iota(const Call *call);
 void run_slice_at(const Call *call);
 void run_update_slice(const Call *call);
+void run_set_slot(const Call *call);
 void run_concat(const Call *call);
 void run_gather_rows(const Call *call);
 void run_scatter_add_rows(const Call *call);

@@ -54,7 +54,7 @@ static void decode(const Model *model, Feed feed, const KvCache *cache, Value *p
 Graph *engine_graph(const Model *model, const KvCache *cache, const Layout *layout, ExitMode exit) {
     static const char *const kinds[LAUNCH_KINDS] = {"prefill", "score", "decode", "decode_with_odds"};
     AUTO_FREE char *name = format_string("%s-%lld", kinds[layout->kind], (long long)layout->size);
-    Graph *graph = graph_new(name);
+    Graph *graph = graph_new_for(model->device, name);
     Feed feed = {layout, graph_feed_split(graph, TYPE(I32, layout_words(layout)))};
     Value *pools = cache_pools_read(cache, graph);
     if (layout->kind >= LAUNCH_DECODE)

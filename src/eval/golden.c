@@ -55,7 +55,7 @@ static double relative_error(const float *actual, const float *expected, int64_t
 static Graph *golden_graph(const Model *model, const int32_t *targets) {
     int count = (int)model->parameters.count, replicas = model->device->replicas, counted = 0;
     for (int i = 0; i < ROWS * LENGTH; i++) counted += targets[i] != IGNORED;
-    Graph *graph = graph_new("golden");
+    Graph *graph = graph_new_for(model->device, "golden");
     Pass pass = pass_over_rows(model, graph_feed(graph, TYPE(I32, ROWS, LENGTH)));
     Value hidden = pass_forward(&pass), weights = op_constant(graph, TYPE(F32, ROWS, LENGTH), 1.0 / counted);
     Value loss = pass_loss(&pass, hidden, graph_feed(graph, TYPE(I32, ROWS, LENGTH)), weights).total;

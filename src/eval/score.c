@@ -9,7 +9,7 @@
 #include "model/pass.h"
 
 Program *compile_scorer(const Model *model, int64_t rows, int64_t length) {
-    Graph *graph = graph_new("score");
+    Graph *graph = graph_new_for(model->device, "score");
     Value inputs = graph_feed_split(graph, TYPE(I32, rows, length)), targets = graph_feed_split(graph, inputs->type);
     Pass pass = pass_over_rows(model, inputs);
     Value weights = op_constant(graph, TYPE(F32, rows, length), 1);

@@ -43,10 +43,11 @@ bool measure_inference(Workload workload, double *prefill, double *decode) {
     const Model *model = workload.model;
     Engine *engine = engine_new(model, NULL, workload.options);
     bool ok = true;
+    // The first round compiles, on XLA for each bucket of lengths.
     for (int round = 0; round < 2 && ok; round++)
         ok = time_jobs(engine, model, 1, workload.prompt_tokens, 1, prefill) &&
              time_jobs(engine, model, workload.options.rows * model->device->replicas, 1,
-                       round ? workload.new_tokens : 1, decode);
+                       round || !model->device->compiles_quickly ? workload.new_tokens : 1, decode);
     engine_free(engine);
     return ok;
 }

@@ -34,7 +34,8 @@ static Value turn_by_halves(Value x, Value cos, Value sin) {
     return op_concat(turned, 2, 2);
 }
 
-// The same with no joining, which on a GPU would be a kernel of its own.
+// The same with no joining, which on a GPU is a kernel of its own. It reads more, so it pays only for few rows.
+enum { MOST_ROWS_TO_SELECT = 256 };
 static Value turn_by_selecting(Value x, Value cos, Value sin) {
     int64_t rows = x->type.dims[0], half = x->type.dims[2] / 2;
     Value halves = RESHAPE(x, rows, x->type.dims[1], 2, half);
@@ -48,7 +49,8 @@ void define_rope(Value node, Value *results) {
     int64_t rows = node->type.dims[0], half = node->type.dims[2] / 2;
     Value x = op_cast(node->inputs[0], F32);
     Value cos = RESHAPE(node->inputs[1], rows, 1, half), sin = RESHAPE(node->inputs[2], rows, 1, half);
-    Value turned = node->graph->is_for_gpu ? turn_by_selecting(x, cos, sin) : turn_by_halves(x, cos, sin);
+    bool spares_a_kernel = node->graph->is_for_gpu && rows <= MOST_ROWS_TO_SELECT;
+    Value turned = spares_a_kernel ? turn_by_selecting(x, cos, sin) : turn_by_halves(x, cos, sin);
     results[0] = op_cast(turned, node->type.dtype);
 }
 
@@ -161,83 +163,4 @@ void define_attention_gradient(Value node, Value *results) {
     results[0] = TRANSPOSE(op_concat(dq, count, 2), 0, 2, 1, 3);
     results[1] = TRANSPOSE(op_cast(dk, dtype), 0, 2, 1, 3);
     results[2] = TRANSPOSE(op_cast(dv, dtype), 0, 2, 1, 3);
-}
-
-// ---- The head and its loss, in a loop over chunks of rows.
-
-typedef struct {
-    Value losses, dx, dhead; // [rows, 1], [rows, C], [V, C]
-} LossChunk;
-
-enum { LARGEST_SAFE_LOGIT = 30 }; // its exp, summed over any vocabulary, is far inside f32's range
-
-static Value cap_slope(Value capped, float cap) {
-    return cap > 0 ? op_offset(op_scale(op_mul(capped, capped), -1.0 / cap / cap), 1) : op_scalar_like(capped, 1);
-}
-
-// On a TPU, tanh and exp over all the logits cost as much as a product with the head, so both are done once. What is
-// kept for the gradient lacks only a factor for each row, and the target's own term.
-static LossChunk loss_chunk(LossOptions options, Value head, Value x, Value targets, Value weights) {
-    Value counts = op_less_equal(op_scalar_like(targets, 0), targets); // [rows, 1]
-    Value column = op_iota(x->graph, head->type.dims[0]), is_target = op_equal(column, targets);
-    x = op_keep(counts, x, 0);
-    Value capped = op_soft_cap(op_matmul(x, head, TRANSPOSE_B | RESULT_F32), options.cap), logits = capped; // [rows, V]
-    if (options.vocab_size < head->type.dims[0])
-        logits = op_keep(op_less(column, op_scalar_like(column, (double)options.vocab_size)), logits, -INFINITY);
-    bool is_bounded = options.cap > 0 && options.cap <= LARGEST_SAFE_LOGIT;
-    Value shift = is_bounded ? op_scalar_like(logits, 0) : op_largest(logits, 1), exps = op_exp(op_sub(logits, shift));
-    enum { SUM, TARGET_LOGIT, SLOPED };
-    Value kept[] = {op_sum(exps, 1), op_sum(op_keep(is_target, capped, 0), 1),
-                    op_cast(op_mul(exps, cap_slope(capped, options.cap)), x->type.dtype)};
-    if (options.with_gradient) op_barrier(kept, COUNT_OF(kept)); // or XLA computes them again for each use
-    Value target_logit = op_sub(kept[TARGET_LOGIT], shift);
-    LossChunk chunk = {.losses = op_keep(counts, op_sub(op_log(kept[SUM]), target_logit), 0)};
-    if (!options.with_gradient) return chunk;
-
-    Value at_target = op_mul(op_sub(op_exp(target_logit), kept[SUM]), cap_slope(kept[TARGET_LOGIT], options.cap));
-    Value dlogits = op_select(is_target, op_cast(at_target, x->type.dtype), kept[SLOPED]);
-    Value factor = op_keep(counts, op_div(weights, kept[SUM]), 0);
-    chunk.dx = op_cast(op_mul(op_matmul(dlogits, head, RESULT_F32), factor), x->type.dtype);
-    chunk.dhead = op_matmul(dlogits, op_cast(op_mul(op_cast(x, F32), factor), x->type.dtype), TRANSPOSE_A | RESULT_F32);
-    return chunk;
-}
-
-static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value targets, Value weights) {
-    Graph *graph = x->graph;
-    int64_t rows = x->type.dims[0], chunks = divide_up(rows, options.chunk_rows), size = divide_up(rows, chunks);
-    if (chunks == 1) return loss_chunk(options, head, x, targets, weights);
-    int64_t padding = chunks * size - rows;
-    x = op_pad(x, 0, 0, padding, 0);
-    targets = op_pad(targets, 0, 0, padding, -1);
-    weights = op_pad(weights, 0, 0, padding, 0);
-
-    enum { MORE, BEGIN, LOSSES, DX, DHEAD };
-    Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 0),
-                     op_constant(graph, weights->type, 0), op_constant(graph, x->type, 0),
-                     op_constant(graph, with_dtype(head->type, F32), 0)};
-    Region *loop = while_begin(state, options.with_gradient ? DHEAD + 1 : LOSSES + 1);
-    loop->rounds = (int)chunks;
-    Value begin = state[BEGIN];
-    LossChunk chunk = loss_chunk(options, head, op_slice_at(x, 0, begin, size), op_slice_at(targets, 0, begin, size),
-                                 op_slice_at(weights, 0, begin, size));
-    state[LOSSES] = op_update_slice(state[LOSSES], 0, begin, chunk.losses);
-    if (options.with_gradient) {
-        state[DX] = op_update_slice(state[DX], 0, begin, chunk.dx);
-        state[DHEAD] = op_add(state[DHEAD], chunk.dhead);
-    }
-    state[BEGIN] = op_offset(begin, (double)size);
-    state[MORE] = op_less(state[BEGIN], op_scalar_like(begin, (double)rows));
-    region_end(loop, state);
-    return (LossChunk){op_slice(state[LOSSES], 0, 0, rows), op_slice(state[DX], 0, 0, rows), state[DHEAD]};
-}
-
-void define_linear_cross_entropy(Value node, Value *results) {
-    Value x = node->inputs[0], head = node->inputs[1];
-    int64_t rows = x->type.dims[0];
-    Value targets = RESHAPE(node->inputs[2], rows, 1), weights = RESHAPE(node->inputs[3], rows, 1);
-    LossChunk whole = loss_by_chunks(node->attributes.loss, head, x, targets, weights);
-    results[LOSS_TOTAL] = op_sum_all(op_mul(whole.losses, weights));
-    results[LOSS_EACH] = RESHAPE(whole.losses, rows);
-    results[LOSS_DX] = whole.dx;
-    results[LOSS_DHEAD] = whole.dhead;
 }

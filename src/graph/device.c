@@ -79,6 +79,12 @@ bool variable_read(Variable *variable, void *data) {
     return variable->device->backend->read(variable, data);
 }
 
+Graph *graph_new_for(const Device *device, const char *name) {
+    Graph *graph = graph_new(name);
+    graph->is_for_gpu = device->is_gpu;
+    return graph;
+}
+
 Program *program_compile(Device *device, Graph *graph) {
     Program *program = NEW(Program, 1);
     *program = (Program){.device = device, .graph = graph};

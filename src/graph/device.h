@@ -61,6 +61,7 @@ struct Device {
     int replicas, hosts, host;
     DType dtype;            // for activations
     bool is_accelerator;    // so that large batches pay
+    bool is_gpu;            // whose compiler fuses ops differently from a TPU's
     bool compiles_quickly;  // so that a program for each exact shape is worth having
     bool prefers_few_ops;   // with few rows: one product for three, and dense attention in place of a loop
     bool fuses_attention;   // in bf16, with a kernel that it checks first
@@ -88,6 +89,8 @@ void variable_free(Variable *variable);
 Type variable_whole_type(const Variable *variable); // what the next two move
 bool variable_write(Variable *variable, const void *data);
 bool variable_read(Variable *variable, void *data);
+
+Graph *graph_new_for(const Device *device, const char *name); // as graph_new, in the forms that suit the device
 
 // Takes over the graph, even on failure. The graph's variables must outlive the program.
 Program *program_compile(Device *device, Graph *graph);

@@ -22,6 +22,7 @@ typedef enum {
     OP_SLICE,
     OP_SLICE_AT,
     OP_UPDATE_SLICE,
+    OP_SET_SLOT,
     OP_CONCAT,
     OP_GATHER_ROWS,
     OP_SCATTER_ADD_ROWS,
@@ -187,7 +188,7 @@ struct Graph {
     Values feeds, fetches;
     ARRAY(Binding) bindings;
     Ints cuts;       // positions in the root; see graph_cut
-    bool is_for_gpu; // set before graph_expand, for the definitions that XLA fuses differently there
+    bool is_for_gpu; // some gradients and definitions then take the form that XLA fuses best there
     char *error;
     Value placeholder;
 };
@@ -215,6 +216,7 @@ void region_end(Region *body, Value *values);
 
 // Removes the nodes that no fetch or assignment needs.
 void graph_prune(Graph *graph);
+bool graph_has_op(const Graph *graph, Op op);
 // Replaces every coarse op by its definition.
 void graph_expand(Graph *graph);
 

@@ -39,7 +39,7 @@ enum { LARGEST_SAFE_SCORE = 40 }; // its exp, or that of its negative, is far in
 
 typedef struct {
     Value q;         // [N, H, D]
-    Value pool;      // [blocks, block size, 2 * G * D], in either type of float: each token's keys, then its values
+    Value pool;      // [2 * blocks, block size, G * D], in either type of float: each block's keys, then its values
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros

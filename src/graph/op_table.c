@@ -72,6 +72,12 @@ static void scatter_add_rows_rule(Backward *backward, Value node, Value dy) {
 
 static Value one_minus(Value x) { return op_sub(op_scalar_like(x, 1), x); }
 
+// For y = relu(x)². A mask would be slow on a TPU. The root of y gives it back, exactly in f32, so x need not be kept.
+// A GPU has the time for that root in bf16 too, where it is as near as x's own rounding.
+static Value relu_of_input(Value y) {
+    return y->type.dtype == F32 || y->graph->is_for_gpu ? op_sqrt(y) : op_at_least(y->inputs[0], 0);
+}
+
 static Value unary_gradient(Value y, Value dy) {
     Value x = y->inputs[0];
     switch (y->attributes.map) {
@@ -82,8 +88,7 @@ static Value unary_gradient(Value y, Value dy) {
     case MAP_SIGMOID: return op_mul(dy, op_mul(y, one_minus(y)));
     case MAP_SQRT: return op_div(op_scale(dy, 0.5), y);
     case MAP_RSQRT: return op_div(op_scale(op_mul(dy, y), -0.5), x);
-    // A mask would be slow on a TPU. In f32 the root of y gives x back exactly, so x need not be kept.
-    case MAP_RELU_SQUARED: return op_mul(dy, op_scale(y->type.dtype == F32 ? op_sqrt(y) : op_at_least(x, 0), 2));
+    case MAP_RELU_SQUARED: return op_mul(dy, op_scale(relu_of_input(y), 2));
     case MAP_CAST: return dy;
     default: return graph_fail(y->graph, "bitcast has no gradient");
     }
@@ -178,6 +183,7 @@ static const OpInfo op_table[OP_COUNT] = {
     [OP_SLICE] = {"slice", slice_rule, NULL},
     [OP_SLICE_AT] = {"slice_at", slice_at_rule, NULL},
     [OP_UPDATE_SLICE] = {"update_slice", update_slice_rule, NULL},
+    [OP_SET_SLOT] = {"set_slot", NULL, NULL},
     [OP_CONCAT] = {"concat", concat_rule, NULL},
     [OP_GATHER_ROWS] = {"gather_rows", gather_rows_rule, NULL},
     [OP_SCATTER_ADD_ROWS] = {"scatter_add_rows", scatter_add_rows_rule, NULL},

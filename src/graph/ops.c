@@ -96,6 +96,15 @@ Value op_update_slice(Value x, int axis, Value begin, Value update) {
     return graph_add(x->graph, OP_UPDATE_SLICE, x->type, INPUTS(x, begin, update), (Attributes){.slice = {axis, 0}});
 }
 
+Value op_set_slot(Value x, Value i, Value j, Value row) {
+    if (!is_index(i) || !is_index(j)) return x->graph->placeholder;
+    int64_t count = row->type.dims[0];
+    if (x->type.rank != 3 || !same_type(row->type, TYPE(x->type.dtype, count, 1, x->type.dims[2])) ||
+        count > x->type.dims[0])
+        return graph_fail(x->graph, "cannot put %s in a slot of %s", SHAPE_OF(row), SHAPE_OF(x));
+    return graph_add(x->graph, OP_SET_SLOT, x->type, INPUTS(x, i, j, row), NO_ATTRIBUTES);
+}
+
 Value op_concat(const Value *parts, int count, int axis) {
     Graph *graph = parts[0]->graph;
     int64_t size = 0;

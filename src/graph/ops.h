@@ -17,6 +17,8 @@ Value op_element(Value x, int64_t index); // one element of a vector, as a scala
 // `begin` is a scalar i32, clamped so that the slice lies inside x.
 Value op_slice_at(Value x, int axis, Value begin, int64_t size);
 Value op_update_slice(Value x, int axis, Value begin, Value update);
+// x[i : i + N, j] = row, for x [I, J, C] and row [N, 1, C]. i and j are clamped likewise.
+Value op_set_slot(Value x, Value i, Value j, Value row);
 Value op_concat(const Value *parts, int count, int axis);
 Value op_pad(Value x, int axis, int64_t before, int64_t after, double value);
 

@@ -5,9 +5,9 @@
 
 Value op_paged_attention(const PagedAttention *a) {
     const int64_t *q = a->q->type.dims, *pool = a->pool->type.dims;
-    bool fits = a->q->type.rank == 3 && a->pool->type.rank == 3 && is_float(a->pool->type.dtype) &&
-                pool[2] % (2 * q[2]) == 0 && q[1] % (pool[2] / (2 * q[2])) == 0 &&
-                same_type(a->sequences->type, TYPE(I32, q[0])) && same_type(a->positions->type, TYPE(I32, q[0])) &&
+    bool fits = a->q->type.rank == 3 && a->pool->type.rank == 3 && is_float(a->pool->type.dtype) && pool[0] % 2 == 0 &&
+                pool[2] % q[2] == 0 && q[1] % (pool[2] / q[2]) == 0 && same_type(a->sequences->type, TYPE(I32, q[0])) &&
+                same_type(a->positions->type, TYPE(I32, q[0])) &&
                 same_type(a->visits->type, TYPE(I32, a->visits->type.dims[0], VISIT_WORDS)) &&
                 same_type(a->visit_count->type, SCALAR(I32)) && a->options.window >= 0 && a->options.tiles > 0 &&
                 q[0] % a->options.tiles == 0 &&
@@ -27,11 +27,11 @@ PagedAttention paged_inputs(Value node) {
 
 Value visit_member(Value visits, size_t offset) { return op_slice(visits, 1, (int64_t)(offset / sizeof(int32_t)), 1); }
 
-Value heads_of_blocks(Value blocks, PoolHalf half, Type shape) {
+Value gather_heads(Value pool, Value visits, PoolHalf half, Type shape) {
     const int64_t *dims = shape.dims;
-    int64_t width = blocks->type.dims[2] / 2;
-    Value part = op_cast(op_slice(blocks, 2, half * width, width), shape.dtype);
-    return TRANSPOSE(RESHAPE(part, dims[0], dims[2], dims[1], dims[3]), 0, 2, 1, 3);
+    Value ids = op_offset(op_scale(RESHAPE(VISIT_MEMBER(visits, block), visits->type.dims[0]), 2), half);
+    Value blocks = op_cast(op_gather_rows(pool, ids), shape.dtype);
+    return TRANSPOSE(RESHAPE(blocks, dims[0], dims[2], dims[1], dims[3]), 0, 2, 1, 3);
 }
 
 void define_paged_attention(Value node, Value *results) {

@@ -11,6 +11,6 @@ PagedAttention paged_inputs(Value node);
 Value visit_member(Value visits, size_t offset);
 #define VISIT_MEMBER(visits, member) visit_member(visits, offsetof(Visit, member)) // [W, VISIT_WORDS] -> [W, 1]
 
-// The keys or the values of blocks that were gathered from a pool, as `shape`: [sequences, G, their keys, D].
+// The keys or the values of the blocks that are visited, as `shape`: [sequences, G, their keys, D].
 typedef enum { POOL_KEYS, POOL_VALUES } PoolHalf;
-Value heads_of_blocks(Value blocks, PoolHalf half, Type shape);
+Value gather_heads(Value pool, Value visits, PoolHalf half, Type shape);

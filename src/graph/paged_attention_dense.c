@@ -66,7 +66,7 @@ static Dense dense_of(Value node) {
     d.tiles = d.in.options.tiles;
     d.queries = q[0] / d.tiles;
     d.head_dim = q[2];
-    d.groups = pool[2] / (2 * d.head_dim);
+    d.groups = pool[2] / d.head_dim;
     d.group_size = q[1] / d.groups;
     d.visits = d.in.visits->type.dims[0] / d.tiles;
     d.block = pool[1];
@@ -79,9 +79,9 @@ void define_paged_attention_densely(Value node, Value *results) {
     int64_t heads = d.groups * d.group_size;
     Value q = TRANSPOSE(RESHAPE(d.in.q, d.tiles, d.queries, heads, d.head_dim), 0, 2, 1, 3);
     q = RESHAPE(q, d.tiles, d.groups, d.group_size * d.queries, d.head_dim);
-    Value blocks = op_gather_rows(d.in.pool, RESHAPE(VISIT_MEMBER(d.in.visits, block), d.tiles * d.visits));
     Type by_group = TYPE(q->type.dtype, d.tiles, d.groups, d.keys, d.head_dim);
-    Value keys = heads_of_blocks(blocks, POOL_KEYS, by_group), values = heads_of_blocks(blocks, POOL_VALUES, by_group);
+    Value keys = gather_heads(d.in.pool, d.in.visits, POOL_KEYS, by_group);
+    Value values = gather_heads(d.in.pool, d.in.visits, POOL_VALUES, by_group);
     Value y = node->graph->is_for_gpu ? attend_by_sums(&d, q, keys, values) : attend_by_products(&d, q, keys, values);
     y = RESHAPE(op_cast(y, node->type.dtype), d.tiles, heads, d.queries, d.head_dim);
     results[0] = op_reshape(TRANSPOSE(y, 0, 2, 1, 3), node->type);

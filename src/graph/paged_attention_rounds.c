@@ -51,9 +51,9 @@ static Softmax visit_blocks(const Paging *p, Value at, Softmax before) {
     Value tile =
         p->tiles == 1 ? op_constant(graph, TYPE(I32, 1), 0) : RESHAPE(VISIT_MEMBER(visits, sequence), p->items);
     Value q = RESHAPE(of_items(p->q, tile), p->items, p->groups, p->rows, p->head_dim);
-    Value blocks = op_gather_rows(p->in.pool, RESHAPE(VISIT_MEMBER(visits, block), p->visits));
     Type by_group = TYPE(q->type.dtype, p->items, p->groups, p->keys, p->head_dim);
-    Value scores = op_matmul(q, heads_of_blocks(blocks, POOL_KEYS, by_group), TRANSPOSE_B | RESULT_F32); // [I, G, R, S]
+    Value scores =
+        op_matmul(q, gather_heads(p->in.pool, visits, POOL_KEYS, by_group), TRANSPOSE_B | RESULT_F32); // [I, G, R, S]
     scores = op_keep(visibility(p, visits, at, tile), op_scale(scores, p->in.options.scale), -INFINITY);
 
     Value belongs = op_equal(RESHAPE(op_iota(graph, p->tiles), p->tiles, 1), tile); // [T, I]
@@ -63,7 +63,7 @@ static Softmax visit_blocks(const Paging *p, Value at, Softmax before) {
     Value weights = op_exp(op_sub(scores, RESHAPE(of_items(after.largest, tile), p->items, p->groups, p->rows, 1)));
     Value sum = RESHAPE(op_sum(weights, 3), p->items, heads);
     Value mixed =
-        op_matmul(op_cast(weights, q->type.dtype), heads_of_blocks(blocks, POOL_VALUES, by_group), RESULT_F32);
+        op_matmul(op_cast(weights, q->type.dtype), gather_heads(p->in.pool, visits, POOL_VALUES, by_group), RESULT_F32);
     if (p->tiles > 1) { // a product adds each item to its tile, where a scatter would be slow
         sum = op_matmul(op_cast(belongs, F32), sum, 0);
         mixed = op_matmul(op_cast(belongs, F32), RESHAPE(mixed, p->items, heads * p->head_dim), 0);
@@ -82,7 +82,7 @@ static Paging paging_of(Value node) {
     p.tile_size = q[0] / p.tiles;
     p.head_dim = q[2];
     p.block = p.in.pool->type.dims[1];
-    p.groups = p.in.pool->type.dims[2] / (2 * p.head_dim);
+    p.groups = p.in.pool->type.dims[2] / p.head_dim;
     p.group_size = q[1] / p.groups;
     p.rows = p.group_size * p.tile_size;
     p.visits = MAX(LEAST_VISITS_AT_ONCE, 2 * p.tiles);

@@ -51,6 +51,15 @@ void graph_prune(Graph *graph) {
     graph->bindings.count = kept;
 }
 
+bool graph_has_op(const Graph *graph, Op op) {
+    for (size_t r = 0; r < graph->regions.count; r++) {
+        const Values *nodes = &graph->regions.items[r]->nodes;
+        for (size_t at = 0; at < nodes->count; at++)
+            if (nodes->items[at]->op == op) return true;
+    }
+    return false;
+}
+
 static void follow_replacements(Value *values, size_t count) {
     for (size_t i = 0; i < count; i++)
         if (values[i] && values[i]->replacement) values[i] = values[i]->replacement;

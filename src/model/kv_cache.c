@@ -19,7 +19,7 @@ int64_t window_of_kind(const Config *config, LayerKind kind) {
 }
 
 static Type pool_type(const Model *model, int64_t blocks) {
-    return TYPE(model->cache_dtype, blocks, CACHE_BLOCK, 2 * model->config.kv_heads * model->config.head_dim);
+    return TYPE(model->cache_dtype, 2 * blocks, CACHE_BLOCK, model->config.kv_heads * model->config.head_dim);
 }
 
 int64_t cache_block_bytes(const Model *model, LayerKind kind) {
@@ -54,30 +54,40 @@ void cache_pools_assign(const KvCache *cache, const Value *pools) {
     for (int i = 0; i < cache->count; i++) graph_assign(cache->pools[i], pools[i]);
 }
 
-// A slice is always written somewhere, so a token that goes nowhere goes to the spare block, which nothing reads.
-static Value update_slots(Value table, Value slots, Value rows) {
-    int64_t spare = table->type.dims[0] - 1;
-    slots = op_keep(op_less_equal(op_scalar_like(slots, 0), slots), slots, (double)spare);
-    for (int64_t row = 0; row < rows->type.dims[0]; row++)
-        table = op_update_slice(table, 0, op_element(slots, row), op_slice(rows, 0, row, 1));
-    op_barrier(&table, 1); // or XLA repeats the update inside each kernel that reads the table
-    return table;
+static Value block_of(Value slots) { return op_shift_right(slots, op_scalar_like(slots, CACHE_BLOCK_BITS)); }
+static Value offset_of(Value slots) { return op_and(slots, op_scalar_like(slots, CACHE_BLOCK - 1)); }
+static Value is_somewhere(Value slots) { return op_less_equal(op_scalar_like(slots, 0), slots); }
+
+// A scatter is slow on a TPU, so a few tokens are written one by one. An update always lands somewhere, so a token that
+// goes nowhere goes to the spare block, which nothing reads.
+static Value update_slots(Value pool, Value slots, Value k, Value v) {
+    int64_t spare = pool->type.dims[0] / 2 - 1, width = pool->type.dims[2];
+    Value places = op_scale(op_keep(is_somewhere(slots), block_of(slots), (double)spare), 2),
+          offsets = offset_of(slots);
+    Value rows = op_cast(op_concat((Value[]){k, v}, 2, 1), pool->type.dtype); // [N, 2 * G * D]
+    for (int64_t i = 0; i < rows->type.dims[0]; i++)
+        pool = op_set_slot(pool, op_element(places, i), op_element(offsets, i),
+                           RESHAPE(op_slice(rows, 0, i, 1), 2, 1, width));
+    op_barrier(&pool, 1); // or XLA repeats the update in each kernel that reads the pool
+    return pool;
 }
 
-// A scatter is slow on a TPU, so a few tokens are written one by one.
-static Value write_tokens(const CacheView *view, Value pool, Value slots, Value rows) {
+static Value scatter_slots(Value pool, Value slots, Value k, Value v) {
     const int64_t *dims = pool->type.dims;
-    Value table = RESHAPE(pool, dims[0] * dims[1], dims[2]);
-    rows = op_cast(rows, pool->type.dtype);
-    bool are_few = view->is_dense && rows->type.dims[0] <= FEW_ROWS;
-    return op_reshape(are_few ? update_slots(table, slots, rows) : op_set_rows(table, slots, rows), pool->type);
+    Value key_rows = op_add(op_scale(block_of(slots), 2 * CACHE_BLOCK), offset_of(slots));
+    Value ids[] = {op_keep(is_somewhere(slots), key_rows, -1),
+                   op_keep(is_somewhere(slots), op_offset(key_rows, CACHE_BLOCK), -1)};
+    Value rows = op_cast(op_concat((Value[]){k, v}, 2, 0), pool->type.dtype); // [2 * N, G * D]
+    return op_reshape(op_set_rows(RESHAPE(pool, dims[0] * dims[1], dims[2]), op_concat(ids, 2, 0), rows), pool->type);
 }
 
 Value cache_attend(const CacheView *view, const Config *config, int64_t layer, Value positions, Value q, Value k,
                    Value v) {
     LayerKind kind = layer_kind(config, layer);
     Value *pool = &view->pools[layer];
-    *pool = write_tokens(view, *pool, view->kinds[kind].slots, op_concat((Value[]){k, v}, 2, 1));
+    Value slots = view->kinds[kind].slots;
+    bool are_few = view->is_dense && slots->type.dims[0] <= FEW_ROWS;
+    *pool = are_few ? update_slots(*pool, slots, k, v) : scatter_slots(*pool, slots, k, v);
     double largest_score = config->qk_gain * config->qk_gain * sqrt((double)config->head_dim); // 0 if unknown
     PagedOptions options = {.window = config_window(config, layer),
                             .scale = 1 / sqrtf((float)config->head_dim),

@@ -4,8 +4,8 @@
 #include "graph/layers.h"
 #include "model/model.h"
 
-enum { CACHE_BLOCK = 32 }; // tokens
-enum { FEW_ROWS = 4 };     // up to which a device that prefers few ops decodes densely
+enum { CACHE_BLOCK_BITS = 5, CACHE_BLOCK = 1 << CACHE_BLOCK_BITS }; // tokens
+enum { FEW_ROWS = 4 }; // up to which a device that prefers few ops decodes densely
 
 // The layers of one kind number their blocks alike. Those with a short window need fewer.
 typedef enum { LAYERS_LONG, LAYERS_SHORT, LAYER_KINDS } LayerKind;
@@ -14,7 +14,7 @@ int64_t window_of_kind(const Config *config, LayerKind kind);
 int64_t cache_block_bytes(const Model *model, LayerKind kind); // over all layers of that kind; 0 if there are none
 
 typedef struct {
-    Variable **pools; // one for each layer: [blocks, CACHE_BLOCK, 2 * G * D], so that one write serves keys and values
+    Variable **pools; // one for each layer, laid out as PagedAttention says
     int count;
 } KvCache;
 KvCache kv_cache_new(const Model *model, const int64_t blocks[LAYER_KINDS]);

@@ -5,8 +5,9 @@
 #include "data/prefetch.h"
 #include "model/objective.h"
 
-// Beyond these, a larger micro-batch only costs memory.
-enum { CPU_MICRO_TOKENS = 4096, ACCELERATOR_MICRO_TOKENS = 8192 };
+// Beyond these, a larger micro-batch only costs memory. A GPU pays for each one with hundreds of launches, and with
+// passes over all the weights and gradients.
+enum { CPU_MICRO_TOKENS = 4096, TPU_MICRO_TOKENS = 8192, GPU_MICRO_TOKENS = 65536 };
 
 static int64_t largest_divisor(int64_t n, int64_t most) {
     int64_t divisor = MAX(1, MIN(n, most));
@@ -52,7 +53,7 @@ static BatchShape smaller(const Device *device, BatchShape shape, BatchShape wan
 BatchShape guess_fitting_shape(const Model *model, BatchShape shape) {
     const Device *device = model->device;
     BatchShape wanted = shape;
-    int64_t tokens = device->is_accelerator ? ACCELERATOR_MICRO_TOKENS : CPU_MICRO_TOKENS;
+    int64_t tokens = device->is_gpu ? GPU_MICRO_TOKENS : device->is_accelerator ? TPU_MICRO_TOKENS : CPU_MICRO_TOKENS;
     if (!shape.micro_rows) shape.micro_rows = largest_divisor(shape.rows / device->replicas, tokens / shape.length);
     while (shape.micro_rows && device->memory_bytes &&
            activation_bytes(model, shape) > (double)(device->memory_bytes - device->variable_bytes))
@@ -62,7 +63,7 @@ BatchShape guess_fitting_shape(const Model *model, BatchShape shape) {
 
 static Program *compile_accumulate(const Stepper *stepper) {
     const Model *model = stepper->optimizer->model;
-    Graph *graph = graph_new("accumulate");
+    Graph *graph = graph_new_for(model->device, "accumulate");
     Type rows = TYPE(I32, stepper->shape.micro_rows, stepper->shape.length);
     Value inputs = graph_feed_split(graph, rows), targets = graph_feed_split(graph, rows);
     Value weight = stepper->weighs_rows ? graph_feed_split(graph, TYPE(F32, stepper->shape.micro_rows, 1))

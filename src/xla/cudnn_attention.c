@@ -4,6 +4,7 @@
 #include "formats/json.h"
 #include "graph/autodiff.h"
 #include "graph/ops.h"
+#include "xla/gpus.h"
 #include "xla/mlir.h"
 
 typedef struct {
@@ -94,9 +95,10 @@ static void differentiate(Backward *backward, Value node, Value dy) {
     for (int i = 0; i < 3; i++) backward_add(backward, node->inputs[i], swap_heads_and_time(gradients[i]));
 }
 
-Value cudnn_attention(const RotaryAttention *attention) {
+Value cudnn_attention(const RotaryAttention *attention, int capability) {
     const int64_t *dims = attention->q->type.dims;
-    if (dims[3] % 8 || dims[3] > 256 || dims[1] % 2) return NULL;
+    int64_t largest_head = capability && capability < HOPPER ? 128 : 256;
+    if (dims[3] % 8 || dims[3] > largest_head) return NULL;
     Value q = op_turn_and_norm(attention, attention->q), k = op_turn_and_norm(attention, attention->k), results[2];
     Cudnn cudnn = {{{"cudnn_attention", differentiate, NULL}, print_call}, attention->options};
     graph_add_results(add_call(cudnn, INPUTS(q, k, attention->v)),

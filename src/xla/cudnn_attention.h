@@ -3,4 +3,5 @@
 
 #include "graph/layers.h"
 
-Value cudnn_attention(const RotaryAttention *attention); // NULL for a shape that cuDNN doesn't take
+// NULL for a shape that cuDNN doesn't take on a card of that capability (gpus.h), or on any if it is 0.
+Value cudnn_attention(const RotaryAttention *attention, int capability);

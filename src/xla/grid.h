@@ -7,6 +7,7 @@
 #include "xla/mlir.h"
 
 enum { MAX_GRID_OPERANDS = 8 };
+enum { SUBLANES = 8, LANES = 128 }; // a TPU's register, of which a block is a whole number
 
 // Every operand is a matrix of equal blocks. Cell (row, column) gets the block (row, column / divisor) of each input,
 // or with a divisor of 0 its only block, and writes the block (row, column) of each output.

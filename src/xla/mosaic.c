@@ -43,9 +43,16 @@ static void print_map(Text *out, Value node) {
         print_op(out, node, map == MAP_SUB ? "arith.subi" : "arith.andi", "");
 }
 
+// Rows are loaded and stored whole, inside their block.
+static bool rows_fit(Type piece, int64_t first_row, Type block) {
+    return piece.rank == 2 && piece.dims[1] == block.dims[1] && first_row >= 0 &&
+           first_row + piece.dims[0] <= block.dims[0];
+}
+
 static void print_load(Text *out, Value node) {
     Value block = node->op == OP_SLICE ? node->inputs[0] : node;
     assert(block->op == OP_FEED && (block == node || node->attributes.slice.axis == 0));
+    assert(rows_fit(node->type, block == node ? 0 : node->attributes.slice.begin, block->type));
     print_number(out, word("%%at%d", node->id).text, block == node ? 0 : node->attributes.slice.begin, "index");
     text_printf(out, "%s = " OP("vector.load") "(%%in%d, %%at%d, %%origin) : (%s, index, index) -> %s\n", NAME(node),
                 block->id, node->id, MEMREF_OF(block), VECTOR_OF(node));
@@ -56,10 +63,11 @@ static void print_stores(Text *out, Value node) {
     const Values *outputs = &node->graph->fetches;
     for (size_t i = 0; i < outputs->count; i++) {
         Value whole = outputs->items[i];
+        int piece_count = whole->op == OP_CONCAT ? whole->input_count : 1;
         int64_t row = 0;
-        for (int piece = 0; piece < (whole->op == OP_CONCAT ? whole->input_count : 1);
-             piece++, row += node->type.dims[0]) {
+        for (int piece = 0; piece < piece_count; piece++, row += node->type.dims[0]) {
             if (node != (whole->op == OP_CONCAT ? whole->inputs[piece] : whole)) continue;
+            assert(node->type.dims[0] * piece_count == whole->type.dims[0] && rows_fit(node->type, row, whole->type));
             print_number(out, word("%%to%d_%zu", node->id, i).text, row, "index");
             text_printf(
                 out,
@@ -159,14 +167,37 @@ static void print_attributes(Text *out, const GridKernel *kernel, const Value *b
     text_add(out, "]} : () -> ()\n");
 }
 
+// The blocks that the grid's cells take must tile the operand exactly.
+static bool blocks_cover(const GridKernel *kernel, Type operand, int64_t divisor) {
+    if (!divisor) return same_shape(operand, kernel->block);
+    const int64_t *block = kernel->block.dims;
+    return divisor > 0 && kernel->columns % divisor == 0 &&
+           same_shape(operand, TYPE(F32, kernel->rows * block[0], kernel->columns / divisor * block[1]));
+}
+
+bool grid_is_sound(Value node) {
+    const GridKernel *kernel = grid_kernel_of(node);
+    bool ok = kernel->rows > 0 && kernel->columns > 0 && kernel->block.rank == 2 &&
+              kernel->block.dims[0] % SUBLANES == 0 && kernel->block.dims[1] % LANES == 0 &&
+              node->input_count <= MAX_GRID_OPERANDS && node->result_count == kernel->output_count;
+    for (int i = 0; i < node->input_count && ok; i++)
+        ok = blocks_cover(kernel, node->inputs[i]->type, kernel->divisors[i]);
+    for (int i = 0; i < node->result_count && ok; i++) ok = blocks_cover(kernel, node->results[i]->type, 1);
+    return ok;
+}
+
 void print_mosaic(Value node, Text *out) {
     const GridKernel *kernel = grid_kernel_of(node);
+    assert(grid_is_sound(node));
     Graph *body = graph_new(kernel->name);
     Value blocks[MAX_GRID_OPERANDS + MAX_COARSE_RESULTS], *outputs = blocks + node->input_count;
     for (int i = 0; i < node->input_count; i++)
         blocks[i] = graph_feed(body, with_dtype(kernel->block, node->inputs[i]->type.dtype));
     kernel->body(kernel, blocks, outputs);
-    for (int i = 0; i < kernel->output_count; i++) graph_fetch(outputs[i]);
+    for (int i = 0; i < kernel->output_count; i++) {
+        assert(same_type(outputs[i]->type, kernel->block));
+        graph_fetch(outputs[i]);
+    }
     assert(!body->error);
     graph_prune(body);
 

@@ -4,7 +4,6 @@
 
 bool source_of(const Xla *xla, Graph *graph, const char *const *flags, Source *source) {
     graph_prune(graph);
-    graph->is_for_gpu = !strcmp(xla->device.name, "cuda");
     graph_expand(graph);
     if (!graph_check(graph)) return false;
     graph_prune(graph);

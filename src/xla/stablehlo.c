@@ -131,6 +131,15 @@ static void print_dynamic_slice(Text *out, Value node) {
     text_printf(out, ") -> %s\n", TYPE_OF(node));
 }
 
+static void print_set_slot(Text *out, Value node) {
+    Value x = node->inputs[0], i = node->inputs[1], j = node->inputs[2], row = node->inputs[3];
+    print_constant(out, word("%%z%d", node->id).text, SCALAR(I32), 0);
+    text_printf(out, "%s = stablehlo.dynamic_update_slice %s, %s, %s, %s, %%z%d", NAME(node), NAME(x), NAME(row),
+                NAME(i), NAME(j), node->id);
+    text_printf(out, " : (%s, %s, tensor<i32>, tensor<i32>, tensor<i32>) -> %s\n", TYPE_OF(x), TYPE_OF(row),
+                TYPE_OF(node));
+}
+
 static void print_region(Text *out, const Region *region);
 
 // If the loop goes on while a counter is below a constant, and starts so, the index of that counter; otherwise 0.
@@ -280,6 +289,7 @@ static void print_region(Text *out, const Region *region) {
         case OP_SLICE: print_slice(out, node); break;
         case OP_SLICE_AT:
         case OP_UPDATE_SLICE: print_dynamic_slice(out, node); break;
+        case OP_SET_SLOT: print_set_slot(out, node); break;
         case OP_SCATTER_ADD_ROWS:
         case OP_SET_ROWS: print_scatter(out, node); break;
         case OP_MAP: print_map(out, node); break;

@@ -11,7 +11,7 @@
 #include "graph/ops.h"
 #include "xla/grid.h"
 
-enum { LANES = 128, WIDE_TILE = 256, MAX_LENGTH = 4096, MAX_TILES = MAX_LENGTH / LANES };
+enum { WIDE_TILE = 256, MAX_LENGTH = 4096, MAX_TILES = MAX_LENGTH / LANES };
 enum { Q, K, V, COS, SIN, Y, INVERSE_SUM, DY, OPERANDS };
 
 typedef struct {
@@ -19,9 +19,9 @@ typedef struct {
     NormOptions norm;
     AttentionOptions options;
     int64_t tile;
-} AttentionKernel;
+} TiledAttention;
 
-static Value rows_of(const AttentionKernel *kernel, Value block, int64_t tile) {
+static Value rows_of(const TiledAttention *kernel, Value block, int64_t tile) {
     return op_slice(block, 0, tile * kernel->tile, kernel->tile);
 }
 
@@ -41,7 +41,7 @@ typedef struct {
 
 static Value row_mean(Value x) { return op_scale(op_sum(x, 1), 1 / (double)x->type.dims[1]); }
 
-static Head head_at(const AttentionKernel *kernel, const Value *blocks, int which, int64_t tile) {
+static Head head_at(const TiledAttention *kernel, const Value *blocks, int which, int64_t tile) {
     Head head = {.gain = kernel->norm.gain * (which == Q ? kernel->options.scale : 1)};
     head.cos = rows_of(kernel, blocks[COS], tile);
     head.sin = rows_of(kernel, blocks[SIN], tile);
@@ -59,12 +59,12 @@ static Value head_gradient(const Head *head, Value dscaled) {
     return op_cast(op_sub(straight, op_mul(swap_halves(dx), head->sin)), head->scaled->type.dtype);
 }
 
-static int64_t first_key_tile(const AttentionKernel *kernel, int64_t query_tile) {
+static int64_t first_key_tile(const TiledAttention *kernel, int64_t query_tile) {
     return MAX(0, query_tile * kernel->tile - kernel->options.window) / kernel->tile;
 }
 
 // exp(q kᵀ), with zeros where a query must not look. The queries are `apart` tiles after the keys.
-static Value weights_of(const AttentionKernel *kernel, Value q, Value k, int64_t apart) {
+static Value weights_of(const TiledAttention *kernel, Value q, Value k, int64_t apart) {
     Value weights = op_exp(op_matmul(q, k, TRANSPOSE_B | RESULT_F32));
     int64_t reach = kernel->options.window - apart * kernel->tile;
     Value index = op_iota(q->graph, kernel->tile), distance = op_sub(RESHAPE(index, kernel->tile, 1), index);
@@ -77,7 +77,7 @@ static Value weights_of(const AttentionKernel *kernel, Value q, Value k, int64_t
 static void add_to(Value *sum, Value term) { *sum = *sum ? op_add(*sum, term) : term; }
 
 static void forward(const GridKernel *grid, const Value *blocks, Value *outputs) {
-    const AttentionKernel *kernel = (const AttentionKernel *)grid;
+    const TiledAttention *kernel = (const TiledAttention *)grid;
     DType dtype = grid->block.dtype;
     int tiles = (int)(grid->block.dims[0] / kernel->tile);
     Value keys[MAX_TILES], y[MAX_TILES], inverse_sums[MAX_TILES];
@@ -101,7 +101,7 @@ static void forward(const GridKernel *grid, const Value *blocks, Value *outputs)
 
 // The keys' and values' gradients are summed transposed, so that only narrow tiles are ever transposed.
 static void backward(const GridKernel *grid, const Value *blocks, Value *outputs) {
-    const AttentionKernel *kernel = (const AttentionKernel *)grid;
+    const TiledAttention *kernel = (const TiledAttention *)grid;
     DType dtype = grid->block.dtype;
     int tiles = (int)(grid->block.dims[0] / kernel->tile);
     Head keys[MAX_TILES];
@@ -134,7 +134,7 @@ static void backward(const GridKernel *grid, const Value *blocks, Value *outputs
     outputs[V] = op_concat(dv, tiles, 0);
 }
 
-static void name_kernel(AttentionKernel *kernel, const char *pass) {
+static void name_kernel(TiledAttention *kernel, const char *pass) {
     snprintf(kernel->grid.name, sizeof kernel->grid.name, "attention_%s_window_%lld", pass,
              (long long)kernel->options.window);
 }
@@ -148,7 +148,7 @@ static Value sum_over_sharers(const GridKernel *grid, Value by_query_head) {
 }
 
 static void differentiate(Backward *pass, Value node, Value dy) {
-    AttentionKernel kernel = *(const AttentionKernel *)grid_kernel_of(node);
+    TiledAttention kernel = *(const TiledAttention *)grid_kernel_of(node);
     kernel.grid.call.info.differentiate = NULL;
     kernel.grid.body = backward;
     kernel.grid.output_count = 3;
@@ -170,7 +170,7 @@ Value tpu_attention(const RotaryAttention *attention, TpuAttentionOptions option
     if (!attention->cos || largest_score <= 0 || length % LANES || length > MAX_LENGTH || size % LANES ||
         largest_score > LARGEST_SAFE_SCORE)
         return NULL;
-    AttentionKernel kernel = {
+    TiledAttention kernel = {
         .grid = {.call.info.differentiate = differentiate,
                  .rows = dims[0],
                  .columns = dims[2],

@@ -8,11 +8,12 @@ void xla_adapt_to_chip(Xla *xla, XlaOptions options) {
     bool is_old_gpu = xla->capability && xla->capability < AMPERE; // it has neither bf16 products nor cuDNN's attention
     bool lacks_kernels = is_old_gpu || (xla->chip && !xla->chip->has_kernels);
     xla->attention = lacks_kernels && options.attention != ATTENTION_EMULATED ? ATTENTION_PLAIN : options.attention;
+    device->is_gpu = !strcmp(options.name, "cuda");
     device->prefers_few_ops = true;
     device->fuses_attention = xla->attention != ATTENTION_PLAIN;
     device->dtype = device->is_accelerator && !is_old_gpu ? BF16 : F32;
     if (is_tpu) device->math_errors = xla->chip ? xla->chip->math_errors : worst_tpu_math_errors();
-    if (!strcmp(options.name, "cuda") && options.plugin) xla->cuda_folder = find_cuda_folder(options.plugin);
+    if (device->is_gpu && options.plugin) xla->cuda_folder = find_cuda_folder(options.plugin);
     if (options.dump_folder) xla->dump_folder = format_string("%s", options.dump_folder);
 }
 
@@ -51,10 +52,16 @@ static void add_gpu_flags(const Xla *xla, const Graph *graph, Strings *flags) {
     }
 }
 
-void add_compiler_flags(const Xla *xla, const Graph *graph, Strings *flags) {
-    if (xla->chip && xla->chip->tuning) add_unless_set(flags, "LIBTPU_INIT_ARGS", xla->chip->tuning);
-    if (!strcmp(xla->device.name, "cuda")) add_gpu_flags(xla, graph, flags);
+static void add_cpu_flags(const Graph *graph, Strings *flags) {
     // With XNNPACK, the CPU plugin packs a product's right operand once for each address. State that is updated in
     // place keeps its address, so every later step would silently use the first step's weights.
-    if (!xla->device.is_accelerator) PUSH(flags, format_string("xla_cpu_use_xnnpack=false"));
+    PUSH(flags, format_string("xla_cpu_use_xnnpack=false"));
+    // That pass drops barriers before ops are fused. An update of the cache would be repeated, and the cache copied.
+    if (graph_has_op(graph, OP_SET_SLOT)) PUSH(flags, format_string("xla_disable_hlo_passes=cse_barrier_expander"));
+}
+
+void add_compiler_flags(const Xla *xla, const Graph *graph, Strings *flags) {
+    if (xla->chip && xla->chip->tuning) add_unless_set(flags, "LIBTPU_INIT_ARGS", xla->chip->tuning);
+    if (xla->device.is_gpu) add_gpu_flags(xla, graph, flags);
+    if (!xla->device.is_accelerator) add_cpu_flags(graph, flags);
 }

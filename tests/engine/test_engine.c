@@ -216,7 +216,7 @@ TEST(no_program_copies_the_cache) {
         for (int i = 0; i < (exit ? 1 : COUNT_OF(shapes)); i++) {
             const Launch *launch = launch_begin(&launcher, launch_shape(&launcher, shapes[i][0], shapes[i][1], 1));
             OK(launch);
-            CHECK(launch->program->temporary_bytes < pool_bytes / 2, "%s, exit mode %d: %lld bytes",
+            CHECK(launch->program->temporary_bytes < pool_bytes / 4, "%s, exit mode %d: %lld bytes",
                   launch->program->graph->name, exit, (long long)launch->program->temporary_bytes);
         }
         launcher_free(&launcher);

@@ -44,9 +44,8 @@ TEST(frequencies_match_the_exact_distribution) {
     Graph *graph = graph_new("sample");
     Value logits = op_broadcast(graph_feed(graph, TYPE(F32, VOCAB)), TYPE(F32, DRAWS, VOCAB));
     Value settings = op_broadcast(graph_feed(graph, TYPE(F32, 3)), TYPE(F32, DRAWS, 3));
-    graph_fetch(
-        sample_tokens(logits, (SamplerInputs){op_slice(settings, 1, 0, 1), op_slice(settings, 1, 1, 1),
-                                              op_slice(settings, 1, 2, 1), graph_feed(graph, TYPE(I32, DRAWS, 2))}));
+    graph_fetch(sample_tokens(logits, (SamplerInputs){op_slice(settings, 1, 0, 1), op_slice(settings, 1, 1, 1),
+                                                op_slice(settings, 1, 2, 1), graph_feed(graph, TYPE(I32, DRAWS, 2))}));
     Program *program = program_compile(test_device(*state), graph);
     OK(program);
     const Sampling cases[] = {{1, 0, 1},     {0.6, 5, 1}, {2, 1000, 1}, {1, 0, 0.7},
@@ -55,4 +54,33 @@ TEST(frequencies_match_the_exact_distribution) {
     program_free(program);
 }
 
-RUN_TESTS(ON_BOTH(frequencies_match_the_exact_distribution))
+// Rows of ties, of neighbouring floats and of weights that underflow, with every mix of settings.
+TEST(both_samplers_draw_the_same_tokens) {
+    enum { ROWS = 240, WIDE = 1003 };
+    static float logits[ROWS][WIDE], settings[ROWS][3];
+    static int32_t keys[ROWS][2], looped[ROWS], unrolled[ROWS];
+    Random random = {3};
+    for (int row = 0; row < ROWS; row++) {
+        for (int token = 0; token < WIDE; token++) {
+            double x = random_normal(&random), kinds[] = {3 * x, round(x), round(9 * x) * 1e-7, 90 * x};
+            logits[row][token] = (float)kinds[row % 4];
+        }
+        settings[row][0] = (float[]){0, 0.3F, 1, 1, 50}[random_below(&random, 5)];
+        settings[row][1] = (float[]){0, 1, 7, 500, 2000}[random_below(&random, 5)];
+        settings[row][2] = (float[]){1, 1, 0, 0.37F, 0.93F}[random_below(&random, 5)];
+        for (int half = 0; half < 2; half++) keys[row][half] = (int32_t)random_bits(&random);
+    }
+    Graph *graph = graph_new("both");
+    Value scores = graph_feed(graph, TYPE(F32, ROWS, WIDE)), given = graph_feed(graph, TYPE(F32, ROWS, 3));
+    SamplerInputs inputs = {op_slice(given, 1, 0, 1), op_slice(given, 1, 1, 1), op_slice(given, 1, 2, 1),
+                            graph_feed(graph, TYPE(I32, ROWS, 2))};
+    graph_fetch(sample_tokens(scores, inputs));
+    graph_fetch(sample_tokens_unrolled(scores, inputs));
+    Program *program = program_compile(test_device(*state), graph);
+    OK(program && program_run(program, FEEDS(logits, settings, keys), FETCHES(looped, unrolled)));
+    for (int row = 0; row < ROWS; row++)
+        CHECK(looped[row] == unrolled[row], "row %d drew %d, not %d", row, unrolled[row], looped[row]);
+    program_free(program);
+}
+
+RUN_TESTS(ON_BOTH(frequencies_match_the_exact_distribution), ON_BOTH_UNLESS_SANITIZED(both_samplers_draw_the_same_tokens))

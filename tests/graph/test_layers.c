@@ -40,7 +40,7 @@ static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
     int64_t sequences = pick(t, 1, 5), each = awkward_size(t, is_tiled ? 3 : 65), block = awkward_size(t, 33);
     int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 5), size = awkward_size(t, 65) + pick(t, 0, 1);
     PagedAttention a = {.q = fixed_floats(t, TYPE(F32, sequences * each, heads, size), -2, 2)};
-    a.pool = fixed_floats(t, TYPE(F32, BLOCKS, block, 2 * groups * size), -2, 2);
+    a.pool = fixed_floats(t, TYPE(F32, 2 * (int64_t)BLOCKS, block, groups * size), -2, 2);
     a.sequences = integers(t, TYPE(I32, sequences * each), 0, 0);
     int32_t *owners = last_leaf(t);
     a.positions = integers(t, a.sequences->type, 0, 0);

@@ -110,6 +110,13 @@ static Value update_slice(Trial *t) {
     return op_update_slice(x, axis, integers(t, SCALAR(I32), -2, x->type.dims[axis]), update);
 }
 
+static Value set_slot(Trial *t) {
+    Value x = fixed_floats(t, awkward_type(t, 3), -2, 2);
+    Value row = fixed_floats(t, TYPE(F32, pick(t, 1, x->type.dims[0]), 1, x->type.dims[2]), -2, 2);
+    Value i = integers(t, SCALAR(I32), -1, x->type.dims[0]);
+    return op_set_slot(x, i, integers(t, SCALAR(I32), -1, x->type.dims[1]), row);
+}
+
 static Value concat_and_pad(Trial *t) {
     Value a = transpose(t);
     int axis = any_axis(t, a);
@@ -204,6 +211,7 @@ RUN_TESTS(OP_TEST(negate), OP_TEST(exponential), OP_TEST(logarithm), OP_TEST(hyp
           OP_TEST(multiply), OP_TEST(divide), OP_TEST(largest_and_smallest), OP_TEST(selection), OP_TEST(comparisons),
           OP_TEST(integer_arithmetic), OP_TEST(casts), OP_TEST(iota_and_constants), OP_TEST(transpose),
           OP_TEST(reshape), OP_TEST(broadcast), OP_TEST(slice), OP_TEST(view_of_views), OP_TEST(slice_at),
-          OP_TEST(update_slice), OP_TEST(concat_and_pad), OP_TEST(gather_rows), OP_TEST(gather_blocks),
-          OP_TEST(set_rows), OP_TEST(scatter_add_rows), OP_TEST(sum), OP_TEST(largest), OP_TEST(sum_of_a_long_chain),
-          OP_TEST(matmul), OP_TEST(batched_matmul), OP_TEST(matmul_of_views), OP_TEST(branch), OP_TEST(loop))
+          OP_TEST(update_slice), OP_TEST(set_slot), OP_TEST(concat_and_pad), OP_TEST(gather_rows),
+          OP_TEST(gather_blocks), OP_TEST(set_rows), OP_TEST(scatter_add_rows), OP_TEST(sum), OP_TEST(largest),
+          OP_TEST(sum_of_a_long_chain), OP_TEST(matmul), OP_TEST(batched_matmul), OP_TEST(matmul_of_views),
+          OP_TEST(branch), OP_TEST(loop))

@@ -63,7 +63,7 @@ static void rerun(Outcome *outcome) {
 }
 
 static Outcome evaluate(Builder build, int seed, Device *device, bool expand) {
-    Outcome outcome = {.trial = {.graph = graph_new("trial"), .random = random_stream(seed, 0)}};
+    Outcome outcome = {.trial = {.graph = graph_new_for(device, "trial"), .random = random_stream(seed, 0)}};
     Trial *trial = &outcome.trial;
     Value result = build(trial), sources[MAX_LEAVES], gradients[MAX_LEAVES] = {0};
     graph_fetch(result);
@@ -140,10 +140,13 @@ void check_op(void **state) {
     const Kernels *sets[MAX_KERNEL_SETS];
     kernels_available(sets);
     Device *scalar = cpu_open(1, "scalar");
+    Device *as_gpu = cpu_open(1, "scalar"); // for the definitions that a GPU gets
+    as_gpu->is_gpu = true;
     int probes = 0, checked = 0;
     for (int seed = 0; seed < SEEDS; seed++) {
         AUTO(outcome_free) Outcome reference = evaluate(build, seed, scalar, false);
         compare(&reference, build, seed, scalar, true);
+        compare(&reference, build, seed, as_gpu, true);
         for (int set = 0; sets[set]; set++) {
             Device *threaded = cpu_open(3, sets[set]->name);
             compare(&reference, build, seed, threaded, false);
@@ -158,4 +161,5 @@ void check_op(void **state) {
     }
     CHECK(checked >= probes * 3 / 4, "only %d of %d finite differences were usable", checked, probes);
     device_close(scalar);
+    device_close(as_gpu);
 }
