@@ -51,7 +51,8 @@ if(NANOCHAT_XLA)
   include(cmake/PjrtHeader.cmake)
 else()
   list(FILTER library_sources EXCLUDE REGEX "/src/xla/[^/]*$")
-  list(APPEND library_sources src/xla/absent.c src/xla/chips.c src/xla/gpus.c)
+  list(APPEND library_sources src/xla/absent.c src/xla/chips.c src/xla/gpus.c src/xla/gpu_pricing.c src/xla/hlo_query.c
+       src/xla/hlo_text.c)
 endif()
 
 add_library(nanochat_library STATIC ${library_sources})

@@ -9,7 +9,7 @@ VENV = build/venv
 OWNER = $(shell stat -c %u $(firstword $(wildcard $(BUILD)) .))
 AS_OWNER = $(if $(filter 0:$(SUDO_UID),$(shell id -u):$(OWNER)),sudo -H -u $(SUDO_USER))
 
-.PHONY: all deps install uninstall deb tarball demo test test-tpu test-pytorch clean
+.PHONY: all deps install uninstall deb tarball demo test verify-tpu test-tpu test-gpu test-gpu-all test-pytorch clean
 .NOTPARALLEL:
 
 all:
@@ -39,21 +39,33 @@ demo:
 	@DEVICE='$(DEVICE)' DATA='$(DATA)' runs/demo.sh $(BUILD)
 
 # The tests keep their plugins under build/, away from the user's own.
-test test-tpu test-pytorch: export XDG_DATA_HOME = $(CURDIR)/build/data
+test verify-tpu test-tpu test-gpu test-gpu-all test-pytorch: export XDG_DATA_HOME = $(CURDIR)/build/data
 test:
 	@scripts/install-packages.sh build package test
 	@scripts/install-python.sh $(VENV) tests/requirements.txt
 	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
 	@cmake --build $(BUILD)
 	@$(BUILD)/nanochat install xla-cpu
-	@$(BUILD)/nanochat install tpu || echo 'WARNING: libtpu is missing, so the tests that compile for a TPU will be skipped'
 	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
 	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -rsfE -n $(JOBS) tests/cli $(PYTEST_FLAGS)
 
-# Every TPU generation, and depth 24. It needs libtpu but no TPU, and about half an hour on 2 cores.
-test-tpu: test
-	@$(BUILD)/nanochat install tpu
-	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -m slow tests/cli
+# The next four need no chip. This one has jaxlib verify the programs and kernels of every TPU generation.
+verify-tpu: all
+	@scripts/install-python.sh build/jaxlib-venv tests/jaxlib-requirements.txt
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat build/jaxlib-venv/bin/pytest -q -n $(JOBS) -m jaxlib tests/cli/test_verify_tpu.py
+
+# Compiles for every TPU generation, and depth 24, with whichever libtpu the program finds: half an hour on 2 cores.
+test-tpu: all
+	@scripts/install-python.sh $(VENV) tests/requirements.txt
+	NANOCHAT_NEEDS_LIBTPU=1 NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -x -m '' tests/cli/test_plan.py
+
+# Compiles for an H100 with XLA's CUDA plugin, which it fetches. The second adds the other cards, and depth 24.
+test-gpu: MARKS = cuda and not slow
+test-gpu-all: MARKS = cuda
+test-gpu test-gpu-all: all
+	@scripts/install-python.sh $(VENV) tests/requirements.txt
+	@$(BUILD)/nanochat install cuda
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -n $(JOBS) -m '$(MARKS)' tests/cli/test_plan_gpu.py
 
 # Against PyTorch and Transformers, which it installs, and two models that it downloads. UPSTREAM=path adds nanochat itself.
 test-pytorch: test

@@ -8,7 +8,7 @@ target_link_libraries(test_support PUBLIC nanochat_library PkgConfig::CMOCKA)
 
 file(GLOB test_sources CONFIGURE_DEPENDS */test_*.c)
 if(NANOCHAT_XLA)
-  add_library(stand_in_plugin MODULE xla/stand_in_plugin.c)
+  add_library(stand_in_plugin MODULE xla/stand_in_plugin.c xla/stand_in_chip.c)
   target_include_directories(stand_in_plugin SYSTEM PRIVATE ${pjrt_include_dir})
   target_link_libraries(stand_in_plugin PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_definitions(test_support PUBLIC STAND_IN_PLUGIN="$<TARGET_FILE:stand_in_plugin>")

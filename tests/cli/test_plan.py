@@ -1,8 +1,10 @@
-"""libtpu compiles the real programs, with no TPU. `pytest -m slow` covers every generation, and depth 24."""
+"""libtpu compiles the real programs, with no TPU. `make test-tpu` covers every generation, and depth 24."""
+
+import os
 
 import pytest
+from programs import SMALL
 
-SMALL = "--depth=2 --aspect-ratio=128 --n-kv-head=1 --max-seq-len=512 --vocab-size=1024 --num-iterations=100".split()
 SLOW = [pytest.param(name, marks=pytest.mark.slow) for name in "v2-8 v3-8 v4-8 v5p-8 tpu7x-8 v6e-1 v6e-16".split()]
 
 
@@ -11,7 +13,7 @@ def planned(nanochat, *flags):
     try:
         return nanochat.json("plan", *flags)
     except AssertionError:
-        if "the tpu plugin is not installed" in nanochat.log:
+        if "the tpu plugin is not installed" in nanochat.log and not os.environ.get("NANOCHAT_NEEDS_LIBTPU"):
             pytest.skip("libtpu is not installed, so nothing was compiled for a TPU")
         raise
 

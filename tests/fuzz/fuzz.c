@@ -22,7 +22,8 @@ Target *target_named(const char *name) {
                {"tokenizer", fuzz_tokenizer},
                {"model", fuzz_model},
                {"calculator", fuzz_calculator},
-               {"request", fuzz_request}};
+               {"request", fuzz_request},
+               {"dump", fuzz_dump}};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i].name, name)) return all[i].target;
     return NULL;

@@ -231,8 +231,29 @@ def archive():
         yield zipped(files, method, zip64=method == zipfile.ZIP_STORED)
 
 
+def dump():
+    hlo = """%p (a: bf16[8,4]) -> bf16[8,8] {
+  %a = bf16[8,4]{1,0} parameter(0)
+  ROOT %d = bf16[8,8]{1,0} dot(%a, %a), lhs_contracting_dims={1}
+}
+%b (s: f32[]) -> f32[] {
+  %f = (f32[8], f32[]) fusion(%s), calls=%p, backend_config={"exec_time_us":1.5}
+  ROOT %c = f32[8]{0} copy(%f#0)
+}
+ENTRY %main (q: bf16[1,8,2,8]) -> f32[] {
+  %q = bf16[1,8,2,8]{3,2,1,0} parameter(0)
+  %k = (bf16[1,2,8,8]) custom-call(%q), custom_call_target="fmha", backend_config={"sliding_window_length":3}
+  %g = f32[64]{0} all-gather(%q)
+  %w = (f32[]) while(%q), body=%b, frontend_attributes={rounds="4"}
+  %i = (f32[]) conditional(%q), branch_computations={%b, %p}
+}
+"""
+    yield parts(hlo, "000: kCommandBuffer [a]\n    001: kCustomKernel [b]\n002: kWhile [c]\n    003: kCopy")
+
+
 TARGETS = {
-    f.__name__: f for f in (torch, safetensors, parquet, text, tokenizer, calculator, request, model, bundle, archive)
+    f.__name__: f
+    for f in (torch, safetensors, parquet, text, tokenizer, calculator, request, model, bundle, archive, dump)
 }
 
 

@@ -1,17 +1,22 @@
 // A PJRT plugin for tests, which passes most calls on to XLA's CPU plugin. $STAND_IN says what it pretends to be:
-//   same, newer, older   a version of the API          busy   a TPU that another process holds
-//   failing        one that stops working: the call that $STAND_IN_FAILS names fails once it has worked that many
-//   times,
-//                  as in "Execute 9"
-//   pod            two hosts with two devices each. A "host" is a client, on a thread of its own; host 0 has devices 0
+//   same, newer, older   a version of the API. A newer one writes past the end of the structs that it is given
+//   busy      a TPU that another process holds
+//   late      a TPU whose pod takes a while to gather
+//   failing   one that stops working: the call that $STAND_IN_FAILS names fails once it has worked that many times, as
+//             in "Execute 9"
+//   pod       two hosts with two devices each. A "host" is a client, on a thread of its own; host 0 has devices 0
 //   and 2.
-//                  Their launches meet here, and run as one on the real plugin's four devices.
+//             Their launches meet here, and run as one on the real plugin's four devices
+//   chip      an accelerator: see stand_in_chip.c
 #include <dlfcn.h>
 #include <pjrt_c_api.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "stand_in_chip.h"
 
 enum { HOSTS = 2, DEVICES = 4 };
 
@@ -81,6 +86,7 @@ static PJRT_Error *execute(PJRT_LoadedExecutable_Execute_Args *arguments) {
         for (int device = 0; device < DEVICES; device++) {
             const PJRT_LoadedExecutable_Execute_Args *launch = launches[device % HOSTS];
             if (launch->num_args != arguments->num_args) abort(); // the hosts are out of step
+            if (!launch->options->launch_id || launch->options->launch_id != arguments->options->launch_id) abort();
             inputs[device] = launch->argument_lists[device < HOSTS];
             outputs[device] = launch->output_lists[device < HOSTS];
         }
@@ -136,10 +142,38 @@ FAILING(Client, BufferFromHostBuffer)
 FAILING(LoadedExecutable, Execute)
 FAILING(Buffer, ToHostBuffer)
 
+static PJRT_Error *create_client_late(PJRT_Client_Create_Args *arguments) {
+    sleep(12);
+    return real.PJRT_Client_Create(arguments);
+}
+
+static void overrun(void *arguments, size_t size) {
+    for (char *at = (char *)arguments + size; at < (char *)arguments + size + 128; at++) {
+        if (*at) abort();
+        *at = -1;
+    }
+}
+
+static PJRT_Error *memory_stats_and_more(PJRT_Executable_GetCompiledMemoryStats_Args *arguments) {
+    overrun(arguments, sizeof *arguments);
+    return real.PJRT_Executable_GetCompiledMemoryStats(arguments);
+}
+
+static PJRT_Error *execute_with_more_options(PJRT_LoadedExecutable_Execute_Args *arguments) {
+    overrun(arguments->options, sizeof *arguments->options);
+    return real.PJRT_LoadedExecutable_Execute(arguments);
+}
+
 static void pretend(const char *role) {
     if (!strcmp(role, "newer")) {
         api.pjrt_api_version.minor_version += 100;
         api.PJRT_Plugin_Attributes = NULL;
+        api.PJRT_Executable_GetCompiledMemoryStats = memory_stats_and_more;
+        api.PJRT_LoadedExecutable_Execute = execute_with_more_options;
+    } else if (!strcmp(role, "chip")) {
+        pretend_to_be_a_chip(&api, &real);
+    } else if (!strcmp(role, "late")) {
+        api.PJRT_Client_Create = create_client_late;
     } else if (!strcmp(role, "older")) {
         api.pjrt_api_version.minor_version = 3;
         api.struct_size = offsetof(PJRT_Api, PJRT_Client_Compile);

@@ -113,7 +113,7 @@ TEST(two_hosts_train_save_and_resume_as_one) {
 // With no chip, the trace has only the host's side.
 TEST(libtpus_profiler_writes_a_trace) {
     char *libtpu = plugin_find(plugin_named("tpu"));
-    if (!libtpu) skip();
+    if (!libtpu && !environment("TPU_LIBRARY_PATH")) skip();
     free(libtpu);
     PlannedDevice planned;
     OK(device_open_planned((DeviceOptions){0}, "v5e-1", true, &planned));

@@ -60,6 +60,17 @@ TEST(slices_as_google_sells_them) {
     assert_false(slice_named("v6e-3", &slice) || slice_named("v9-8", &slice) || slice_named("tpu8-8", &slice));
 }
 
+TEST(chips_by_every_name_and_pci_id) {
+    static const char *const kinds[][2] = {
+        {"TPU v5 lite", "v5e"}, {"TPU v5e", "v5e"}, {"TPU v5", "v5p"},      {"TPU v5p", "v5p"}, {"TPU v6 lite", "v6e"},
+        {"TPU v6e", "v6e"},     {"TPU7", "tpu7x"},  {"TPU v4 lite", "v4i"}, {"TPU8i", "tpu8"},  {"TPU8t", "tpu8"}};
+    for (int i = 0; i < COUNT_OF(kinds); i++)
+        assert_string_equal(chip_of_kind(slice_of(kinds[i][0]))->name, kinds[i][1]);
+    assert_null(chip_of_kind(slice_of("TPU v99")));
+    assert_true(is_tpu_pci_id(0x1ae0, 0x0056) && is_tpu_pci_id(0x1ae0, 0x007c) && is_tpu_pci_id(0x1ae0, 0x0083));
+    assert_false(is_tpu_pci_id(0x1ae0, 0x0042) || is_tpu_pci_id(0x10de, 0x0056)); // Google's network card; NVIDIA
+}
+
 TEST(libtpu_never_asks_the_metadata_server_without_a_chip) {
     for (int uses_chip = 0; uses_chip <= !tpu_is_attached(); uses_chip++) {
         setenv("TPU_SKIP_MDS_QUERY", "0", 1);
@@ -68,5 +79,5 @@ TEST(libtpu_never_asks_the_metadata_server_without_a_chip) {
     }
 }
 
-RUN_TESTS(ONCE(nothing_is_free), ONCE(slices_as_google_sells_them),
+RUN_TESTS(ONCE(nothing_is_free), ONCE(chips_by_every_name_and_pci_id), ONCE(slices_as_google_sells_them),
           ONCE(libtpu_never_asks_the_metadata_server_without_a_chip))
