@@ -154,6 +154,16 @@ static void update_by_muon(const Optimizer *optimizer, const ParameterGroup *gro
     }
 }
 
+// For several GPUs, XLA makes equal constants one result, and then lets the variables that get it share their memory.
+// So there each gradient's zeros are selected from itself, by a test that XLA can't know is always false.
+static Value cleared(Variable *gradient, Value settings) {
+    Graph *graph = settings->graph;
+    if (!graph->is_for_gpu) return op_constant(graph, gradient->type, 0);
+    Value correction = op_element(settings, 1); // 1 - beta ** step
+    Value is_negative = op_less(correction, op_scalar_like(correction, 0));
+    return op_keep(is_negative, graph_read(graph, gradient), 0);
+}
+
 void optimizer_update(const Optimizer *optimizer, Graph *graph) {
     Value settings = graph_feed(graph, TYPE(F32, sizeof(UpdateFeed) / sizeof(float)));
     for (size_t i = 0; i < optimizer->groups.count; i++) {
@@ -161,7 +171,7 @@ void optimizer_update(const Optimizer *optimizer, Graph *graph) {
         (uses_muon(optimizer, group) ? update_by_muon : update_by_adamw)(optimizer, group, settings);
     }
     for (size_t i = 0; i < optimizer->model->parameters.count; i++)
-        graph_assign(optimizer->gradients[i], op_constant(graph, optimizer->gradients[i]->type, 0));
+        graph_assign(optimizer->gradients[i], cleared(optimizer->gradients[i], settings));
 }
 
 UpdateFeed optimizer_advance(Optimizer *optimizer, StepSettings settings) {

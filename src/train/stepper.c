@@ -78,7 +78,7 @@ static Program *compile_accumulate(const Stepper *stepper) {
 
 static Program *compile_update(const Stepper *stepper) {
     Device *device = stepper->optimizer->model->device;
-    Graph *graph = graph_new("update");
+    Graph *graph = graph_new_for(device, "update");
     optimizer_update(stepper->optimizer, graph);
     Value parts[] = {RESHAPE(graph_read(graph, stepper->loss), 1), graph_feed(graph, TYPE(F32, SIGNAL_COUNT))};
     graph_fetch(op_all_reduce(op_concat(parts, 2, 0), device->replicas));

@@ -49,7 +49,7 @@ static bool planned_compile(Program *program) {
     const char *name = program->graph->name;
     AUTO_FREE char *dumps = path_join(planned->folder ? planned->folder : "", name);
     AUTO_FREE char *dump_to = format_string("xla_dump_to=%s", dumps);
-    const char *flags[] = {dump_to, "xla_dump_hlo_as_text=true", planned->dump_flag, NULL};
+    const char *flags[] = {dump_to, "xla_dump_hlo_as_text=true", planned->dump_flags[0], planned->dump_flags[1], NULL};
     AUTO(source_free) Source source = {0};
     if (!source_of(&planned->xla, program->graph, flags, &source)) return false;
     if (!source_dump(&planned->xla, name, &source)) return false;

@@ -9,7 +9,7 @@ struct Planned {
     Xla xla;
     PJRT_TopologyDescription *topology;                    // NULL if programs are only printed
     char *folder;                                          // for the compiler's dumps
-    const char *dump_flag;                                 // one more flag that `price` needs of the compiler, or NULL
+    const char *dump_flags[2];                             // what else `price` needs of the compiler; or NULL
     bool (*prepare)(Planned *planned, const Graph *graph); // before each compilation; may be NULL
     // After each compilation, even one that failed: `dumps` is then NULL.
     bool (*price)(Planned *planned, const char *dumps, Estimate *estimate);

@@ -30,7 +30,10 @@ static bool price_from_dumps(Planned *planned, const char *dumps, Estimate *esti
 Device *xla_plan_for_gpus(XlaOptions options, GpuMachine machine) {
     PlannedGpu *gpu = NEW(PlannedGpu, 1);
     Planned *planned = &gpu->planned;
-    *planned = (Planned){.dump_flag = "xla_gpu_collect_cost_model_stats=true", .price = price_from_dumps};
+    planned->price = price_from_dumps;
+    planned->dump_flags[0] = "xla_gpu_collect_cost_model_stats=true";
+    // That flag also asks for a second model's figures, which fails for any card before Hopper.
+    planned->dump_flags[1] = "xla_disable_hlo_passes=sol-gpu-cost-model-stats-collection";
     planned->xla.capability = machine.gpu->capability;
     gpu->machine = machine;
     double memory_bytes = GPU_MEMORY_SHARE * machine.gpu->memory_bytes;

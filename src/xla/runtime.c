@@ -202,14 +202,15 @@ static void adopt_as_storage(const Program *program, size_t local, PJRT_Buffer *
 // A cache or a set of moments is gigabytes of zeros, which a program makes far sooner than the host could send them.
 bool xla_clear(Variable *const *variables, size_t count) {
     Graph *graph = graph_new("zeros");
-    // The zero is an input, so that the compiler can't fold the results into a huge constant.
-    Value zero = graph_feed(graph, SCALAR(F32));
+    // Each has a zero of its own as input, so that the compiler can neither fold nor merge the results.
+    AUTO_FREE float *zeros = NEW(float, count);
+    Value zero = graph_feed(graph, TYPE(F32, (int64_t)count));
     for (size_t i = 0; i < count; i++) {
         Type type = variables[i]->type;
-        graph_fetch(op_broadcast(op_cast(zero, type.dtype), type));
+        graph_fetch(op_broadcast(op_cast(op_element(zero, (int64_t)i), type.dtype), type));
     }
     Program *program = program_compile(variables[0]->device, graph);
-    bool ok = program && execute(program, FEEDS(&(float){0}), adopt_as_storage, variables);
+    bool ok = program && execute(program, FEEDS(zeros), adopt_as_storage, variables);
     program_free(program);
     return ok;
 }
