@@ -46,6 +46,11 @@ endif()
 set_source_files_properties(src/server/routes.c src/eval/golden.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
 set_source_files_properties(src/server/routes.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/server/page.html)
 
+# It also carries the pinned requirements that `install` gives to pip.
+file(GLOB requirement_files CONFIGURE_DEPENDS src/device/requirements/*.txt)
+set_source_files_properties(src/device/wheels.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/"
+                                                           OBJECT_DEPENDS "${requirement_files}")
+
 list(FILTER library_sources EXCLUDE REGEX "/src/xla/absent.c$")
 if(NANOCHAT_XLA)
   include(cmake/PjrtHeader.cmake)

@@ -10,7 +10,8 @@ prepare_device() {
         scripts/install-packages.sh build
         make
     fi
-    [ "$1" = cpu ] || "$nanochat" install "$1"
+    # If pip can't fetch the plugin, a Python here may have one. The check fails if none does.
+    [ "$1" = cpu ] || "$nanochat" install "$1" || echo "Trying a copy of the plugin that is here already" >&2
     "$nanochat" devices --check
 }
 

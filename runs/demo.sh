@@ -12,7 +12,8 @@ export NANOCHAT_BASE_DIR="$home" NANOCHAT_DEVICE="${DEVICE:-cpu}"
 heading() { printf '\n== %s\n' "$*"; }
 
 mkdir -p "$home"
-[ "$NANOCHAT_DEVICE" = cpu ] || [ "$NANOCHAT_DEVICE" = auto ] || "$nanochat" install "$NANOCHAT_DEVICE"
+[ "$NANOCHAT_DEVICE" = cpu ] || [ "$NANOCHAT_DEVICE" = auto ] || "$nanochat" install "$NANOCHAT_DEVICE" ||
+    "$nanochat" devices --check # a Python here may have the plugin
 
 if [ -z "${DATA:-}" ]; then
     # WordNet's definitions, shuffled: its files run from one subject to the next.

@@ -1,11 +1,17 @@
 #include "cli/commands.h"
 #include "cli/common.h"
 #include "cli/output.h"
+#include "device/cuda_version.h"
 #include "device/plugins.h"
 
 static bool install(Flags *flags) {
+    const Plugin *plugin = plugin_named(subject_word(flags->command));
+    int64_t cuda_version = 0;
+    if (!strcmp(plugin->device, "cuda"))
+        flag_integer(flags, "cuda-version", &cuda_version, OLDEST_CUDA, NEWEST_CUDA,
+                     "12 or 13 (default: the newest that the driver and the cards can run)");
     if (!flags_parse(flags)) return false;
-    AUTO_FREE char *path = plugin_install(plugin_named(subject_word(flags->command)));
+    AUTO_FREE char *path = plugin_install(plugin, (int)cuda_version);
     if (path && flags->json) print_json(json_pack("{s:o}", "plugin", json_from_path(path)));
     return path;
 }

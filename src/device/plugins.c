@@ -4,30 +4,19 @@
 
 #include "base/file.h"
 #include "base/progress.h"
-#include "base/system.h"
+#include "device/cuda_version.h"
+#include "device/wheels.h"
 
 const Plugin PLUGINS[PLUGIN_COUNT] = {
-    {"tpu", "libtpu==0.0.55 --hash=sha256:78729acd20070c9fa7dbfd2fd74e74cdbf9ffc711fe34e4ab33a79d0a6bba2b6",
-     "libtpu/libtpu.so", "libtpu/libtpu.so", "TPU_LIBRARY_PATH"},
-    // The plugin finds NVIDIA's libraries beside it, as they lie in site-packages.
-    {"cuda", "jax-cuda13-plugin[with-cuda]==0.11.2\njax-cuda13-pjrt==0.11.2",
-     "jax_plugins/xla_cuda13/xla_cuda_plugin.so", "jax_plugins/xla_cuda*/xla_cuda_plugin.so", "NANOCHAT_CUDA_PLUGIN"},
-    {"xla-cpu",
-     "xla-cpu-pjrt==0.0.1"
-     " --hash=sha256:55837b6b7b47daa717f2d9a5a03563ea0ceaa338d06a81a1e2d3f060d960decc"  // x86-64
-     " --hash=sha256:8f613be6e891858f40d64f9799319502fff42689661944fc18a6ffd8210b30c9", // Arm64
-     "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so", "NANOCHAT_XLA_CPU_PLUGIN"},
+    {"tpu", "libtpu/libtpu.so", "TPU_LIBRARY_PATH"},
+    {"cuda", "jax_plugins/xla_cuda*/xla_cuda_plugin.so", "NANOCHAT_CUDA_PLUGIN"},
+    {"xla-cpu", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so", "NANOCHAT_XLA_CPU_PLUGIN"},
 };
 
 const Plugin *plugin_named(const char *device) {
     for (int i = 0; i < PLUGIN_COUNT; i++)
         if (!strcmp(PLUGINS[i].device, device)) return &PLUGINS[i];
     return NULL;
-}
-
-static char *installed_library(const Plugin *plugin) {
-    AUTO_FREE char *folder = data_dir_path(plugin->device);
-    return path_join(folder, plugin->library);
 }
 
 static char *find_under(const Plugin *plugin, const char *prefix, int prefix_size, const char *middle) {
@@ -56,57 +45,51 @@ char *plugin_find(const Plugin *plugin) {
     if (named && *named)
         return is_file(named) ? format_string("%s", named)
                               : fail_null("%s names %s: no such file", plugin->variable, named);
-    AUTO_FREE char *installed = installed_library(plugin);
-    char *path = is_file(installed) ? format_string("%s", installed) : find_in_python(plugin);
+    const Wheels *installed = wheels_installed(plugin->device);
+    char *path = installed ? wheels_library_path(installed) : find_in_python(plugin);
     return path
                ? path
                : fail_null("the %s plugin is not installed: run `nanochat install %s`", plugin->device, plugin->device);
 }
 
-// Some wheels are tagged for one Python, though the library in them needs none.
-static bool fetch(const Plugin *plugin, const char *staging, const char *folder) {
-    AUTO_FREE char *requirements = path_join(staging, "requirements.txt");
-    AUTO_FREE char *target = path_join(staging, "packages");
-    AUTO_FREE char *library = path_join(target, plugin->library);
-    if (!write_file(requirements, slice_of(plugin->requirements))) return false;
-    const char *pip[] = {"python3",
-                         "-m",
-                         "pip",
-                         "install",
-                         "--quiet",
-                         "--only-binary=:all:",
-                         "--python-version=3.12",
-                         "--ignore-requires-python",
-                         "--no-compile",
-                         "--no-warn-conflicts",
-                         "--target",
-                         target,
-                         "--requirement",
-                         requirements,
-                         NULL};
-    setenv("PIP_ROOT_USER_ACTION", "ignore", 0); // nothing goes into the system's Python
-    if (!system_run(pip))
-        return fail_in("could not fetch the %s plugin, which takes python3 with pip (%s can name a copy you have)",
-                       plugin->device, plugin->variable);
-    if (!is_file(library)) return fail("the %s wheel has no %s", plugin->device, plugin->library);
-    remove_tree(folder);
-    return !rename(target, folder) || fail_errno("cannot write %s", folder);
+// The version asked for, or the installed one if it runs here, or else the newest that does.
+static const Wheels *choose_cuda(int asked, const Wheels *installed) {
+    if (asked) {
+        if (!cuda_runs_here(asked)) note("This plugin will compile here, but not run: %s", error_message());
+        return wheels_for("cuda", asked);
+    }
+    if (installed && cuda_runs_here(installed->cuda_version)) return installed;
+    for (int version = NEWEST_CUDA; version > OLDEST_CUDA; version--) {
+        if (cuda_runs_here(version)) return wheels_for("cuda", version);
+        note("%s", error_message());
+    }
+    if (cuda_runs_here(OLDEST_CUDA)) return wheels_for("cuda", OLDEST_CUDA);
+    return fail_null("%s. For `plan` alone, pass --cuda-version %d", error_message(), NEWEST_CUDA);
 }
 
-static bool install(const Plugin *plugin) {
-    AUTO_FREE char *folder = data_dir_path(plugin->device);
-    AUTO_FREE char *parent = path_folder(folder);
-    AUTO_FREE char *staging = make_temporary_folder(parent);
-    if (!staging) return false;
-    note("Fetching %.*s with pip", (int)strcspn(plugin->requirements, " \n"), plugin->requirements);
-    bool ok = fetch(plugin, staging, folder);
-    remove_tree(staging);
-    return ok;
+// Every command prefers the variable's copy, so a fetched one would go unused.
+static char *use_named_copy(const Plugin *plugin, int cuda_version) {
+    if (cuda_version) {
+        fail_usage("%s names the plugin to use: unset it, or leave out --cuda-version", plugin->variable);
+        return NULL;
+    }
+    char *path = plugin_find(plugin);
+    if (path) note("Nothing is fetched: %s names the %s plugin at %s", plugin->variable, plugin->device, path);
+    return path;
 }
 
-char *plugin_install(const Plugin *plugin) {
-    AUTO_FREE char *library = installed_library(plugin);
-    if (!is_file(library) && !install(plugin)) return NULL;
+char *plugin_install(const Plugin *plugin, int cuda_version) {
+    if (environment(plugin->variable)) return use_named_copy(plugin, cuda_version);
+    const Wheels *installed = wheels_installed(plugin->device);
+    const Wheels *wanted =
+        strcmp(plugin->device, "cuda") != 0 ? wheels_for(plugin->device, 0) : choose_cuda(cuda_version, installed);
+    if (!wanted) return NULL;
+    if (wanted != installed && !wheels_install(wanted)) {
+        fail_in("could not install the %s plugin (%s can name a copy you have)", plugin->device, plugin->variable);
+        return NULL;
+    }
+    if (installed && wanted != installed) note("It replaces %s", installed->name);
+    char *library = wheels_library_path(wanted);
     note("The %s plugin is at %s", plugin->device, library);
-    return format_string("%s", library);
+    return library;
 }

@@ -1,0 +1,18 @@
+// The wheels that hold the plugins, pinned by version and hash, and fetching them with pip.
+#pragma once
+
+#include <stdbool.h>
+
+// One plugin's library, with all that it loads. A device has one such set installed at a time.
+typedef struct {
+    const char *device;                          // as --device spells it
+    int cuda_version;                            // 0 for the other devices
+    const char *name;                            // for messages
+    const char *library;                         // under the device's folder, which is laid out as site-packages
+    const char *requirements, *requirements_end; // the text of a file in requirements/
+} Wheels;
+
+const Wheels *wheels_for(const char *device, int cuda_version);
+const Wheels *wheels_installed(const char *device); // NULL if none are
+char *wheels_library_path(const Wheels *wheels);    // the caller frees it
+bool wheels_install(const Wheels *wheels);          // the device's last set goes only once the new one is whole
