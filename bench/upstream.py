@@ -1,4 +1,4 @@
-"""Times upstream nanochat on random weights, on a GPU if there is one, and prints one JSON document.
+"""Times upstream nanochat on random weights, by default on a GPU if there is one, and prints one JSON document.
 
 `train` runs under torch.compile, and `infer` runs upstream's own engine, as its scripts do.
 """
@@ -6,6 +6,7 @@
 import argparse
 import importlib.util
 import json
+import os
 import statistics
 import sys
 import time
@@ -14,11 +15,9 @@ from typing import Any
 
 import torch
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
-
-def now() -> float:
-    if DEVICE == "cuda":
+def now(device: str) -> float:
+    if device == "cuda":
         torch.cuda.synchronize()
     return time.perf_counter()
 
@@ -26,7 +25,7 @@ def now() -> float:
 def random_model(args: argparse.Namespace) -> Any:
     from nanochat.gpt import GPT, GPTConfig
 
-    heads = -(-args.depth * 64 // args.head_dim)
+    heads = -(-args.depth * args.aspect_ratio // args.head_dim)
     config = GPTConfig(
         sequence_len=args.max_seq_len,
         vocab_size=args.vocab_size,
@@ -38,7 +37,7 @@ def random_model(args: argparse.Namespace) -> Any:
     )
     with torch.device("meta"):
         model = GPT(config)
-    model.to_empty(device=DEVICE)
+    model.to_empty(device=args.device)
     model.init_weights()
     return model
 
@@ -50,13 +49,13 @@ def train(model: Any, args: argparse.Namespace) -> dict[str, float]:
     shape = (2, micro_batches, args.device_batch_size, args.max_seq_len)
     speeds = []
     for _ in range(args.num_iterations + 1):
-        inputs, targets = torch.randint(args.vocab_size, shape, device=DEVICE)
-        started = now()
+        inputs, targets = torch.randint(args.vocab_size, shape, device=args.device)
+        started = now(args.device)
         for i in range(micro_batches):
             (compiled(inputs[i], targets[i]) / micro_batches).backward()
         optimizer.step()
         model.zero_grad(set_to_none=True)
-        speeds.append(args.total_batch_size / (now() - started))
+        speeds.append(args.total_batch_size / (now(args.device) - started))
     return {"tokens_per_second": statistics.median(speeds[1:])}  # the first step compiles
 
 
@@ -68,10 +67,17 @@ def infer(model: Any, args: argparse.Namespace) -> dict[str, float]:
     never_stops = SimpleNamespace(encode_special=lambda _: -1, get_bos_token_id=lambda: -1)
     engine = Engine(model.eval(), never_stops)
     for _ in range(2):  # the second round counts
-        started = now()
+        started = now(args.device)
         steps = list(engine.generate([1], num_samples=args.batch_size, max_tokens=args.max_tokens, temperature=0))
-        speed = len(steps) * args.batch_size / (now() - started)
+        speed = len(steps) * args.batch_size / (now(args.device) - started)
     return {"decode_tokens_per_second": speed}
+
+
+def attention_in_use() -> str:
+    """Upstream falls back in silence where it can't fetch its kernel, and is then slower."""
+    from nanochat import flash_attention
+
+    return "FlashAttention 3" if flash_attention.USE_FA3 else "PyTorch's own attention"
 
 
 def main() -> None:
@@ -79,18 +85,27 @@ def main() -> None:
     parser.add_argument("upstream", help="a checkout of karpathy/nanochat")
     parser.add_argument("subject", choices=["train", "infer"])
     parser.add_argument("--window-pattern", default="SSSL")
+    parser.add_argument("--device", choices=["cpu", "cuda"])
+    parser.add_argument("--aspect-ratio", type=int, default=64)
     sizes = {"depth": 12, "head-dim": 128, "max-seq-len": 2048, "vocab-size": 32768, "total-batch-size": 524288}
     sizes |= {"device-batch-size": 32, "num-iterations": 3, "batch-size": 1, "max-tokens": 128, "threads": 0}
     for name, default in sizes.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
 
+    if args.device == "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""  # upstream chooses its precision and kernels by the cards that it sees
+    if args.device == "cuda" and not torch.cuda.is_available():
+        sys.exit(f"PyTorch {torch.__version__} finds no GPU that it can use")
+    args.device = "cuda" if torch.cuda.is_available() else "cpu"
+
     sys.path.insert(0, args.upstream)
     if args.threads:
         torch.set_num_threads(args.threads)
-    if DEVICE == "cuda":
+    if args.device == "cuda":
         torch.set_float32_matmul_precision("high")  # as upstream's scripts do
-    print(json.dumps((train if args.subject == "train" else infer)(random_model(args), args)))
+    speed = (train if args.subject == "train" else infer)(random_model(args), args)
+    print(json.dumps({**speed, "torch": torch.__version__, "attention": attention_in_use()}))
 
 
 if __name__ == "__main__":

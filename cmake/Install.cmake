@@ -24,6 +24,13 @@ install(FILES packaging/completion.fish DESTINATION ${CMAKE_INSTALL_DATADIR}/fis
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 
+# The script that checks a chip, and what it and the notebook read. They find each other as they do in a checkout.
+set(own_data ${CMAKE_INSTALL_DATADIR}/nanochat)
+install(PROGRAMS runs/first_chip.sh DESTINATION ${own_data}/runs)
+install(DIRECTORY runs/first_chip DESTINATION ${own_data}/runs)
+install(FILES runs/demo-conversations.awk runs/free_tpu.ipynb DESTINATION ${own_data}/runs)
+install(FILES bench/upstream.py DESTINATION ${own_data}/bench)
+
 add_custom_target(installables)
 add_dependencies(installables nanochat nanochat_shared)
 

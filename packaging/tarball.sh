@@ -14,6 +14,7 @@ cmake --install "$build" --prefix "$top" --component program --strip >/dev/null
 mkdir -p "$top/libexec" "$top/lib/fallback" "$licences"
 mv "$top/bin/nanochat" "$top/libexec"
 install -m 755 "$(dirname "$0")/launcher.sh" "$top/bin/nanochat"
+ln -s share/nanochat/runs "$top/runs" # as in a checkout
 # An RPATH, unlike a RUNPATH, also serves the libraries' own needs, so they can stay as they are.
 # shellcheck disable=SC2016 # the loader expands it
 patchelf --force-rpath --set-rpath '$ORIGIN/../lib' "$top/libexec/nanochat"

@@ -9,4 +9,7 @@ DESTDIR=$stage "$(dirname "$0")/install.sh" "$1" / >/dev/null
 
 prefix=${DESTDIR:-}$2
 (cd "$stage" && find . ! -type d) | while read -r file; do rm -fv "$prefix/${file#./}"; done
-[ ! -d "$prefix/share/doc/nanochat" ] || find "$prefix/share/doc/nanochat" -type d -empty -delete
+for folder in share/doc/nanochat share/nanochat/runs share/nanochat/bench; do
+    [ ! -d "$prefix/$folder" ] || find "$prefix/$folder" -type d -empty -delete
+done
+rmdir "$prefix/share/nanochat" 2>/dev/null || true # under ~/.local, it also holds the plugins
