@@ -80,11 +80,12 @@ part_device() {
 }
 
 part_golden() {
-    local name error
+    local name error limit
     nanochat devices --check --attention plain "${on_the_chips[@]}"
     for name in logit loss gradient; do
         error=$(member "${name}_error")
-        figure "$name error $(compute %.1e "$error")"
+        limit=$(member "${name}_limit")
+        figure "$name error $(compute %.1e "$error") (limit $(compute %.1e "$limit"))"
     done
 }
 

@@ -21,7 +21,7 @@ SOURCE, BUILD = TESTS.parent, Path(PROGRAM).parent
 CACHE = BUILD / "CMakeCache.txt"
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []} if os.getuid() == 0 else {}
 
-pytestmark = pytest.mark.skipif(
+pytestmark = only_plain_builds = pytest.mark.skipif(
     not CACHE.exists() or "NANOCHAT_SANITIZE:STRING=\n" not in CACHE.read_text(),
     reason="only a plain build is packaged",
 )
@@ -33,10 +33,22 @@ def run(*command, status=0, **options):
     return done.stdout
 
 
-def make(*arguments):
+def make(*arguments, then=lambda output: output):
     with open(BUILD / "packaging.lock", "w") as lock:  # tests run side by side, and share the build folder
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return run("make", "-C", SOURCE, f"BUILD={BUILD}", *arguments)
+        return then(run("make", "-C", SOURCE, f"BUILD={BUILD}", *arguments))
+
+
+def make_tarball(folder):
+    """Returns a copy in the folder, made before another test can write the tarball again."""
+    return Path(make("tarball", then=lambda output: shutil.copy(re.search(r"^Wrote (.*)", output, re.M)[1], folder)))
+
+
+def unpack_tarball(folder):
+    tarball = make_tarball(folder)
+    run("tar", "-xf", tarball, "-C", folder)
+    tarball.unlink()
+    return next(folder.glob("nanochat-*")).rename(folder / "moved here")
 
 
 def files_in(folder):
@@ -111,6 +123,7 @@ def test_install_and_uninstall(user):
     assert "soname: [libnanochat.so.0]" in run("readelf", "-d", library)
     assert (prefix / "share/man/man1/nanochat.1").read_text() == run(PROGRAM, "--man")
     assert {"LICENSE", "README.md", "docs/commands.md"} <= files_in(prefix / "share/doc/nanochat")
+    assert "Usage" in run("sh", "-c", '"$0" --help 2>&1', prefix / "share/nanochat/runs/first_chip.sh")
 
     user.options["env"] |= {"PATH": f"{prefix}/bin:/usr/bin:/bin", "TERM": "vt100"}
     line = "nanochat ben\tinf\t--quan\tint8\t--source=sf\t--model su\t--data=tex\t"
@@ -124,7 +137,7 @@ def test_install_and_uninstall(user):
     assert [offer.split("\t")[0] for offer in offers] == ["bench", "infer", "--source=sft", "sums.jsonl"]
 
     make("uninstall", f"DESTDIR={stage}", "PREFIX=/opt/my-prefix")
-    assert files_in(prefix) == {"bin/another"}
+    assert files_in(prefix) == {"bin/another"} and not (prefix / "share/nanochat").exists()
 
 
 def test_the_deb(user):
@@ -165,8 +178,7 @@ def hub(user):
 
 
 def test_the_tarball(user, hub):
-    run("tar", "-xf", re.search(r"^Wrote (.*)", make("tarball"), re.M)[1], "-C", user.place)
-    top = next(user.place.glob("nanochat-*")).rename(user.place / "moved here")
+    top = unpack_tarball(user.place)
     licences = top / "share/doc/nanochat/licences"
     assert {"libc6", "libgmp10", "libjansson4", "common-licenses/LGPL-3"} <= files_in(licences)
     assert "apt-get source glibc=" in (licences / "README").read_text()

@@ -92,6 +92,18 @@ def test_the_run_for_a_cpu(script, tmp_path):
     assert "Fine-tuning" in (tmp_path / "lasting/metrics/runcpu/report.html").read_text()
 
 
+def test_an_xla_plugin_in_a_python_serves_when_pip_cannot_fetch_one(nanochat, tmp_path):
+    installed = nanochat.json("install", "xla-cpu")["plugin"]
+    env = nanochat.env | {"XDG_DATA_HOME": tmp_path, "HOME": tmp_path, "PATH": tmp_path, "NANOCHAT_PROGRAM": PROGRAM}
+    prepare = ["/bin/sh", "-ec", ". runs/common.sh; prepare_device xla-cpu"]
+    without = subprocess.run(prepare, cwd=TESTS.parent, env=env, capture_output=True, text=True)
+    assert without.returncode == 1 and "is not installed" in without.stderr
+    folder = tmp_path / ".local/lib/python3.12/site-packages/xla_plugins/xla_cpu_pjrt"
+    folder.mkdir(parents=True)
+    (folder / "xla_cpu_pjrt.so").symlink_to(installed)
+    assert "passed" in subprocess.check_output(prepare, cwd=TESTS.parent, env=env, text=True)
+
+
 def test_the_depth_sweep(script, tmp_path):
     script("miniseries.sh")
     rows = list(csv.DictReader((tmp_path / "lasting/metrics/miniseries/results.csv").read_text().splitlines()))
