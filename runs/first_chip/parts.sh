@@ -110,6 +110,7 @@ learn_tokenizer() {
 
 pretrain() {
     nanochat base-train --data "$(recall text)" --depth "$small_depth" --max-seq-len "$small_context" \
+        --aspect-ratio $((small_width / small_depth)) --head-dim "$small_head" \
         --total-batch-size "$small_step_tokens" --num-iterations "$pretraining_steps" --warmup-steps 5 \
         --eval-every -1 --sample-every -1 --overwrite "$@"
 }
@@ -172,7 +173,8 @@ part_tokenizer() {
 
 part_pretraining() {
     need_tokenizer
-    figure "depth $small_depth, context $small_context, $pretraining_steps steps of $small_step_tokens tokens"
+    figure "depth $small_depth, width $small_width, context $small_context," \
+        "$pretraining_steps steps of $small_step_tokens tokens"
     pretrain "${on_the_chips[@]}"
     check_that_the_loss_fell 0.9
     remember pretrained yes

@@ -2,13 +2,14 @@
 # How much work first_chip.sh gives each kind of device. parts.sh sets `devices` and `scratch`, and uses the rest.
 # shellcheck disable=SC2034,SC2154
 
-# The model that learns from real text. It has two layers, to compile quickly, and the shortest context that the
-# TPU's fused attention takes.
+# The model that learns from real text. It has two layers, to compile quickly, and the smallest head and context
+# that the TPU's fused attention takes.
 small_depth=2
+small_width=128
+small_head=128
 small_context=128
 small_vocabulary=1024
 small_rows=$(((8 + devices - 1) / devices * devices)) # at least 8, and the same number on each device
-small_step_tokens=$((small_rows * small_context))
 pretraining_steps=150
 tuning_steps=150
 
@@ -42,6 +43,8 @@ if [[ $DEVICE == *cpu || $MINIATURE == 1 ]]; then
 fi
 
 if [ "$MINIATURE" = 1 ]; then
-    pretraining_steps=60 tuning_steps=100
-    depth=2 width_per_layer=64 vocabulary=512 context=128 step_tokens=256 timed_steps=1 reply_tokens=8
+    small_width=64 small_head=32 small_context=64 tuning_steps=200
+    depth=1 width_per_layer=64 vocabulary=512 context=128 step_tokens=256 timed_steps=1 reply_tokens=8
 fi
+
+small_step_tokens=$((small_rows * small_context))
