@@ -161,7 +161,7 @@ static const Extent *extent_at(const Chain *chain, int64_t position) {
 
 int32_t chain_slot(const Chain *chain, LayerKind kind, int64_t position) {
     const Extent *extent = extent_at(chain, position);
-    return extent->blocks[kind] * CACHE_BLOCK + (int32_t)(position - extent->first);
+    return cache_slot(extent->blocks[kind], position - extent->first);
 }
 
 void chain_extend(Blocks *blocks, Chain *chain, const int32_t *tokens, int64_t length) {

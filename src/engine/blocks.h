@@ -35,4 +35,4 @@ bool chain_reserve(Blocks *blocks, Chain *chain, int64_t length);               
 void chain_extend(Blocks *blocks, Chain *chain, const int32_t *tokens, int64_t length);
 void chain_slide(Blocks *blocks, Chain *chain); // lets go of the short blocks that its window has left
 void chain_close(Blocks *blocks, Chain *chain);
-int32_t chain_slot(const Chain *chain, LayerKind kind, int64_t position); // in the pool, counted in tokens
+int32_t chain_slot(const Chain *chain, LayerKind kind, int64_t position); // as cache_slot gives it

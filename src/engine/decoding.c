@@ -74,7 +74,7 @@ void steps_begin(StepLoop *loop, const Decoding *decoding, Value *own, int own_c
     Cursor at = loop->cursor = (Cursor){state[STEP], state[TOKENS], state[PREVIOUS], state[LIVE]};
     loop->cache = feed_cache_view(decoding->feed, state + POOLS);
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++)
-        loop->cache.kinds[kind].slots = op_keep(at.live, of_step(loop->cache.kinds[kind].slots, at.step), -1);
+        loop->cache.kinds[kind].slots = op_keep(at.live, of_step(loop->cache.kinds[kind].slots, at.step), NO_SLOT);
     Value positions = op_keep(at.live, op_add(field_by_row(decoding, FIELD_POSITIONS), at.step), -1);
     loop->pass = pass_over_cache(decoding->model, at.tokens, at.previous, positions, &loop->cache);
 }

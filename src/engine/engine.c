@@ -56,7 +56,7 @@ static Launch *warm_up_size(Launcher *launcher, LaunchKind kind, int64_t size) {
     for (;;) {
         Launch *launch = launch_begin(launcher, shape);
         LaunchShape longer = launch_shape(launcher, kind, size, shape.row_blocks + 1);
-        if (!launch || longer.row_blocks == shape.row_blocks) return launch;
+        if (!launch || !shape.row_blocks || longer.row_blocks == shape.row_blocks) return launch;
         shape = longer;
     }
 }

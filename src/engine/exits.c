@@ -117,7 +117,7 @@ static Value verified_logits(const Decoding *decoding, const Value *trail, int64
     CacheView cache = feed_cache_view(decoding->feed, decoding->pools);
     cache.sequences = by_row(op_broadcast(cache.sequences, trail[INPUTS]->type), steps);
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++)
-        cache.kinds[kind].slots = op_keep(was_live, by_row(cache.kinds[kind].slots, steps), -1);
+        cache.kinds[kind].slots = op_keep(was_live, by_row(cache.kinds[kind].slots, steps), NO_SLOT);
     Pass pass = pass_over_cache(decoding->model, by_row(trail[INPUTS], steps), NULL, positions, &cache);
     Stream stream = {by_row(trail[X], steps), by_row(trail[FIRST], steps), by_row(trail[MIDDLE], steps)};
     pass_layers(&pass, exit_layers(config), (int)config->layers, &stream);

@@ -52,7 +52,7 @@ void feed_clear(HostFeed feed) {
         host_field(feed, FIELD_SEQUENCES)[i] = decodes(layout) ? i : 0;
         set_sampling(feed, i, (Sampling){.top_p = 1});
     }
-    for (int64_t at = layout->at[FIELD_SLOTS]; at < layout->at[FIELD_VISITS]; at++) feed.words[at] = -1;
+    for (int64_t at = layout->at[FIELD_SLOTS]; at < layout->at[FIELD_VISITS]; at++) feed.words[at] = NO_SLOT;
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) clear_visits(feed, kind);
 }
 

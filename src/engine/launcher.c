@@ -80,15 +80,18 @@ int64_t shape_below(const Launcher *launcher, LaunchKind kind, int64_t count) {
     return size;
 }
 
-// Each bucket is four times the last, and one that comes near the whole context takes it all. On an accelerator a
-// thousand keys cost little beside the weights, and a compilation costs much.
+// An accelerator's buckets start at 1024 tokens, which cost little beside the weights, and grow fourfold, as a
+// compilation costs much. One that comes near the whole context takes it all. A processor would feel that padding and
+// loops for free, so it has one small bucket, and after that none.
 static int64_t bucket_above(const Launcher *launcher, int64_t blocks) {
     const Model *model = launcher->model;
+    bool is_accelerator = model->device->is_accelerator;
     int64_t most = most_blocks_for(window_of_kind(&model->config, LAYERS_LONG) + launcher->options.steps);
     most = MIN(most, most_blocks_for(model->config.context));
-    int64_t bucket = (model->device->is_accelerator ? 1024 : 256) / CACHE_BLOCK;
-    while (bucket < blocks) bucket *= 4;
-    return 3 * bucket >= 2 * most ? most : bucket;
+    int64_t bucket = (is_accelerator ? 1024 : 256) / CACHE_BLOCK;
+    while (is_accelerator && bucket < blocks) bucket *= 4;
+    if (3 * bucket >= 2 * most) return most;
+    return bucket >= blocks ? bucket : 0;
 }
 
 LaunchShape launch_shape(const Launcher *launcher, LaunchKind kind, int64_t size, int64_t blocks) {

@@ -54,16 +54,13 @@ void cache_pools_assign(const KvCache *cache, const Value *pools) {
     for (int i = 0; i < cache->count; i++) graph_assign(cache->pools[i], pools[i]);
 }
 
-static Value block_of(Value slots) { return op_shift_right(slots, op_scalar_like(slots, CACHE_BLOCK_BITS)); }
-static Value offset_of(Value slots) { return op_and(slots, op_scalar_like(slots, CACHE_BLOCK - 1)); }
-static Value is_somewhere(Value slots) { return op_less_equal(op_scalar_like(slots, 0), slots); }
-
-// A scatter is slow on a TPU, so a few tokens are written one by one. An update always lands somewhere, so a token that
-// goes nowhere goes to the spare block, which nothing reads.
+// A scatter is slow on a TPU, and one of a single row makes XLA copy the pool. So a few tokens are written one by one.
+// An update always lands somewhere, so a token that goes nowhere goes to the spare block, which nothing reads.
 static Value update_slots(Value pool, Value slots, Value k, Value v) {
     int64_t spare = pool->type.dims[0] / 2 - 1, width = pool->type.dims[2];
-    Value places = op_scale(op_keep(is_somewhere(slots), block_of(slots), (double)spare), 2),
-          offsets = offset_of(slots);
+    slots = op_keep(op_less_equal(op_scalar_like(slots, 0), slots), slots, cache_slot(spare, 0));
+    Value places = op_shift_right(slots, op_scalar_like(slots, CACHE_BLOCK_BITS));
+    Value offsets = op_and(slots, op_scalar_like(slots, CACHE_BLOCK - 1));
     Value rows = op_cast(op_concat((Value[]){k, v}, 2, 1), pool->type.dtype); // [N, 2 * G * D]
     for (int64_t i = 0; i < rows->type.dims[0]; i++)
         pool = op_set_slot(pool, op_element(places, i), op_element(offsets, i),
@@ -74,19 +71,21 @@ static Value update_slots(Value pool, Value slots, Value k, Value v) {
 
 static Value scatter_slots(Value pool, Value slots, Value k, Value v) {
     const int64_t *dims = pool->type.dims;
-    Value key_rows = op_add(op_scale(block_of(slots), 2 * CACHE_BLOCK), offset_of(slots));
-    Value ids[] = {op_keep(is_somewhere(slots), key_rows, -1),
-                   op_keep(is_somewhere(slots), op_offset(key_rows, CACHE_BLOCK), -1)};
-    Value rows = op_cast(op_concat((Value[]){k, v}, 2, 0), pool->type.dtype); // [2 * N, G * D]
-    return op_reshape(op_set_rows(RESHAPE(pool, dims[0] * dims[1], dims[2]), op_concat(ids, 2, 0), rows), pool->type);
+    Value table = RESHAPE(pool, dims[0] * dims[1], dims[2]), value_slots = op_offset(slots, CACHE_BLOCK);
+    k = op_cast(k, pool->type.dtype);
+    v = op_cast(v, pool->type.dtype);
+    table = op_set_rows(table, slots, k);
+    table = op_set_rows(table, value_slots, v);
+    return op_reshape(table, pool->type);
 }
 
-Value cache_attend(const CacheView *view, const Config *config, int64_t layer, Value positions, Value q, Value k,
+Value cache_attend(const CacheView *view, const Model *model, int64_t layer, Value positions, Value q, Value k,
                    Value v) {
+    const Config *config = &model->config;
     LayerKind kind = layer_kind(config, layer);
     Value *pool = &view->pools[layer];
     Value slots = view->kinds[kind].slots;
-    bool are_few = view->is_dense && slots->type.dims[0] <= FEW_ROWS;
+    bool are_few = model->device->prefers_few_ops && slots->type.dims[0] <= FEW_ROWS;
     *pool = are_few ? update_slots(*pool, slots, k, v) : scatter_slots(*pool, slots, k, v);
     double largest_score = config->qk_gain * config->qk_gain * sqrt((double)config->head_dim); // 0 if unknown
     PagedOptions options = {.window = config_window(config, layer),

@@ -20,6 +20,10 @@ typedef struct {
 KvCache kv_cache_new(const Model *model, const int64_t blocks[LAYER_KINDS]);
 void kv_cache_free(KvCache *cache);
 
+// The row of a pool that gets a token's keys. Its values go CACHE_BLOCK rows on, which for NO_SLOT is outside too.
+static inline int32_t cache_slot(int64_t block, int64_t offset) { return (int32_t)(2 * block * CACHE_BLOCK + offset); }
+enum { NO_SLOT = -2 * CACHE_BLOCK };
+
 // The cache as one pass of N tokens sees it. layers.h explains sequences, tiles and visits.
 typedef struct {
     Value *pools; // their latest values, which the pass replaces
@@ -27,7 +31,7 @@ typedef struct {
     int64_t tiles;
     bool is_dense;
     struct {
-        Value slots; // i32 [N]: where each token's keys and values go, counted in tokens; -1 for nowhere
+        Value slots; // i32 [N]: where each token's keys and values go, from cache_slot; or NO_SLOT
         Value visits, visit_count;
         int64_t usual_visits;
     } kinds[LAYER_KINDS];
@@ -37,5 +41,5 @@ Value *cache_pools_read(const KvCache *cache, Graph *graph); // the array lives 
 void cache_pools_assign(const KvCache *cache, const Value *pools);
 
 // Writes k and v, then attends. q is [N, H, D]; k and v are [N, G * D].
-Value cache_attend(const CacheView *view, const Config *config, int64_t layer, Value positions, Value q, Value k,
+Value cache_attend(const CacheView *view, const Model *model, int64_t layer, Value positions, Value q, Value k,
                    Value v);

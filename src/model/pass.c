@@ -182,7 +182,7 @@ static Value attend_to_cache(const Pass *pass, int64_t layer, const RotaryAttent
     Value q, k;
     turn_and_norm_both(pass, attention, &q, &k);
     q = RESHAPE(q, pass->length, config->heads, config->head_dim);
-    return cache_attend(pass->cache, config, layer, pass->positions, q, op_reshape(k, rows),
+    return cache_attend(pass->cache, pass->model, layer, pass->positions, q, op_reshape(k, rows),
                         op_reshape(attention->v, rows));
 }
 

@@ -45,6 +45,20 @@ def test_xla_decodes_few_rows_as_the_cpu_does(nanochat, chip):
     assert [nanochat.json(*prompt, *flags)["samples"] for flags in settings] == expected
 
 
+@pytest.mark.parametrize(("chip", "prompt"), [(None, 250), ("v5e", 1018)])
+def test_xla_decodes_across_the_end_of_a_bucket(nanochat, chip, prompt):
+    sizes = ["--max-seq-len=2048", "--total-batch-size=2048", "--num-iterations=2", "--eval-every=-1"]
+    nanochat.run("base-train", *TINY, *sizes, "--warmup-steps=0", "--matrix-lr=0.5")
+    flags = ["generate", "-g", "d2", "--ids", commas(i * i % 300 for i in range(prompt)), "-t", "1", "--max-tokens=24"]
+    expected = nanochat.json(*flags)["samples"]
+    nanochat.env["NANOCHAT_DEVICE"] = "xla-cpu"
+    if chip:
+        pretend(nanochat, *CHIPS[chip])
+    result = nanochat.json(*flags, "--dtype=f32")
+    assert result["samples"] == expected and len(expected[0]["ids"]) > 8
+    assert result["stats"]["compilations"] == (4 if chip else 3)  # prefill, two of decoding, and a chip's zeros
+
+
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
 def test_xla_decodes_other_architectures_as_written_for_a_gpu(nanochat, tmp_path, architecture):
     flags = ["generate", "--model", make_model(tmp_path / "model", architecture), "--ids=1,2,3", "--max-tokens=12"]
