@@ -37,8 +37,7 @@ static Value find_threshold(Value weights, Value wanted, Value floor) {
         Value is_left = op_less_equal(finds_total ? op_max(trials, floor) : trials, bits); // [R, W, V]
         Value amounts = reduce_vocabulary(REDUCE_SUM, op_keep(is_left, worth, 0));         // [R, W, 1]
         if (finds_total) wanted = op_mul(wanted, op_slice(amounts, 1, 0, 1));
-        Value is_possible = op_less_equal(trials, op_scalar_like(trials, BITS_OF_ONE));
-        Value is_enough = op_and(op_less_equal(wanted, amounts), is_possible);
+        Value is_enough = op_less_equal(wanted, amounts);
         threshold = op_bitcast(op_largest(op_bitcast(op_select(is_enough, trials, threshold), F32), 1), I32);
     }
     return threshold;
@@ -46,6 +45,7 @@ static Value find_threshold(Value weights, Value wanted, Value floor) {
 
 // As first_largest, for [R, 1, V].
 static Value first_winner(Value x) {
+    op_barrier(&x, 1); // computed twice it might round in two ways, and then nothing would equal the largest
     Value index = op_cast(op_iota(x->graph, x->type.dims[2]), F32);
     Value loses = op_less(x, reduce_vocabulary(REDUCE_MAX, x));
     Value ranks = op_select(loses, op_scalar_like(x, -INFINITY), op_negate(index));
@@ -59,10 +59,12 @@ Value sample_tokens_unrolled(Value logits, SamplerInputs inputs) {
     Value zero = op_scalar_like(logits, 0), one = op_scalar_like(logits, 1);
     Value shifted = op_sub(logits, reduce_vocabulary(REDUCE_MAX, logits));
     Value weights = op_exp(op_div(shifted, op_at_least(temperature, 1e-20)));
+    op_barrier(&weights, 1); // so that every round sees the same bits
 
-    // A filter that is off wants more than there is.
+    // A filter that is off wants more than there is. One that is on wants something, so the heaviest token stays.
+    Value share = op_keep(op_less(top_p, one), op_at_least(top_p, 1e-20), INFINITY);
     Value by_count = find_threshold(weights, op_keep(op_less(zero, top_k), top_k, INFINITY), NULL);
-    Value by_mass = find_threshold(weights, op_keep(op_less(top_p, one), top_p, INFINITY), by_count);
+    Value by_mass = find_threshold(weights, share, by_count);
     weights = op_keep(op_less_equal(op_max(by_count, by_mass), op_bitcast(weights, I32)), weights, 0);
 
     Value speeds = by_row(race_speeds(RESHAPE(weights, rows, padded), inputs.key));

@@ -33,8 +33,7 @@ static Value weights_of(const Dense *d, Value scores, int axis) {
     return op_exp(op_sub(scores, op_at_least(op_largest(scores, axis), NO_SCORE)));
 }
 
-// With R = H / G * Q, q is [T, G, R, D], keys and values are [T, G, S, D] and the result f32 [T, G, R, D], here and in
-// the next.
+// In both of these q is [T, G, R, D], where R = H / G * Q. Keys and values are [T, G, S, D]; the result is q's in f32.
 static Value attend_by_products(const Dense *d, Value q, Value keys, Value values) {
     Value scores = op_scale(op_matmul(q, keys, TRANSPOSE_B | RESULT_F32), d->in.options.scale);
     Value weights = weights_of(d, op_keep(visibility(d), scores, -INFINITY), 3); // [T, G, R, S]
