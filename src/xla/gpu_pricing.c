@@ -100,11 +100,17 @@ static double attention_seconds(const Pricer *pricer, const Instruction *call, b
     return flops / (ATTENTION_SHARE_OF_PEAK * pricer->gpu->flops);
 }
 
-// The first entry of `reification_cost` is the compiler's plain model. With none, an op costs its traffic.
+// `reification_cost` lists the compiler's models, each as {..."exec_time_us":T,..."name":"N"}. The first knows nothing
+// of tiles, and can be a million times too high for a Triton kernel. Such a kernel also has the one named here.
 static double fusion_seconds(const Pricer *pricer, const Instruction *op) {
-    double microseconds = hlo_number(hlo_attribute(op, "\"exec_time_us\":"));
-    return microseconds > 0 ? microseconds * 1e-6
-                            : hlo_traffic(&pricer->hlo, op, false) / pricer->gpu->memory_bandwidth;
+    static const char tiled[] = "\"indexing-cost-model\"";
+    Instruction entry = *op;
+    const char *name = memmem(op->attributes.data, op->attributes.size, tiled, strlen(tiled));
+    const char *start = name ? memrchr(op->attributes.data, '{', name - op->attributes.data) : NULL;
+    if (start) entry.attributes = (Slice){start, (size_t)(name - start)};
+    double microseconds = hlo_number(hlo_attribute(&entry, "\"exec_time_us\":"));
+    if (microseconds > 0) return microseconds * 1e-6;
+    return hlo_traffic(&pricer->hlo, op, false) / pricer->gpu->memory_bandwidth;
 }
 
 static void price_work(Pricer *pricer, const Instruction *op, double times) {
@@ -112,7 +118,7 @@ static void price_work(Pricer *pricer, const Instruction *op, double times) {
     Estimate *estimate = pricer->estimate;
     Slice target = hlo_attribute(op, "custom_call_target=\"");
     const Instruction *product = contains(target, "cublas") ? op : FIND_INSIDE(hlo, op, "dot");
-    const Instruction *collective = hlo_find_collective(hlo, op);
+    const Instruction *collective = hlo_find_collective(hlo, op), *scatter = FIND_INSIDE(hlo, op, "scatter");
     double moving = hlo_traffic(hlo, op, false) / pricer->gpu->memory_bandwidth;
     if (contains(target, "fmha")) {
         bool is_backward = contains(target, "Backward");
@@ -126,8 +132,9 @@ static void price_work(Pricer *pricer, const Instruction *op, double times) {
         charge(estimate, PART_COLLECTIVES, "collective", collective->type, seconds, times);
     } else if (IS(op->opcode, "copy")) {
         charge(estimate, PART_COPIES, "copy", op->type, moving, times);
-    } else if (FIND_INSIDE(hlo, op, "scatter")) {
-        charge(estimate, PART_GATHERS, "scatter", op->type, fusion_seconds(pricer, op), times);
+    } else if (scatter) { // the compiler's price is for the whole table, though it is updated in place
+        double seconds = hlo_scatter_bytes(hlo, scatter) / pricer->gpu->memory_bandwidth;
+        charge(estimate, PART_GATHERS, "scatter", op->type, seconds, times);
     } else {
         charge(estimate, PART_FUSIONS, FIND_INSIDE(hlo, op, "reduce") ? "reduce" : "vector", op->type,
                fusion_seconds(pricer, op), times);

@@ -57,6 +57,12 @@ double hlo_traffic(const Hlo *hlo, const Instruction *op, bool only_in_hbm) {
     return hlo_operand_bytes(hlo, op, only_in_hbm) + hlo_bytes(op->type, only_in_hbm);
 }
 
+double hlo_scatter_bytes(const Hlo *hlo, const Instruction *scatter) {
+    Slice updates = scatter->type; // its last operand
+    for (Slice operands = scatter->operands; hlo_next_operand(hlo, &operands, &updates);) continue;
+    return 3 * hlo_bytes(updates, false);
+}
+
 // A ring passes all but a device's own part, in one direction; a sum for everyone goes round twice.
 double hlo_link_bytes(const Hlo *hlo, const Instruction *collective, int replicas) {
     double whole = hlo_operand_bytes(hlo, collective, false);

@@ -18,7 +18,9 @@ const Instruction *hlo_find_collective(const Hlo *hlo, const Instruction *op);
 
 bool hlo_is_free(const Instruction *op); // it only names memory that is already there
 double hlo_operand_bytes(const Hlo *hlo, const Instruction *op, bool only_in_hbm);
-double hlo_traffic(const Hlo *hlo, const Instruction *op, bool only_in_hbm);        // of its operands and its result
+double hlo_traffic(const Hlo *hlo, const Instruction *op, bool only_in_hbm); // of its operands and its result
+// It reads its updates, and reads and writes the rows that they go to.
+double hlo_scatter_bytes(const Hlo *hlo, const Instruction *scatter);
 double hlo_link_bytes(const Hlo *hlo, const Instruction *collective, int replicas); // over each link of a ring
 
 // Adds `times` such ops to the estimate. `detail` is a name or a type.

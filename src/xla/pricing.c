@@ -53,13 +53,10 @@ static void wait_for_transfer(Pricer *pricer, const Instruction *done, double ti
     if (seconds > 0) charge(pricer->estimate, PART_COPIES, "waiting for a copy of", done->type, seconds, times);
 }
 
-// A gather reads and writes its rows. A scatter reads its updates, and reads and writes the rows that they go to.
+// A gather reads and writes its rows.
 static double gather_seconds(const Pricer *pricer, const Instruction *op) {
-    Slice last = op->type;
-    for (Slice operands = op->operands; IS(op->opcode, "scatter") && hlo_next_operand(&pricer->hlo, &operands, &last);)
-        continue;
-    return (IS(op->opcode, "scatter") ? 3 : 2) * hlo_bytes(last, false) /
-           (GATHER_SHARE_OF_BANDWIDTH * pricer->chip->memory_bandwidth);
+    double bytes = IS(op->opcode, "scatter") ? hlo_scatter_bytes(&pricer->hlo, op) : 2 * hlo_bytes(op->type, false);
+    return bytes / (GATHER_SHARE_OF_BANDWIDTH * pricer->chip->memory_bandwidth);
 }
 
 static bool price_work(Pricer *pricer, const Instruction *op, double times) {

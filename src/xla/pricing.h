@@ -1,4 +1,4 @@
-// Prices a compiled TPU program from XLA's dump of it. docs/tpu.md gives the method.
+// Prices a compiled TPU program from XLA's dump of it. docs/planning.md gives the method.
 #pragma once
 
 #include "graph/estimate.h"

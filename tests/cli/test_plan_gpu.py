@@ -41,6 +41,7 @@ def test_serving_compiles_and_never_copies_the_cache(nanochat, topology, rows):
     assert set(programs) == {"decode-1", f"decode-{rows}", "prefill-256"}
     assert all(program["host_waits"] == 0 for program in programs.values())
     assert plan["memory"]["temporaries"] < plan["memory"]["kv_cache"] / 8
+    assert plan["estimated_batch_tokens_per_second"] > plan["estimated_tokens_per_second"]
 
 
 @pytest.mark.slow

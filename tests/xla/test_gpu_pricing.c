@@ -25,6 +25,9 @@ static const char hlo[] =
     "backend_config={\"lhs_contracting_dimensions\":[\"0\"]}\n"
     "  %attend = (bf16[1,2,20,8]{3,1,2,0}) custom-call(%q), custom_call_target=\"__cudnn$fmhaSoftmaxBackward\", "
     "backend_config={\"sliding_window_length\":10}\n"
+    "  %tiled = f32[] fusion(%x), backend_config={\"reification_cost\":[{\"exec_time_us\":1e12,\"name\":\"\"},"
+    "{\"exec_time_us\":2e6,\"name\":\"indexing-cost-model\"},{\"exec_time_us\":9e6,\"name\":\"sol\"}]}\n"
+    "  %rows = f32[1000,10]{1,0} scatter(%table, %ids, %x)\n"
     "  %c = f32[7,10]{1,0} copy(%x)\n"
     "  %r = f32[7,10]{1,0} all-reduce(%x)\n"
     "  %counted = (f32[]) while(%x), body=%body, backend_config={\"known_trip_count\":{\"n\":\"3\"}}\n"
@@ -52,10 +55,11 @@ TEST(every_op_has_its_price) {
     OK(price_gpu_program(slice_of(hlo), slice_of(on_the_host), &gpu, 4, &estimate));
     NEAR(estimate_seconds(&estimate, PART_PRODUCTS), 14000 / 700.0 + 1400 / 70.0, 1e-9); // tensor cores; f32 without
     NEAR(estimate_seconds(&estimate, PART_KERNELS), 5 * 2 * 320 * 7.5 / 400, 1e-9);
-    NEAR(estimate_seconds(&estimate, PART_FUSIONS), 3 + 4 + 1, 1e-9);
+    NEAR(estimate_seconds(&estimate, PART_FUSIONS), 2 + 3 + 4 + 1, 1e-9);
+    NEAR(estimate_seconds(&estimate, PART_GATHERS), 3 * 0.28, 1e-9);
     NEAR(estimate_seconds(&estimate, PART_COPIES), 0.56, 1e-9);
     NEAR(estimate_seconds(&estimate, PART_COLLECTIVES), 2 * 280 * 0.75 / 100, 1e-9);
-    NEAR(estimate_seconds(&estimate, PART_LAUNCHES), (5 + 8) * 2e-6, 1e-12);
+    NEAR(estimate_seconds(&estimate, PART_LAUNCHES), (7 + 8) * 2e-6, 1e-12);
     NEAR(estimate_seconds(&estimate, PART_WAITS), (5 + 1 + 1) * 20e-6, 1e-12); // the open loop, the branch, the end
     GpuCounts expected = {.kernels = 2, .copies = 1, .loops = 1, .branches = 1, .command_buffers = 2, .host_waits = 2};
     assert_memory_equal(&estimate.counts, &expected, sizeof expected);
