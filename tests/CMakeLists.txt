@@ -21,6 +21,12 @@ foreach(source ${test_sources})
   target_link_libraries(${name} PRIVATE test_support)
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
+# These compile many programs and run each briefly. XLA's own passes still run, but LLVM's optimizer doesn't.
+foreach(name test_ops test_layers test_tpu_attention test_plugins)
+  if(TEST ${name})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT XLA_FLAGS=--xla_backend_optimization_level=0)
+  endif()
+endforeach()
 
 # The fuzzers' targets, run by a mutator of our own; and by libFuzzer where the compiler's flags ask for its coverage.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/target_*.c)

@@ -5,25 +5,30 @@
 #include "graph/layers.h"
 #include "graph/ops.h"
 
-// On a GPU only a unary op can follow a sum in its kernel. So the mean, epsilon and gain all go inside the sum.
-static Value gain_over_rms(Value x, NormOptions options) {
+// The mean over the last axis, plus `term`. On a GPU only a unary op can follow a sum in its kernel, so there the
+// division and the term go inside the sum.
+static Value row_mean_plus(Value x, double term) {
     int last = x->type.rank - 1;
-    double share = 1 / ((double)x->type.dims[last] * options.gain * options.gain);
-    return op_rsqrt(op_sum(op_offset(op_scale(op_mul(x, x), share), options.epsilon * share), last));
+    double share = 1 / (double)x->type.dims[last];
+    if (x->graph->is_for_gpu) return op_sum(op_offset(op_scale(x, share), term * share), last);
+    Value mean = op_scale(op_sum(x, last), share);
+    return term > 0 ? op_offset(mean, term) : mean;
 }
 
+static Value inverse_rms(Value x, float epsilon) { return op_rsqrt(row_mean_plus(op_mul(x, x), epsilon)); }
+
 void define_rms_norm(Value node, Value *results) {
+    NormOptions options = node->attributes.norm;
     Value x = op_cast(node->inputs[0], F32);
-    results[0] = op_cast(op_mul(x, gain_over_rms(x, node->attributes.norm)), node->type.dtype);
+    results[0] = op_cast(op_mul(x, op_scale(inverse_rms(x, options.epsilon), options.gain)), node->type.dtype);
 }
 
 void define_rms_norm_gradient(Value node, Value *results) {
     NormOptions options = node->attributes.norm;
     Value x = op_cast(node->inputs[0], F32), dy = op_cast(node->inputs[1], F32);
-    Value factor = gain_over_rms(x, options);
-    double share = 1 / ((double)x->type.dims[x->type.rank - 1] * options.gain * options.gain);
-    Value along_x = op_mul(op_sum(op_scale(op_mul(x, dy), share), x->type.rank - 1), op_mul(factor, factor));
-    results[0] = op_cast(op_mul(op_sub(dy, op_mul(x, along_x)), factor), node->type.dtype);
+    Value inverse = inverse_rms(x, options.epsilon);
+    Value along_x = op_mul(row_mean_plus(op_mul(x, dy), 0), op_mul(inverse, inverse));
+    results[0] = op_cast(op_mul(op_sub(dy, op_mul(x, along_x)), op_scale(inverse, options.gain)), node->type.dtype);
 }
 
 // Each half is computed by itself, and they are joined. x is [N, H, D]; cos and sin are [N, 1, D/2].

@@ -97,13 +97,13 @@ static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value 
     targets = op_pad(targets, 0, 0, padding, -1);
     weights = op_pad(weights, 0, 0, padding, 0);
 
-    enum { MORE, BEGIN, LOSSES, DX, DHEAD };
+    enum { MORE, CHUNK, LOSSES, DX, DHEAD };
     Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 0),
                      op_constant(graph, weights->type, 0), op_constant(graph, x->type, 0),
                      op_constant(graph, with_dtype(head->type, F32), 0)};
     Region *loop = while_begin(state, options.with_gradient ? DHEAD + 1 : LOSSES + 1);
     loop->rounds = (int)chunks;
-    Value begin = state[BEGIN];
+    Value begin = op_scale(state[CHUNK], (double)size);
     LossChunk chunk = loss_chunk(options, head, op_slice_at(x, 0, begin, size), op_slice_at(targets, 0, begin, size),
                                  op_slice_at(weights, 0, begin, size));
     state[LOSSES] = op_update_slice(state[LOSSES], 0, begin, chunk.losses);
@@ -111,8 +111,8 @@ static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value 
         state[DX] = op_update_slice(state[DX], 0, begin, chunk.dx);
         state[DHEAD] = op_add(state[DHEAD], chunk.dhead);
     }
-    state[BEGIN] = op_offset(begin, (double)size);
-    state[MORE] = op_less(state[BEGIN], op_scalar_like(begin, (double)rows));
+    state[CHUNK] = op_offset(state[CHUNK], 1);
+    state[MORE] = op_less(state[CHUNK], op_scalar_like(begin, (double)chunks));
     region_end(loop, state);
     return (LossChunk){op_slice(state[LOSSES], 0, 0, rows), op_slice(state[DX], 0, 0, rows), state[DHEAD]};
 }

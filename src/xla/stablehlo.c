@@ -142,6 +142,12 @@ static void print_set_slot(Text *out, Value node) {
 
 static void print_region(Text *out, const Region *region);
 
+// XLA can miscount a loop whose counter takes longer steps: one from 0 to below 1, by 8, never ran.
+static bool adds_one(Value next, Value counter) {
+    return next->op == OP_MAP && next->attributes.map == MAP_ADD && next->inputs[0] == counter &&
+           next->inputs[1]->op == OP_CONSTANT && next->inputs[1]->attributes.constant == 1;
+}
+
 // If the loop goes on while a counter is below a constant, and starts so, the index of that counter; otherwise 0.
 static size_t find_counter(const Region *body) {
     Value test = body->yielded.items[0], starts = body->initial.items[0];
@@ -151,7 +157,8 @@ static size_t find_counter(const Region *body) {
         Value first = body->initial.items[i];
         bool starts_below =
             first->op == OP_CONSTANT && first->attributes.constant < test->inputs[1]->attributes.constant;
-        if (body->yielded.items[i] == test->inputs[0] && starts_below) return i;
+        Value next = body->yielded.items[i];
+        if (next == test->inputs[0] && adds_one(next, body->carried.items[i]) && starts_below) return i;
     }
     return 0;
 }

@@ -1,6 +1,5 @@
 """The programs written for a TPU or a GPU, run on XLA's CPU plugin behind a stand-in that claims to be one."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -20,8 +19,9 @@ def pretend(nanochat, device, kind, capability=None, plugin=STAND_IN):
         "STAND_IN": "chip",
         "STAND_IN_KIND": kind,
         "STAND_IN_LOG": str(nanochat.home / "calls.log"),
-        # What xla-cpu is always given, and a flag of the user's, so that v6e's tuning stays away from this plugin.
-        "XLA_FLAGS": os.environ.get("XLA_FLAGS", "") + " --xla_cpu_use_xnnpack=false",
+        # The first is what xla-cpu is always given. The second skips LLVM's optimizer, which no chip would use.
+        "XLA_FLAGS": "--xla_cpu_use_xnnpack=false --xla_backend_optimization_level=0",
+        # As the user's own flag, this keeps v6e's tuning away from the CPU plugin.
         "LIBTPU_INIT_ARGS": "--xla_tpu_scoped_vmem_limit_kib=32768",
     }
     if capability:
