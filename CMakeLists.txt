@@ -26,7 +26,7 @@ pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip l
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM library_sources ${cli_sources})
 
 # Each instruction set has its own file and flags, and is chosen at run time.
@@ -43,7 +43,7 @@ else()
 endif()
 
 # The program carries the chat page, and for `devices --check` the tests' golden model.
-set_source_files_properties(src/server/routes.c src/eval/golden.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
+set_source_files_properties(src/server/routes.c src/measure/golden.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
 set_source_files_properties(src/server/routes.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/server/page.html)
 
 # It also carries the pinned requirements that `install` gives to pip.
@@ -55,9 +55,11 @@ list(FILTER library_sources EXCLUDE REGEX "/src/xla/absent.c$")
 if(NANOCHAT_XLA)
   include(cmake/PjrtHeader.cmake)
 else()
-  list(FILTER library_sources EXCLUDE REGEX "/src/xla/[^/]*$")
-  list(APPEND library_sources src/xla/absent.c src/xla/chips.c src/xla/gpus.c src/xla/gpu_pricing.c src/xla/hlo_query.c
-       src/xla/hlo_text.c)
+  list(FILTER library_sources EXCLUDE REGEX "/src/xla/")
+  list(APPEND library_sources src/xla/absent.c)
+  foreach(name chips gpus gpu_cost hlo_query hlo_text) # these need no plugin
+    list(APPEND library_sources src/xla/estimate/${name}.c)
+  endforeach()
 endif()
 
 add_library(nanochat_library STATIC ${library_sources})

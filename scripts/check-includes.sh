@@ -5,7 +5,7 @@ cd "$(dirname "$0")/../src"
 
 grep -r '^#include "' . | awk -F '[/"]' '
     BEGIN {
-        count = split("base formats net graph cpu xla device tokenizer model data engine eval train server api cli", order, " ")
+        count = split("base os formats net graph cpu xla device tokenizer chat model optim checkpoint data engine eval metrics train measure server api cli", order, " ")
         for (i = 1; i <= count; i++) rank[order[i]] = i
     }
     {

@@ -3,12 +3,12 @@
 #include <nanochat.h>
 #pragma GCC visibility pop
 
+#include "chat/history.h"
+#include "chat/reply.h"
+#include "checkpoint/checkpoint.h"
 #include "device/open.h"
-#include "engine/dialogue.h"
 #include "engine/engine.h"
-#include "engine/reply.h"
 #include "eval/score.h"
-#include "model/checkpoint.h"
 #include "model/exit.h"
 
 struct Nanochat {

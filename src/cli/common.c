@@ -1,8 +1,8 @@
 #include "cli/common.h"
 
-#include "base/progress.h"
-#include "base/room.h"
 #include "model/exit.h"
+#include "os/memory_info.h"
+#include "os/progress.h"
 
 void declare_threads(Flags *flags, int64_t *threads) {
     flag_integer(flags, "threads", threads, 1, 1024, "threads for the cpu device and the data (default: one per core)");

@@ -3,7 +3,7 @@
 
 #include "cli/flags.h"
 #include "engine/engine.h"
-#include "train/recipe.h"
+#include "train/stages/recipe.h"
 
 void declare_threads(Flags *flags, int64_t *threads);
 void declare_seed(Flags *flags, int64_t *seed);

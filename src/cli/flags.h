@@ -1,7 +1,7 @@
 // Declares and parses a command's flags. `--a=b` is `--a b`, and `_` in a name is `-`.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 typedef struct Flags Flags;
 

@@ -1,6 +1,6 @@
 #include "cli/loaded.h"
 
-#include "base/progress.h"
+#include "os/progress.h"
 
 void declare_model(Flags *flags, Loaded *loaded) {
     loaded->choice.step = -1;

@@ -1,8 +1,8 @@
 // Opens the model that a command's flags name.
 #pragma once
 
+#include "checkpoint/checkpoint.h"
 #include "cli/common.h"
-#include "model/checkpoint.h"
 
 // A model that is chosen by flags and then opened. Start from {.source}.
 typedef struct {

@@ -1,10 +1,10 @@
 #include <signal.h>
 
-#include "base/progress.h"
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/help.h"
 #include "cli/manual.h"
+#include "os/progress.h"
 
 enum { EXIT_USAGE = 2 };
 

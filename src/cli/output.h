@@ -1,7 +1,7 @@
 // What commands print on standard output.
 #pragma once
 
-#include "engine/reply.h"
+#include "chat/reply.h"
 #include "formats/json.h"
 
 void print_json(json_t *document); // and frees it

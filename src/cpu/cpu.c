@@ -2,11 +2,11 @@
 
 #include <stdio.h>
 
-#include "base/file.h"
-#include "base/system.h"
 #include "base/text.h"
 #include "cpu/profile.h"
 #include "cpu/steps.h"
+#include "os/file.h"
+#include "os/system.h"
 
 typedef struct {
     Device device;

@@ -2,8 +2,8 @@
 
 #include <stdio.h>
 
-#include "base/progress.h"
 #include "graph/op_table.h"
+#include "os/progress.h"
 
 enum { MOST_LINES = 25 };
 

@@ -1,7 +1,7 @@
 // The executor: binds a plan to memory and runs its steps in order.
 #include "cpu/steps.h"
 
-#include "base/system.h"
+#include "os/system.h"
 
 enum { WORDS_PER_TASK = 16 << 10, TASKS_PER_THREAD = 8 };
 

@@ -1,8 +1,8 @@
 // Running a plan: the threaded form of each op. Work is cut so that results never depend on the number of threads.
 #pragma once
 
-#include "base/pool.h"
 #include "cpu/plan.h"
+#include "os/pool.h"
 
 typedef struct {
     const Kernels *kernels;

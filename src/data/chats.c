@@ -1,8 +1,8 @@
 #include "data/chats.h"
 
 #include "base/random.h"
+#include "chat/conversation.h"
 #include "formats/records.h"
-#include "tokenizer/conversation.h"
 
 enum { CHOICE = 100 };            // conversations to choose among when filling a row
 enum { RENDERED_AT_ONCE = 1024 }; // conversations

@@ -1,10 +1,10 @@
 // Conversations for fine-tuning: rendered once, held in memory, and packed whole into rows.
 #pragma once
 
-#include "base/pool.h"
-#include "base/room.h"
 #include "data/rows.h"
 #include "data/tasks.h"
+#include "os/memory_info.h"
+#include "os/pool.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {

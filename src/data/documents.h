@@ -1,7 +1,7 @@
 // Streams the documents of text, JSON and Parquet files.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 enum {
     DOCUMENT_CAP = 10000, // characters; plain text is cut into documents no longer than this

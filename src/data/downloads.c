@@ -1,12 +1,12 @@
 #include "data/downloads.h"
 
-#include "base/progress.h"
 #include "formats/archive.h"
 #include "formats/json.h"
 #include "formats/parquet.h"
 #include "net/fetch.h"
 #include "net/http.h"
 #include "net/hub.h"
+#include "os/progress.h"
 
 static const char EVAL_BUNDLE_URL[] = "https://karpathy-public.s3.us-west-2.amazonaws.com/eval_bundle.zip";
 

@@ -2,7 +2,7 @@
 // network. HF_TOKEN, HF_ENDPOINT and HF_HUB_OFFLINE are honoured.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 enum { DOWNLOAD_WORKERS = 4, DATASET_COUNT = 2 };
 

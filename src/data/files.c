@@ -1,8 +1,8 @@
 #include "data/files.h"
 
-#include "base/progress.h"
 #include "data/downloads.h"
 #include "formats/records.h"
+#include "os/progress.h"
 
 enum { MAX_FOLDER_DEPTH = 32 };
 

@@ -1,8 +1,8 @@
 // Which files a run reads.
 #pragma once
 
-#include "base/file.h"
 #include "base/hash.h"
+#include "os/file.h"
 
 // Adds each path that is a file, and the data files under each that is a folder, sorted by name.
 bool find_data_files(const Strings *paths, Strings *files);

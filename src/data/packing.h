@@ -1,9 +1,9 @@
 // Packs documents, each after a <|bos|>, into rows for pretraining.
 #pragma once
 
-#include "base/pool.h"
 #include "data/documents.h"
 #include "data/rows.h"
+#include "os/pool.h"
 #include "tokenizer/tokenizer.h"
 
 typedef enum {

@@ -1,6 +1,6 @@
 #include "data/rows.h"
 
-#include "base/progress.h"
+#include "os/progress.h"
 
 void fill_row(const int32_t *tokens, const int32_t *trained, int64_t count, int64_t length, int32_t *inputs,
               int32_t *targets) {

@@ -1,10 +1,10 @@
 #include "data/tasks.h"
 
 #include "base/python_random.h"
-#include "base/room.h"
-#include "data/messages.h"
+#include "chat/conversation.h"
+#include "chat/messages.h"
 #include "formats/records.h"
-#include "tokenizer/conversation.h"
+#include "os/memory_info.h"
 
 static bool has_texts(const json_t *record, const char *const *names) {
     for (; *names; names++)

@@ -1,8 +1,8 @@
 #include "data/tasks_mixture.h"
 
-#include "base/progress.h"
 #include "base/python_random.h"
 #include "data/downloads.h"
+#include "os/progress.h"
 
 // `picks` gets a place in `chats` for each time that a row is trained on.
 static bool add_ingredient(Chats *chats, Ingredient ingredient, const Tokenizer *tokenizer, int64_t row_length,

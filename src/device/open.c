@@ -1,9 +1,9 @@
 #include "device/open.h"
 
-#include "base/file.h"
-#include "base/progress.h"
 #include "cpu/cpu.h"
 #include "device/plugins.h"
+#include "os/file.h"
+#include "os/progress.h"
 #include "xla/xla.h"
 
 static bool is(const char *text, const char *word) { return text && !strcmp(text, word); }

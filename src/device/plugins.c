@@ -2,10 +2,10 @@
 
 #include <glob.h>
 
-#include "base/file.h"
-#include "base/progress.h"
 #include "device/cuda_version.h"
 #include "device/wheels.h"
+#include "os/file.h"
+#include "os/progress.h"
 
 const Plugin PLUGINS[PLUGIN_COUNT] = {
     {"tpu", "libtpu/libtpu.so", "TPU_LIBRARY_PATH"},

@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "base/embed.h"
-#include "base/file.h"
-#include "base/progress.h"
-#include "base/system.h"
+#include "os/file.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 EMBED(tpu_pins, "src/device/requirements/tpu.txt");
 EMBED(cuda13_pins, "src/device/requirements/cuda13.txt");

@@ -1,6 +1,6 @@
 // Packs the tokens that are known beforehand into chunks. Within a chunk a row may already attend to an earlier row's
 // tokens, as every layer writes the cache before it reads it.
-#include "engine/roster.h"
+#include "engine/scheduler.h"
 
 static void schedule_row(Engine *engine, LaunchKind kind, Lane *lane, int64_t index, int64_t *room) {
     Row *row = &lane->rows[index];

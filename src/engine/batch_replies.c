@@ -1,5 +1,5 @@
 // Chooses the rows of a decoding launch, and hands their jobs what it sampled.
-#include "engine/roster.h"
+#include "engine/scheduler.h"
 
 static bool is_ready(const Row *row) { return !row->job->scoring && row->chain.length == prefill_end(row->job); }
 

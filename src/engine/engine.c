@@ -1,7 +1,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
-#include "engine/roster.h"
+#include "engine/scheduler.h"
 
 enum { CHUNKS_BETWEEN_DECODES = 2 }; // so that a long prompt does not stall the replies under way
 

@@ -2,7 +2,7 @@
 // One thread at a time may use an engine. On a pod, every host makes the same calls and sees every reply.
 #pragma once
 
-#include "engine/launcher.h"
+#include "engine/runner.h"
 
 typedef struct Engine Engine;
 // Borrows both. With no tokenizer, nothing stops a reply early and there is no calculator.

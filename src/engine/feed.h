@@ -1,8 +1,8 @@
 // The one array of 32-bit words that each of the engine's programs takes, as the host fills it and the graph reads it.
 #pragma once
 
-#include "engine/blocks.h"
 #include "engine/job.h"
+#include "engine/prefix_cache.h"
 #include "model/pass.h"
 
 typedef enum {

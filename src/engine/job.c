@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "engine/reply.h"
+#include "chat/reply.h"
 
 void job_free(Job *job) {
     ints_free(&job->tokens);

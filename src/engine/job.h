@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/random.h"
-#include "engine/sampler.h"
+#include "engine/programs/sampler.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {

@@ -2,11 +2,11 @@
 
 #include <math.h>
 
-#include "base/progress.h"
 #include "data/corpus.h"
 #include "data/files.h"
 #include "data/packing.h"
 #include "eval/score.h"
+#include "os/progress.h"
 
 enum { CPU_BATCH_TOKENS = 2048, ACCELERATOR_BATCH_TOKENS = 8192 };
 

@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "base/progress.h"
 #include "data/downloads.h"
-#include "eval/hosts.h"
+#include "device/hosts.h"
 #include "eval/sandbox.h"
+#include "os/progress.h"
 
 const ChatTask *const CHATCORE_TASKS[CHATCORE_TASK_COUNT] = {&ARC_EASY, &ARC_CHALLENGE, &MMLU, &GSM8K, &HUMAN_EVAL};
 

@@ -1,7 +1,7 @@
 // ChatCORE: the mean over five tasks of (accuracy - chance) / (1 - chance).
 #pragma once
 
-#include "eval/exam.h"
+#include "eval/chat_task.h"
 
 enum { CHATCORE_TASK_COUNT = 5 };
 extern const ChatTask *const CHATCORE_TASKS[CHATCORE_TASK_COUNT];

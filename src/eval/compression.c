@@ -1,6 +1,6 @@
 #include "eval/compression.h"
 
-#include "base/system.h"
+#include "os/system.h"
 
 static const char *const BUILT_IN[][2] = {
     {"prose", "The ferry that links the two islands stopped running on Tuesday, after inspectors found cracks in its "

@@ -1,8 +1,8 @@
 // How few tokens a tokenizer needs for several kinds of text, and how fast it finds them.
 #pragma once
 
-#include "base/pool.h"
 #include "data/corpus.h"
+#include "os/pool.h"
 
 typedef struct {
     const char *name;

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
-#include "base/progress.h"
-#include "base/system.h"
 #include "data/downloads.h"
+#include "device/hosts.h"
 #include "engine/engine.h"
 #include "eval/core_prompts.h"
-#include "eval/hosts.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 // For each chip, in one call of the engine: enough to fill its batches, and few enough to show progress and to stop.
 enum { CPU_ROUND_TOKENS = 1 << 14, ACCELERATOR_ROUND_TOKENS = 1 << 18 };

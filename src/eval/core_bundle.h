@@ -1,7 +1,7 @@
 // The list of CORE's tasks: a bundle's core.yaml, with the chance of each task from its eval_meta_data.csv.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 typedef enum { CORE_MULTIPLE_CHOICE, CORE_SCHEMA, CORE_LANGUAGE_MODELING } CoreKind;
 

@@ -1,8 +1,8 @@
 #include "eval/core_prompts.h"
 
 #include "base/python_random.h"
-#include "base/room.h"
 #include "formats/records.h"
+#include "os/memory_info.h"
 
 enum { SHUFFLE_SEED = 1337, FIRST_SHOT_SEED = 1234, MAX_OPTIONS = 1024 };
 

@@ -1,7 +1,7 @@
 #include "eval/samples.h"
 
-#include "base/progress.h"
 #include "engine/engine.h"
+#include "os/progress.h"
 
 enum { PROMPTED_TOKENS = 16, FREE_SAMPLES = 8, FREE_TOKENS = 128 };
 

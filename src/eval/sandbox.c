@@ -13,8 +13,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/system.h"
 #include "base/text.h"
+#include "os/system.h"
 
 const SandboxLimits HUMAN_EVAL_LIMITS = {5, 15, 256 << 20};
 

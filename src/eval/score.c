@@ -3,10 +3,10 @@
 #include <assert.h>
 #include <math.h>
 
-#include "base/progress.h"
-#include "base/system.h"
-#include "eval/hosts.h"
+#include "device/hosts.h"
 #include "model/pass.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 Program *compile_scorer(const Model *model, int64_t rows, int64_t length) {
     Graph *graph = graph_new_for(model->device, "score");

@@ -2,7 +2,7 @@
 
 #include <zip.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static const int64_t MAX_UNPACKED_BYTES = 4LL << 30;
 enum { MAX_ENTRIES = 1 << 14, MAX_NAME_BYTES = 1024 };

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static inline void json_release(json_t **value) { json_decref(*value); }
 #define AUTO_JSON AUTO(json_release)

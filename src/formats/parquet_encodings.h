@@ -3,8 +3,8 @@
 
 #include <jansson.h>
 
-#include "base/room.h"
 #include "formats/cursor.h"
+#include "os/memory_info.h"
 
 typedef enum { P_BOOLEAN, P_INT32, P_INT64, P_INT96, P_FLOAT, P_DOUBLE, P_BYTE_ARRAY, P_FIXED_BYTES } Physical;
 

@@ -1,8 +1,8 @@
 // The safetensors format: a JSON header, then the tensors' bytes.
 #pragma once
 
-#include "base/file.h"
 #include "formats/tensors.h"
+#include "os/file.h"
 
 bool safetensors_read(Slice contents, TensorSet *set); // the tensors point into `contents`
 

@@ -4,9 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "formats/safetensors.h"
 #include "formats/torch.h"
+#include "os/file.h"
 
 struct Mapping {
     Slice contents;

@@ -1,6 +1,6 @@
 #include "formats/thrift.h"
 
-#include "base/room.h"
+#include "os/memory_info.h"
 
 enum { T_STOP, T_TRUE, T_FALSE, T_BYTE, T_I16, T_I32, T_I64, T_DOUBLE, T_BINARY, T_LIST, T_SET, T_MAP, T_STRUCT };
 enum { MAX_DEPTH = 16 };

@@ -1,9 +1,9 @@
 #include <errno.h>
 #include <zip.h>
 
-#include "base/file.h"
 #include "formats/pickle_writer.h"
 #include "formats/torch.h"
+#include "os/file.h"
 
 static void pickle_tensor(Text *out, Type type, size_t key) {
     static const char *const storages[] = {

@@ -1,7 +1,7 @@
 #include "model/memory_check.h"
 
-#include "base/room.h"
-#include "model/load.h"
+#include "model/quantized.h"
+#include "os/memory_info.h"
 
 // An accelerator refuses what it cannot hold, where the kernel would kill us.
 bool model_has_room(const Model *model) {

@@ -45,7 +45,6 @@ typedef struct {
 Model *model_new(const Config *config, Device *device);
 Model *model_new_quantized(const Config *config, Device *device, int weight_bits); // whatever the device was asked
 void model_free(Model *model);
-bool model_initialize(Model *model, uint64_t seed);
 
 Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
 

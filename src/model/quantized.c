@@ -23,6 +23,11 @@ bool is_looked_up(const Model *model, const Parameter *parameter) {
     return is_table(parameter) && (parameter->role != ROLE_HEAD || model->config.has_tied_head);
 }
 
+bool may_be_mapped(const Model *model, const Parameter *parameter) {
+    return model->device->only_infers && model->device->shares_memory && is_looked_up(model, parameter) &&
+           (parameter->role != ROLE_HEAD || parameter->packed);
+}
+
 Type quantized_type(const Model *model, const Parameter *parameter) {
     bool transposed = is_transposed(model, parameter), is_head = parameter->role == ROLE_HEAD;
     int64_t out = parameter->type.dims[transposed], in = parameter->type.dims[!transposed];

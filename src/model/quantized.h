@@ -6,8 +6,8 @@
 // are looked up keep bf16. A matrix whose sizes don't divide stays as it is.
 #pragma once
 
-#include "base/pool.h"
 #include "model/model.h"
+#include "os/pool.h"
 
 #define PACKED_SUFFIX ".packed" // of a tensor's name in a quantized checkpoint
 
@@ -15,6 +15,7 @@ int quantized_bits(const char *name); // of bf16, int8 or int4; 0 for anything e
 const char *quantized_name(int bits);
 
 bool is_looked_up(const Model *model, const Parameter *parameter);
+bool may_be_mapped(const Model *model, const Parameter *parameter);  // its variable, if the file allows
 Type quantized_type(const Model *model, const Parameter *parameter); // of rank 0 if it is not packed
 void quantized_declare(const Model *model, Parameter *parameter);    // gives it all its variables
 

@@ -2,7 +2,7 @@
 
 #include <curl/curl.h>
 
-#include "base/file.h"
+#include "os/file.h"
 
 static const char *const BUNDLES[] = {
     "/etc/ssl/certs/ca-certificates.crt",                // Debian, Ubuntu, Arch, Alpine

@@ -6,10 +6,10 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "base/progress.h"
-#include "base/system.h"
 #include "net/http.h"
 #include "net/hub.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 // Sizes are learned file by file, so progress counts parts of files and not bytes.
 enum { PARTS = 1000 };

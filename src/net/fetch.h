@@ -2,7 +2,7 @@
 // hidden one, from which the next call goes on.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 typedef struct {
     Strings urls, paths; // in pairs

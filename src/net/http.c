@@ -8,10 +8,10 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/progress.h"
-#include "base/system.h"
 #include "net/certificates.h"
+#include "os/file.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 enum { ATTEMPTS = 4, PATIENT_ATTEMPTS = 8, MAX_REDIRECTS = 8, STALL_SECONDS = 60, MAX_BODY_BYTES = 64 << 20 };
 static const int64_t MAX_FILE_BYTES = INT64_C(1) << 38;

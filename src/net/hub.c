@@ -5,9 +5,9 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/progress.h"
 #include "formats/json.h"
 #include "net/http.h"
+#include "os/progress.h"
 
 static const char NAME_CHARACTERS[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
 static const char HEX_DIGITS[] = "0123456789abcdef";

@@ -2,7 +2,7 @@
 // It honours HF_TOKEN, HF_ENDPOINT, HF_HUB_OFFLINE, HF_HUB_CACHE and HF_HOME.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 
 bool is_hub_name(const char *text); // of the form owner/name
 // Whatever a server sends becomes part of a path only if it passes this.

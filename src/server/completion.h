@@ -1,8 +1,8 @@
 // The reply to one request, as OpenAI's JSON or as its stream of events.
 #pragma once
 
+#include "chat/reply.h"
 #include "engine/engine.h"
-#include "engine/reply.h"
 #include "server/request.h"
 #include "server/stops.h"
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/random.h>
 
-#include "base/system.h"
+#include "os/system.h"
 
 enum { LARGE_BODY_BYTES = 64 << 10 };
 

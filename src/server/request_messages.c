@@ -1,5 +1,5 @@
 // Turns a request's messages into a prompt. Neighbours with one role are joined, as the model knows only strict turns.
-#include "engine/dialogue.h"
+#include "chat/history.h"
 
 #include "server/request.h"
 

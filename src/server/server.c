@@ -1,7 +1,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "os/system.h"
 #include "server/routes.h"
 
 enum { MOST_CONNECTIONS = 1000, SECONDS_TO_SEND_THE_REST = 10 };

@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <time.h>
 
-#include "base/progress.h"
-#include "base/system.h"
+#include "os/progress.h"
+#include "os/system.h"
 
 static const double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1;
 

@@ -1,7 +1,7 @@
 // Tokenizers on disk: our own JSON file, upstream's pickled tiktoken.Encoding, and Transformers' tokenizer.json.
 #pragma once
 
-#include "base/file.h"
+#include "os/file.h"
 #include "tokenizer/tokenizer.h"
 
 #define TOKENIZER_FILE "tokenizer.bpe.json"

@@ -3,8 +3,8 @@
 #include <stdatomic.h>
 
 #include "base/heap.h"
-#include "base/progress.h"
-#include "base/room.h"
+#include "os/memory_info.h"
+#include "os/progress.h"
 #include "tokenizer/chat_template.h"
 
 enum { MAX_PATTERNS = 32, MAX_PIECE_BYTES = 16 << 20 }; // merging takes some 50 bytes for each of a piece's

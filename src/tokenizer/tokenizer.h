@@ -1,8 +1,8 @@
 // A byte-level BPE tokenizer that encodes as tiktoken does, or by a list of merges as Transformers does.
 #pragma once
 
-#include "base/file.h"
 #include "base/hash.h"
+#include "os/file.h"
 #include "tokenizer/splitter.h"
 
 typedef enum {

@@ -1,7 +1,7 @@
 #include "tokenizer/trainer.h"
 
 #include "base/heap.h"
-#include "base/progress.h"
+#include "os/progress.h"
 
 enum { THREAD_TALLY_PIECES = 1 << 15 }; // with no limit, each thread would come to hold every piece of the corpus
 

@@ -1,7 +1,7 @@
 // Learns a BPE vocabulary: the most frequent pair merges first, and on a tie the smallest pair of ids.
 #pragma once
 
-#include "base/pool.h"
+#include "os/pool.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct BpeTrainer BpeTrainer;

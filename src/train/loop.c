@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "base/progress.h"
-#include "eval/hosts.h"
+#include "device/hosts.h"
 #include "eval/samples.h"
+#include "os/progress.h"
 #include "train/loop_state.h"
 
 static const double SECONDS_BETWEEN_SAVES = 600;

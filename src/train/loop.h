@@ -1,11 +1,11 @@
 // The training loop that every stage runs.
 #pragma once
 
+#include "checkpoint/checkpoint.h"
 #include "data/rows.h"
-#include "eval/exam.h"
-#include "model/checkpoint.h"
+#include "eval/chat_task.h"
 #include "train/options.h"
-#include "train/stepper.h"
+#include "train/step.h"
 
 // One step's batch from a stage that learns from the model's own replies.
 typedef struct {

@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "base/progress.h"
 #include "eval/score.h"
+#include "os/progress.h"
 #include "train/loop_state.h"
 
 enum { FIRST_TRACED_STEP = 2, TRACED_STEPS = 3 }; // counted within this call

@@ -1,8 +1,9 @@
 #include <math.h>
 
-#include "base/progress.h"
-#include "eval/hosts.h"
+#include "checkpoint/initialize.h"
+#include "device/hosts.h"
 #include "model/architecture.h"
+#include "os/progress.h"
 #include "train/loop_state.h"
 
 void loop_close(Loop *loop) {

@@ -2,11 +2,11 @@
 // (loop_measures.c).
 #pragma once
 
-#include "base/system.h"
 #include "data/prefetch.h"
-#include "eval/hosts.h"
+#include "device/hosts.h"
+#include "metrics/metrics.h"
+#include "os/system.h"
 #include "train/loop.h"
-#include "train/metrics.h"
 #include "train/saver.h"
 
 // In the metadata of a step that a signal saved before its evaluations were over. The next start makes them up.

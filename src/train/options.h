@@ -1,9 +1,9 @@
 // What the user decides about a run, in any stage.
 #pragma once
 
+#include "checkpoint/layout.h"
 #include "device/open.h"
-#include "model/layout.h"
-#include "model/optimizer.h"
+#include "optim/optimizer.h"
 
 // Upstream's interval with upstream's data, and with the user's own never: benchmarks are large, and must be
 // downloaded.

@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "base/system.h"
+#include "os/system.h"
 
 // A mounted bucket may remember for a minute, by default, that a file was not there.
 static const double MOST_SECONDS_UNSEEN = 150;

@@ -1,7 +1,7 @@
 // The folder that a run saves into: claiming it, deciding whether to carry on from what it holds, and pruning it.
 #pragma once
 
-#include "model/save.h"
+#include "checkpoint/save.h"
 #include "train/options.h"
 
 typedef struct {

@@ -1,7 +1,7 @@
 #include "train/saver.h"
 
-#include "base/progress.h"
-#include "base/room.h"
+#include "os/memory_info.h"
+#include "os/progress.h"
 
 static void *save(void *argument) {
     Saver *saver = argument;

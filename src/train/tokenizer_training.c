@@ -1,6 +1,6 @@
 #include "train/tokenizer_training.h"
 
-#include "base/progress.h"
+#include "os/progress.h"
 #include "tokenizer/trainer.h"
 
 // As upstream does, this stops after the document that passes the limit.

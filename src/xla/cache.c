@@ -1,8 +1,8 @@
 // Compiled programs on disk. An entry is the fingerprint of its bytes, then the bytes; anything wrong with it is a
 // miss.
-#include "base/file.h"
 #include "base/hash.h"
-#include "base/progress.h"
+#include "os/file.h"
+#include "os/progress.h"
 #include "xla/client.h"
 
 enum { CHECK_SIZE = sizeof(Fingerprint) - 1 };

@@ -1,9 +1,9 @@
 // What the files of this back end share.
 #pragma once
 
-#include "base/file.h"
 #include "graph/device.h"
-#include "xla/chips.h"
+#include "os/file.h"
+#include "xla/estimate/chips.h"
 #include "xla/pjrt.h"
 #include "xla/xla.h"
 

@@ -2,8 +2,8 @@
 // here.
 #include <time.h>
 
-#include "base/file.h"
-#include "base/progress.h"
+#include "os/file.h"
+#include "os/progress.h"
 #include "xla/client.h"
 
 typedef struct {

@@ -4,9 +4,9 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "base/file.h"
-#include "base/progress.h"
-#include "base/system.h"
+#include "os/file.h"
+#include "os/progress.h"
+#include "os/system.h"
 #include "xla/runtime.h"
 
 enum { POD_PATIENCE_SECONDS = 10 };

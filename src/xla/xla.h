@@ -2,8 +2,8 @@
 #pragma once
 
 #include "graph/device.h"
-#include "xla/chips.h"
-#include "xla/gpus.h"
+#include "xla/estimate/chips.h"
+#include "xla/estimate/gpus.h"
 
 typedef enum {
     ATTENTION_PLAIN,

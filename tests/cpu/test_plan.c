@@ -1,11 +1,12 @@
 // Fusion, the memory plan, and independence from the number of threads.
 #include "support/support.h"
 
+#include "checkpoint/initialize.h"
+#include "checkpoint/revisions.h"
 #include "cpu/cpu.h"
 #include "cpu/plan.h"
 #include "graph/ops.h"
-#include "model/revisions.h"
-#include "train/stepper.h"
+#include "train/step.h"
 
 static void assert_plan(Graph *graph, int steps, int64_t arena_words) {
     graph_prune(graph);

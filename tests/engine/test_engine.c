@@ -3,7 +3,7 @@
 
 #include "engine/engine.h"
 #include "eval/score.h"
-#include "eval/speed.h"
+#include "measure/inference_speed.h"
 #include "model/exit.h"
 
 enum { CONTEXT = 256, VOCAB = 330, JOBS = 24 };

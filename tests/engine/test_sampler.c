@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "engine/job.h"
-#include "engine/sampler.h"
+#include "engine/programs/sampler.h"
 #include "graph/ops.h"
 
 enum { VOCAB = 21, DRAWS = 20000 };
@@ -44,8 +44,9 @@ TEST(frequencies_match_the_exact_distribution) {
     Graph *graph = graph_new("sample");
     Value logits = op_broadcast(graph_feed(graph, TYPE(F32, VOCAB)), TYPE(F32, DRAWS, VOCAB));
     Value settings = op_broadcast(graph_feed(graph, TYPE(F32, 3)), TYPE(F32, DRAWS, 3));
-    graph_fetch(sample_tokens(logits, (SamplerInputs){op_slice(settings, 1, 0, 1), op_slice(settings, 1, 1, 1),
-                                                op_slice(settings, 1, 2, 1), graph_feed(graph, TYPE(I32, DRAWS, 2))}));
+    graph_fetch(
+        sample_tokens(logits, (SamplerInputs){op_slice(settings, 1, 0, 1), op_slice(settings, 1, 1, 1),
+                                              op_slice(settings, 1, 2, 1), graph_feed(graph, TYPE(I32, DRAWS, 2))}));
     Program *program = program_compile(test_device(*state), graph);
     OK(program);
     const Sampling cases[] = {{1, 0, 1},     {0.6, 5, 1}, {2, 1000, 1}, {1, 0, 0.7},
@@ -83,4 +84,5 @@ TEST(both_samplers_draw_the_same_tokens) {
     program_free(program);
 }
 
-RUN_TESTS(ON_BOTH(frequencies_match_the_exact_distribution), ON_BOTH_UNLESS_SANITIZED(both_samplers_draw_the_same_tokens))
+RUN_TESTS(ON_BOTH(frequencies_match_the_exact_distribution),
+          ON_BOTH_UNLESS_SANITIZED(both_samplers_draw_the_same_tokens))

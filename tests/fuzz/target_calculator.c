@@ -1,4 +1,4 @@
-#include "engine/calculator.h"
+#include "chat/calculator.h"
 #include "fuzz/fuzz.h"
 
 bool fuzz_calculator(Slice input) {

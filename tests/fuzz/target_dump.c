@@ -1,5 +1,5 @@
 #include "fuzz/fuzz.h"
-#include "xla/gpu_pricing.h"
+#include "xla/estimate/gpu_cost.h"
 
 // The compiler's text of a program, and then its list of what is launched. Like mapped files, neither ends in a NUL.
 bool fuzz_dump(Slice input) {

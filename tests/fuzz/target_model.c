@@ -1,8 +1,8 @@
 // A model's description: our metadata, upstream's, or Transformers' config.json. The second part is the header of its
 // safetensors file, and the third an index of shards.
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/revisions.h"
 #include "fuzz/fuzz.h"
-#include "model/checkpoint.h"
-#include "model/revisions.h"
 
 bool fuzz_model(Slice input) {
     Slice description = take_part(&input), header = take_part(&input);

@@ -1,4 +1,4 @@
-#include "data/messages.h"
+#include "chat/messages.h"
 #include "formats/parquet.h"
 #include "fuzz/fuzz.h"
 

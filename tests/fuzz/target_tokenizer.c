@@ -1,7 +1,7 @@
 // The parts are a tokenizer's file of any kind, a text to encode, tokenizer_config.json and chat_template.jinja.
+#include "chat/conversation.h"
 #include "formats/json.h"
 #include "fuzz/fuzz.h"
-#include "tokenizer/conversation.h"
 #include "tokenizer/store.h"
 
 static void check_encoding(const Tokenizer *tokenizer, Slice text) {

@@ -2,7 +2,7 @@
 #include "support/support.h"
 
 #include "engine/feed.h"
-#include "eval/golden.h"
+#include "measure/golden.h"
 #include "model/pass.h"
 
 enum { LENGTH = 256, VOCAB = 330 };

@@ -10,9 +10,9 @@
 #include <cmocka.h>
 #undef fail
 
+#include "checkpoint/checkpoint.h"
 #include "formats/json.h"
 #include "formats/tensors.h"
-#include "model/checkpoint.h"
 
 __attribute__((noreturn)) void stop_test(const char *file, int line, const char *format, ...) PRINTF_LIKE(3);
 #define CHECK(condition, ...) ((condition) ? (void)0 : stop_test(__FILE__, __LINE__, __VA_ARGS__))

@@ -1,6 +1,6 @@
 #include "support/support.h"
 
-#include "tokenizer/conversation.h"
+#include "chat/conversation.h"
 
 TEST(golden_ids) {
     AUTO_JSON json_t *cases = golden_cases();

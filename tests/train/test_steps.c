@@ -2,8 +2,8 @@
 #include "support/support.h"
 
 #include "data/rows.h"
-#include "train/recipe.h"
-#include "train/sft.h"
+#include "train/stages/recipe.h"
+#include "train/stages/sft.h"
 
 enum { LENGTH = 128, ROWS = 3, TABLE_SIZE = 384 * 32 };
 

@@ -7,7 +7,7 @@
 
 #include "device/plugins.h"
 #include "graph/ops.h"
-#include "train/pretrain.h"
+#include "train/stages/pretrain.h"
 #include "xla/xla.h"
 
 static void stand_in(const char *role) {

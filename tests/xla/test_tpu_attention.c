@@ -5,11 +5,11 @@
 #include "base/random.h"
 #include "graph/autodiff.h"
 #include "graph/ops.h"
-#include "xla/attention_check.h"
-#include "xla/cudnn_attention.h"
-#include "xla/mosaic.h"
+#include "xla/kernels/attention_check.h"
+#include "xla/kernels/cudnn_attention.h"
+#include "xla/kernels/mosaic.h"
+#include "xla/kernels/tpu_attention.h"
 #include "xla/stablehlo.h"
-#include "xla/tpu_attention.h"
 #include "xla/xla.h"
 
 typedef struct {

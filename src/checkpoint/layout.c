@@ -1,0 +1,129 @@
+#include "checkpoint/layout.h"
+
+#include <ctype.h>
+#include <sys/stat.h>
+
+#include "checkpoint/download.h"
+#include "checkpoint/transformers.h"
+#include "net/hub.h"
+
+static const struct {
+    const char *name, *folder, *command;
+} stages[] = {
+    [STAGE_BASE] = {"base", "base_checkpoints", "base-train"},
+    [STAGE_SFT] = {"sft", "chatsft_checkpoints", "chat-sft"},
+    [STAGE_RL] = {"rl", "chatrl_checkpoints", "chat-rl"},
+};
+
+const char *stage_name(Stage stage) { return stages[stage].name; }
+
+const char *stage_folder_name(Stage stage) { return stages[stage].folder; }
+
+char *stage_folder(Stage stage, const char *tag) {
+    AUTO_FREE char *folder = base_dir_path(stages[stage].folder);
+    return path_join(folder, tag);
+}
+
+char *step_path(const char *folder, const char *part, int64_t step, const char *ending) {
+    AUTO_FREE char *name = format_string("%s_%06lld.%s", part, (long long)step, ending);
+    return path_join(folder, name);
+}
+
+static char *if_file(char *path) {
+    if (is_file(path)) return path;
+    free(path);
+    return NULL;
+}
+
+char *step_weights_path(const char *folder, int64_t step) {
+    char *ours = if_file(step_path(folder, "model", step, "safetensors"));
+    return ours ? ours : if_file(step_path(folder, "model", step, "pt"));
+}
+
+// The number in <prefix><digits><suffix>, or -1.
+static int32_t number_between(const char *name, const char *prefix, const char *suffix) {
+    if (!starts_with(name, prefix) || !isdigit((unsigned char)name[strlen(prefix)])) return -1;
+    char *rest;
+    long number = strtol(name + strlen(prefix), &rest, 10);
+    return !strcmp(rest, suffix) && number <= INT32_MAX ? (int32_t)number : -1;
+}
+
+static int compare_steps(const void *a, const void *b) { return *(const int32_t *)a - *(const int32_t *)b; }
+
+bool list_steps_of(const char *folder, const char *part, const char *ending, Ints *steps) {
+    AUTO(strings_free) Strings names = {0};
+    AUTO_FREE char *prefix = format_string("%s_", part);
+    AUTO_FREE char *suffix = format_string(".%s", ending);
+    if (is_folder(folder) && !list_folder(folder, &names)) return false;
+    for (size_t i = 0; i < names.count; i++) {
+        int32_t step = number_between(names.items[i], prefix, suffix);
+        if (step >= 0) PUSH(steps, step);
+    }
+    if (steps->count) qsort(steps->items, steps->count, sizeof *steps->items, compare_steps);
+    return true;
+}
+
+bool list_steps(const char *folder, Ints *steps) {
+    AUTO(ints_free) Ints described = {0};
+    if (!list_steps_of(folder, "meta", "json", &described)) return false;
+    for (size_t i = 0; i < described.count; i++) {
+        AUTO_FREE char *weights = step_weights_path(folder, described.items[i]);
+        if (weights) PUSH(steps, described.items[i]);
+    }
+    return true;
+}
+
+static char *find_in_folder(const char *folder, int64_t step) {
+    AUTO(ints_free) Ints steps = {0};
+    if (!is_folder(folder)) return fail_null("there is no model at %s", folder);
+    if (!list_steps(folder, &steps)) return NULL;
+    if (!steps.count) {
+        AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
+        if (is_file(config)) return format_string("%s", folder);
+        char *lone = if_file(path_join(folder, "model.pt"));
+        AUTO_FREE char *meta = path_join(folder, "meta.json");
+        if (!lone && is_file(meta)) lone = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));
+        return lone ? lone
+                    : fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json",
+                                folder);
+    }
+    int32_t last = steps.items[steps.count - 1];
+    char *path = step_weights_path(folder, step < 0 ? last : step);
+    return path ? path : fail_null("%s has no step %lld; its last is %d", folder, (long long)step, last);
+}
+
+// Upstream's rule: the deepest of the tags d<depth>, or if there are none the most recently saved.
+static char *default_folder(Stage stage) {
+    AUTO_FREE char *parent = base_dir_path(stages[stage].folder);
+    AUTO(strings_free) Strings tags = {0};
+    if (is_folder(parent) && !list_folder(parent, &tags)) return NULL;
+    const char *best = NULL;
+    double best_rank = 0;
+    for (size_t i = 0; i < tags.count; i++) {
+        AUTO_FREE char *folder = path_join(parent, tags.items[i]);
+        AUTO(ints_free) Ints steps = {0};
+        struct stat status;
+        if (!list_steps(folder, &steps) || !steps.count) continue;
+        // A mounted bucket keeps no times for folders.
+        AUTO_FREE char *last = step_path(folder, "meta", steps.items[steps.count - 1], "json");
+        if (stat(last, &status)) continue;
+        int32_t depth = number_between(tags.items[i], "d", "");
+        double rank = depth >= 0 ? 1e12 + depth : (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
+        if (best && rank <= best_rank) continue;
+        best = tags.items[i];
+        best_rank = rank;
+    }
+    return best ? path_join(parent, best)
+                : fail_null("%s holds no model: make one with `nanochat %s`, or pass --model", parent,
+                            stages[stage].command);
+}
+
+char *find_weights(ModelChoice choice) {
+    if (choice.path && is_file(choice.path)) return format_string("%s", choice.path);
+    bool is_remote = choice.path && is_hub_name(choice.path) && file_size(choice.path) < 0;
+    AUTO_FREE char *folder = is_remote     ? download_model(choice.path)
+                             : choice.path ? format_string("%s", choice.path)
+                             : choice.tag  ? stage_folder(choice.stage, choice.tag)
+                                           : default_folder(choice.stage);
+    return folder ? find_in_folder(folder, choice.step) : NULL;
+}

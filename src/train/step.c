@@ -1,0 +1,220 @@
+#include "train/step.h"
+
+#include "data/prefetch.h"
+#include "optim/objective.h"
+#include "os/memory_info.h"
+#include "os/progress.h"
+
+// Beyond these, a larger micro-batch only costs memory. A GPU pays for each one with hundreds of launches, and with
+// passes over all the weights and gradients.
+enum { CPU_MICRO_TOKENS = 4096, TPU_MICRO_TOKENS = 8192, GPU_MICRO_TOKENS = 65536 };
+
+static int64_t largest_divisor(int64_t n, int64_t most) {
+    int64_t divisor = MAX(1, MIN(n, most));
+    while (n % divisor) divisor--;
+    return divisor;
+}
+
+bool check_batch_shape(int64_t step_tokens, int64_t length, int64_t micro_rows, int replicas, BatchShape *shape) {
+    int64_t smallest = length * replicas, unit = MAX(micro_rows, 1) * smallest;
+    *shape = (BatchShape){length, step_tokens / length, micro_rows, shape->recompute};
+    if (step_tokens % unit == 0) return true;
+    AUTO_FREE char *other = step_tokens % smallest
+                                ? NULL
+                                : format_string(" or --device-batch-size=%lld",
+                                                (long long)largest_divisor(step_tokens / smallest, micro_rows));
+    return fail_usage("the total batch size %lld is not a multiple of %d device%s x %lld rows x %lld tokens: "
+                      "try --total-batch-size=%lld%s",
+                      (long long)step_tokens, replicas, replicas > 1 ? "s" : "", (long long)MAX(micro_rows, 1),
+                      (long long)length, (long long)round_up(step_tokens, unit), other ? other : "");
+}
+
+// A layer keeps about ten values as wide as the model, and the MLP's hidden one. The logits come on top.
+static double activation_bytes(const Model *model, BatchShape shape) {
+    const Config *config = &model->config;
+    double tokens = (double)(shape.micro_rows * shape.length), layers = (double)config->layers;
+    double layer = (double)(10 * config->width + (model->device->is_accelerator ? 1 : 4) * config->mlp_width);
+    double kept = shape.recompute ? layers * (double)config->width + 2 * layer : (layers + 1) * layer;
+    double logits = (double)(MIN(shape.micro_rows * shape.length, loss_chunk_rows(model)) * config->vocab_size);
+    return tokens * kept * (double)dtype_size(model->dtype) + 6 * logits;
+}
+
+// The next thing to try: fewer rows if they may change, and then recomputing. Its micro_rows is 0 after the last.
+static BatchShape smaller(const Device *device, BatchShape shape, BatchShape wanted) {
+    if (!wanted.micro_rows && shape.micro_rows > 1)
+        shape.micro_rows = largest_divisor(shape.rows / device->replicas, shape.micro_rows - 1);
+    else if (!shape.recompute)
+        shape.recompute = true;
+    else
+        shape.micro_rows = 0;
+    return shape;
+}
+
+BatchShape guess_fitting_shape(const Model *model, BatchShape shape) {
+    const Device *device = model->device;
+    BatchShape wanted = shape;
+    int64_t tokens = device->is_gpu ? GPU_MICRO_TOKENS : device->is_accelerator ? TPU_MICRO_TOKENS : CPU_MICRO_TOKENS;
+    if (!shape.micro_rows) shape.micro_rows = largest_divisor(shape.rows / device->replicas, tokens / shape.length);
+    while (shape.micro_rows && device->memory_bytes &&
+           activation_bytes(model, shape) > (double)(device->memory_bytes - device->variable_bytes))
+        shape = smaller(device, shape, wanted);
+    return shape;
+}
+
+static Program *compile_accumulate(const Stepper *stepper) {
+    const Model *model = stepper->optimizer->model;
+    Graph *graph = graph_new_for(model->device, "accumulate");
+    Type rows = TYPE(I32, stepper->shape.micro_rows, stepper->shape.length);
+    Value inputs = graph_feed_split(graph, rows), targets = graph_feed_split(graph, rows);
+    Value weight = stepper->weighs_rows ? graph_feed_split(graph, TYPE(F32, stepper->shape.micro_rows, 1))
+                                        : graph_feed(graph, SCALAR(F32));
+    Pass pass = pass_over_rows(model, inputs);
+    pass.recomputes = stepper->shape.recompute;
+    Objective objective = pass_objective(&pass, targets, op_broadcast(weight, rows));
+    graph_assign(stepper->loss, op_add(graph_read(graph, stepper->loss), objective.loss));
+    optimizer_accumulate(stepper->optimizer, objective.minimized);
+    return program_compile(model->device, graph);
+}
+
+static Program *compile_update(const Stepper *stepper) {
+    Device *device = stepper->optimizer->model->device;
+    Graph *graph = graph_new_for(device, "update");
+    optimizer_update(stepper->optimizer, graph);
+    Value parts[] = {RESHAPE(graph_read(graph, stepper->loss), 1), graph_feed(graph, TYPE(F32, SIGNAL_COUNT))};
+    graph_fetch(op_all_reduce(op_concat(parts, 2, 0), device->replicas));
+    graph_assign(stepper->loss, op_constant(graph, SCALAR(F32), 0));
+    return program_compile(device, graph);
+}
+
+int64_t stepper_memory_bytes(const Stepper *stepper) {
+    const Program *update = stepper->update, *accumulate = stepper->accumulate ? stepper->accumulate : &(Program){0};
+    return update->device->variable_bytes + update->code_bytes + accumulate->code_bytes +
+           MAX(update->temporary_bytes, accumulate->temporary_bytes);
+}
+
+static bool fits(const Device *device, int64_t bytes) {
+    return !device->memory_bytes || bytes <= device->memory_bytes ||
+           fail_memory("training needs at least %.2f GB of memory on each device, and %.2f GB is available",
+                       (double)bytes / 1e9, (double)device->memory_bytes / 1e9);
+}
+
+// Declares the variables on a device that only counts. A save copies them to the host one at a time.
+static int64_t count_variables(const Config *config, const Device *device, int64_t *largest) {
+    Device counter = {.replicas = device->replicas};
+    Model *model = model_new(config, NULL);
+    model->device = &counter;
+    Optimizer *optimizer = optimizer_new(model);
+    int64_t bytes = counter.variable_bytes + (int64_t)type_bytes(model->rope->type);
+    for (size_t i = 0; i < model->parameters.count; i++) {
+        const Parameter *parameter = &model->parameters.items[i];
+        bool as_used = parameter->role == ROLE_EMBEDDING || parameter->role == ROLE_VALUE_EMBEDDING;
+        bytes += (int64_t)type_bytes(with_dtype(parameter->type, as_used ? device->dtype : F32));
+    }
+    for (size_t i = 0; i < optimizer->groups.count; i++)
+        *largest = MAX(*largest, (int64_t)type_bytes(variable_whole_type(optimizer->groups.items[i].moments[0])));
+    optimizer_free(optimizer);
+    model_free(model);
+    return bytes;
+}
+
+bool stepper_make_room(const Config *config, Device *device, BatchShape shape) {
+    int64_t largest = 0, variables = count_variables(config, device, &largest);
+    int64_t on_host = largest + shape.rows * shape.length * PREFETCH_SLOTS * 2 * (int64_t)sizeof(int32_t);
+    Room room = room_now();
+    if (!room_check(room, (double)(on_host + (device->is_accelerator ? 0 : variables * device->replicas)), "training"))
+        return fail_memory("%s: try a smaller model or --total-batch-size", error_message());
+    if (!device->is_accelerator)
+        device->memory_bytes = MIN(device->memory_bytes, (room.available - on_host) / device->replicas);
+    return fits(device, variables);
+}
+
+// Compiling takes minutes on a TPU, so a guess goes first. Only the compiler's figures decide.
+static bool compile_to_fit(Stepper *stepper, BatchShape wanted) {
+    const Model *model = stepper->optimizer->model;
+    if (!fits(model->device, model->device->variable_bytes)) return false;
+    stepper->update = compile_update(stepper);
+    if (!stepper->update || !fits(model->device, stepper_memory_bytes(stepper))) return false;
+    stepper->shape = guess_fitting_shape(model, wanted);
+    if (!stepper->shape.micro_rows)
+        stepper->shape = (BatchShape){wanted.length, wanted.rows, MAX(1, wanted.micro_rows), true};
+    for (;;) {
+        stepper->accumulate = compile_accumulate(stepper);
+        if (stepper->accumulate && fits(model->device, stepper_memory_bytes(stepper))) return true;
+        program_free(stepper->accumulate);
+        stepper->accumulate = NULL;
+        stepper->shape = smaller(model->device, stepper->shape, wanted);
+        if (error_kind() != ERROR_MEMORY || !stepper->shape.micro_rows) return false;
+        note("That did not fit in memory: trying %lld rows%s", (long long)stepper->shape.micro_rows,
+             stepper->shape.recompute ? ", with recomputation" : "");
+    }
+}
+
+static Stepper *make_stepper(Optimizer *optimizer, BatchShape shape, bool weighs_rows) {
+    Device *device = optimizer->model->device;
+    if (!check_batch_shape(shape.rows * shape.length, shape.length, shape.micro_rows, device->replicas, &shape))
+        return NULL;
+    Stepper *stepper = NEW(Stepper, 1);
+    *stepper = (Stepper){.optimizer = optimizer, .weighs_rows = weighs_rows, .loss = variable_new(device, SCALAR(F32))};
+    if (compile_to_fit(stepper, shape)) return stepper;
+    stepper_free(stepper);
+    return NULL;
+}
+
+Stepper *stepper_new(Optimizer *optimizer, BatchShape shape) { return make_stepper(optimizer, shape, false); }
+
+Stepper *stepper_new_weighted(Optimizer *optimizer, BatchShape shape) {
+    int replicas = optimizer->model->device->replicas;
+    shape.micro_rows = MIN(shape.micro_rows, divide_up(shape.rows, replicas));
+    shape.rows = round_up(shape.rows, MAX(1, shape.micro_rows) * replicas);
+    return make_stepper(optimizer, shape, true);
+}
+
+void stepper_free(Stepper *stepper) {
+    if (!stepper) return;
+    program_free(stepper->accumulate);
+    program_free(stepper->update);
+    variable_free(stepper->loss);
+    free(stepper);
+}
+
+static int64_t count_targets(const int32_t *targets, int64_t size) {
+    int64_t count = 0;
+    for (int64_t i = 0; i < size; i++) count += targets[i] != IGNORED;
+    return count;
+}
+
+static bool start_micro_batches(const Stepper *stepper, Batch batch, const float *weights, int64_t first, int64_t end) {
+    int64_t size = stepper->shape.rows * stepper->shape.length;
+    int64_t micro_size = stepper->shape.micro_rows * stepper->shape.length * stepper->update->device->replicas;
+    // Without weights every target weighs the same, however they fall among the micro-batches and devices.
+    float weight = 1 / (float)count_targets(batch.targets, size);
+    for (int64_t at = first * micro_size; at < size && at / micro_size < end; at += micro_size)
+        if (count_targets(batch.targets + at, micro_size) &&
+            !program_start(
+                stepper->accumulate,
+                FEEDS(batch.inputs + at, batch.targets + at, weights ? weights + at / stepper->shape.length : &weight),
+                NULL))
+            return false;
+    return true;
+}
+
+static bool start_update(Stepper *stepper, StepSettings settings, StepResult *result) {
+    UpdateFeed feed = optimizer_advance(stepper->optimizer, settings);
+    StepResult raised = *result;
+    return program_start(stepper->update, FEEDS(&feed, raised.signals), FETCHES(result));
+}
+
+bool stepper_step(Stepper *stepper, Batch batch, const Batch *next, StepSettings settings, StepResult *result) {
+    if (!start_micro_batches(stepper, batch, NULL, stepper->has_head_start, INT64_MAX) ||
+        !start_update(stepper, settings, result))
+        return false;
+    stepper->has_head_start = next && stepper->update->device->backend->finish;
+    bool ok = !stepper->has_head_start || start_micro_batches(stepper, *next, NULL, 0, 1);
+    return program_finish(stepper->update) && ok;
+}
+
+bool stepper_step_weighted(Stepper *stepper, Batch batch, const float *weights, StepSettings settings,
+                           StepResult *result) {
+    return start_micro_batches(stepper, batch, weights, 0, INT64_MAX) && start_update(stepper, settings, result) &&
+           program_finish(stepper->update);
+}

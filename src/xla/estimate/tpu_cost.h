@@ -1,0 +1,15 @@
+// Prices a compiled TPU program from XLA's dump of it. docs/planning.md gives the method.
+#pragma once
+
+#include "graph/estimate.h"
+#include "xla/estimate/chips.h"
+
+typedef struct {
+    char name[64];
+    int64_t bundles, cells; // instruction bundles for each cell of its grid, and how many cells
+} KernelPrice;
+typedef ARRAY(KernelPrice) KernelPrices;
+KernelPrice *kernel_price(const KernelPrices *prices, Slice name); // NULL if absent
+
+// `dump` is the text of *.after_codegen.txt.
+bool price_program(Slice dump, const Chip *chip, int replicas, const KernelPrices *kernels, Estimate *estimate);

@@ -1,0 +1,60 @@
+// Streaming text, and a chat that outgrows its context.
+#include "support/support.h"
+
+#include "chat/history.h"
+#include "chat/reply.h"
+
+enum { BOS = 321, USER_START, USER_END, ASSISTANT_START, ASSISTANT_END, CALL, CALL_END, OUTPUT, OUTPUT_END };
+
+// Each piece of the stream is followed by a bar. `tokens` ends with -1.
+static void check_stream(const int32_t *tokens, const char *expected) {
+    Tokenizer *tokenizer = golden_tokenizer();
+    ReplyText reply = {.tokenizer = tokenizer};
+    AUTO(text_free) Text out = {0};
+    for (; *tokens >= 0; tokens++) {
+        reply_text_add(&reply, *tokens, &out);
+        text_add(&out, "|");
+    }
+    reply_text_finish(&reply, &out);
+    assert_string_equal(out.items, expected);
+    tokenizer_free(tokenizer);
+}
+
+TEST(an_emoji_in_four_tokens_is_one_character) {
+    check_stream((int32_t[]){0xF0, 0x9F, 0x99, 0x82, -1}, "|||\xF0\x9F\x99\x82|");
+    check_stream((int32_t[]){0xF0, 0x9F, 'a', 0xE8, -1}, "||\xEF\xBF\xBD"
+                                                         "a||\xEF\xBF\xBD");
+}
+
+TEST(calculator_calls_are_visible) {
+    check_stream((int32_t[]){CALL, '2', CALL_END, OUTPUT, '2', OUTPUT_END, '!', -1}, "<<|2||=|2|>>|!|");
+    check_stream((int32_t[]){CALL, '(', CALL_END, '!', CALL, -1}, "<<|(||>>!|<<|>>");
+}
+
+TEST(a_long_chat_loses_its_oldest_whole_turns) {
+    Tokenizer *tokenizer = golden_tokenizer();
+    Dialogue dialogue = {.tokenizer = tokenizer, .system = "S", .context = 40};
+    AUTO(ints_free) Ints prompt = {0};
+    size_t forgotten, total = 0;
+    for (int turn = 0; turn < 200; turn++) {
+        Slice question = {&(char){(char)('A' + turn % 26)}, 1};
+        OK(dialogue_ask(&dialogue, question, 18, &prompt, &forgotten));
+        total += forgotten;
+        dialogue_record(&dialogue, question, (int32_t[]){'x'}, 1);
+    }
+    const int32_t expected[] = {BOS,      USER_START,      'S', '\n',          '\n',       'P',
+                                USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'Q',
+                                USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'R',
+                                USER_END, ASSISTANT_START};
+    assert_int_equal(prompt.count, COUNT_OF(expected));
+    assert_memory_equal(prompt.items, expected, sizeof expected);
+    assert_int_equal(total, 197);
+    REFUSED(dialogue_ask(&dialogue, slice_of("0123456789012345678901234567890123456789"), 1, &prompt, &forgotten),
+            "context is 40");
+    assert_int_equal(dialogue.turns.count, 3);
+    dialogue_clear(&dialogue);
+    tokenizer_free(tokenizer);
+}
+
+RUN_TESTS(ONCE(an_emoji_in_four_tokens_is_one_character), ONCE(calculator_calls_are_visible),
+          ONCE(a_long_chat_loses_its_oldest_whole_turns))
