@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from conftest import TESTS, TINY, Server, contents
 from safetensors.numpy import load_file, save_file
+from test_errors import edit_json
+from test_porting import make_model, shapes
 
 IDS = "--ids=321,322,55,120,56,323,324"
 STORED = TESTS / "stored/quantized-v1"
@@ -48,6 +50,30 @@ def test_quantized_weights_stay_close_and_still_call_the_calculator(on_each_devi
 def test_a_16_bit_cache_stays_close(on_each_device):
     generate = ["generate", IDS, "--max-tokens=9", "-t", 0]
     assert on_each_device.run(*generate, "--cache-dtype=bf16") == on_each_device.run(*generate)
+
+
+@pytest.fixture
+def probe(tmp_path):
+    """Flags for a model that says 32 if its cache tells two values apart that bf16 would not, and otherwise 16."""
+    model = make_model(tmp_path / "probe", "llama")
+    weights = {name: np.full(shape, "norm" in name, np.float32) for name, shape in shapes("llama").items()}
+    weights["model.embed_tokens.weight"][:, :2] = 1
+    weights["model.layers.0.self_attn.v_proj.weight"][:2, :2] = [[1, 0], [1, 2**-12]]
+    weights["model.layers.0.self_attn.o_proj.weight"][2, :2] = [-(2**12), 2**12]
+    weights["lm_head.weight"] = np.zeros((330, 16), np.float32)
+    weights["lm_head.weight"][[16, 32], [0, 2]] = 1
+    save_file(weights, model / "model.safetensors")
+    edit_json(model / "config.json", lambda config: config.update(tie_word_embeddings=False))
+    return ["--model", model, "--ids=1,2", "--max-tokens=2", "--temperature=0"]
+
+
+def test_a_16_bit_cache_rounds(on_each_device, probe):
+    assert on_each_device.json("generate", *probe, "--cache-dtype=bf16")["samples"][0]["ids"] == [16, 16]
+
+
+@pytest.mark.parametrize("flags, bits", [("", 32), ("--quant=int8", 16), ("--quant=int8 --cache-dtype=f32", 32)])
+def test_the_cache_follows_the_weights_unless_told(nanochat, probe, flags, bits):
+    assert nanochat.json("generate", *probe, *flags.split())["samples"][0]["ids"] == [bits, bits]
 
 
 def test_an_export_is_not_trained_exported_or_rounded_again(nanochat, tmp_path):
