@@ -3,12 +3,16 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
-from conftest import TESTS
+from conftest import TESTS, Nanochat
+from safetensors.numpy import load_file
 
 V1 = TESTS / "stored/v1"
 EXPECTED = json.loads((V1 / "expected.json").read_text())
 RESUME = ["base-train", "--data", V1 / "text.txt", "--tokenizer", V1 / "d1", *EXPECTED["flags"]]
+RUNS = TESTS / "stored/runs-v1"
+RESUMED = json.loads((RUNS / "expected.json").read_text())
 
 
 def test_a_version_1_checkpoint_scores_as_it_did(nanochat):
@@ -22,6 +26,19 @@ def test_a_version_1_run_carries_on_as_it_did(nanochat):
     assert result["resumed_from_step"] == 6
     assert result["step_losses"] == pytest.approx(EXPECTED["later_losses"], abs=1e-4)
     assert result["val_bpb"] == pytest.approx(EXPECTED["val_bpb"], abs=1e-4)
+
+
+@pytest.mark.parametrize("folder", RESUMED)
+def test_an_unfinished_run_of_each_stage_carries_on_as_it_did(tmp_path, folder):
+    """Its command names no learning rate, so it must keep its own even if the defaults change."""
+    nanochat, expected = Nanochat(shutil.copytree(RUNS, tmp_path / "home")), RESUMED[folder]
+    result = nanochat.json(*expected["command"].split(), "--threads=1", cwd=RUNS)
+    for figure in expected.keys() - {"command", "changes"}:
+        assert result[figure] == pytest.approx(expected[figure], abs=1e-4), figure
+    # At a low rate the losses would hardly show a wrong one.
+    before, after = load_file(next((RUNS / folder).glob("model_*"))), load_file(result["checkpoint"])
+    changes = {name: np.linalg.norm(after[name] - before[name]) for name in after}
+    assert changes == pytest.approx(expected["changes"], rel=0.01)
 
 
 def test_a_version_1_tokenizer_gives_the_same_ids(nanochat):
