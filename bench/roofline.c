@@ -17,7 +17,7 @@ enum { VECTOR_BYTES = 16 };
 #endif
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));
 
-enum { CHAINS = 12, ROUNDS = 1 << 24, TRIES = 5, MOST_THREADS = 1024, MOST_STREAMS = 8, BYTES_AHEAD = 2048 };
+enum { CHAINS = 12, ROUNDS = 1 << 24, TRIES = 5, MAX_THREADS = 1024, MAX_STREAMS = 8, BYTES_AHEAD = 2048 };
 static const size_t TOTAL_BYTES = (size_t)1 << 30; // far more than any cache
 
 typedef struct {
@@ -79,10 +79,10 @@ static double best_seconds(void *(*work)(void *), Share *shares, long threads) {
 }
 
 int main(int argc, char **argv) {
-    static Share shares[MOST_THREADS];
+    static Share shares[MAX_THREADS];
     long threads = argc == 2 ? strtol(argv[1], NULL, 10) : 0;
     Floats *data = mmap(NULL, TOTAL_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (threads < 1 || threads > MOST_THREADS || data == MAP_FAILED) {
+    if (threads < 1 || threads > MAX_THREADS || data == MAP_FAILED) {
         fputs("usage: roofline THREADS, with 1 GB of memory free\n", stderr);
         return 2;
     }
@@ -91,7 +91,7 @@ int main(int argc, char **argv) {
     size_t count = TOTAL_BYTES / VECTOR_BYTES / threads;
     double reading = 1e9;
     // A core may read several streams at once faster than it reads one.
-    for (int streams = 1; streams <= MOST_STREAMS; streams *= 2) {
+    for (int streams = 1; streams <= MAX_STREAMS; streams *= 2) {
         for (int i = 0; i < threads; i++) shares[i] = (Share){.data = data + i * count, count, streams};
         double seconds = best_seconds(read_all, shares, threads);
         if (seconds < reading) reading = seconds;

@@ -56,7 +56,7 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
     parts->tokenizer = checkpoint_tokenizer(&checkpoint, options.tokenizer);
     if (parts->tokenizer)
         parts->device = device_open((DeviceOptions){
-            .name = options.device, .threads = options.threads, .only_infers = true, .quant = quant, .replicas = 1});
+            .name = options.device, .threads = options.threads, .inference_only = true, .quant = quant, .replicas = 1});
     if (parts->device) parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device);
     if (!parts->model) return false;
     EngineOptions engine = {MAX(1, options.batch_size), .exit = options.early_exit > 0 ? EXIT_CONFIDENT : EXIT_NEVER,
@@ -104,12 +104,12 @@ bool nanochat_tokenize(const Nanochat *model, const char *text, bool begins, Nan
 
 bool nanochat_chat_prompt(const Nanochat *model, const char *system, const char *const *turns, size_t count,
                           NanochatTokens *prompt) {
-    AUTO(dialogue_clear) Dialogue dialogue = {.tokenizer = model->tokenizer, .system = system, .context = INT32_MAX};
+    AUTO(history_clear) ChatHistory history = {.tokenizer = model->tokenizer, .system = system, .context = INT32_MAX};
     Ints ids = {0};
     bool ok = count % 2 || fail("the turns must begin and end with the user's");
     for (size_t i = 0; i + 1 < count && ok; i += 2)
-        ok = dialogue_record_text(&dialogue, slice_of(turns[i]), slice_of(turns[i + 1]));
-    ok = ok && dialogue_ask(&dialogue, slice_of(turns[count - 1]), 0, &ids, &(size_t){0});
+        ok = history_record_text(&history, slice_of(turns[i]), slice_of(turns[i + 1]));
+    ok = ok && history_ask(&history, slice_of(turns[count - 1]), 0, &ids, &(size_t){0});
     return hand_over(ok, ids, prompt);
 }
 

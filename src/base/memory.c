@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-enum { ARENA_BLOCK_SIZE = 64 << 10, CACHE_LINE = 64, LEAST_MAPPED = 1 << 20 };
+enum { ARENA_BLOCK_SIZE = 64 << 10, CACHE_LINE = 64, MIN_MAPPED = 1 << 20 };
 
 static void *or_abort(void *memory) {
     if (memory) return memory;
@@ -82,7 +82,7 @@ void return_free_memory(void) {
 }
 
 static void *new_pages(size_t size, int advice) {
-    if (size < LEAST_MAPPED) {
+    if (size < MIN_MAPPED) {
         size_t whole_lines = (size_t)round_up((int64_t)MAX(size, 1), CACHE_LINE);
         return memset(or_abort(aligned_alloc(CACHE_LINE, whole_lines)), 0, whole_lines);
     }
@@ -97,7 +97,7 @@ void *pages_new(size_t size) { return new_pages(size, MADV_HUGEPAGE); }
 void *pages_new_sparse(size_t size) { return new_pages(size, MADV_NOHUGEPAGE); }
 
 void pages_free(void *pages, size_t size) {
-    if (size < LEAST_MAPPED)
+    if (size < MIN_MAPPED)
         free(pages);
     else if (pages)
         munmap(pages, size);

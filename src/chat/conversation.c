@@ -4,38 +4,39 @@
 
 typedef struct {
     const Tokenizer *tokenizer;
-    Ints *ids, *trained;
+    Ints *ids, *loss_mask;
 } Renderer;
 
-static bool mark(const Renderer *renderer, bool trained) {
-    while (renderer->trained && renderer->trained->count < renderer->ids->count) PUSH(renderer->trained, trained);
+static bool mark(const Renderer *renderer, bool loss_mask) {
+    while (renderer->loss_mask && renderer->loss_mask->count < renderer->ids->count)
+        PUSH(renderer->loss_mask, loss_mask);
     return true;
 }
 
-static bool add_special(const Renderer *renderer, SpecialToken token, bool trained) {
+static bool add_special(const Renderer *renderer, SpecialToken token, bool loss_mask) {
     int32_t id = renderer->tokenizer->special[token];
     if (id < 0)
         return fail("the tokenizer has no %s token, so it cannot hold a conversation", SPECIAL_TOKEN_NAMES[token]);
     PUSH(renderer->ids, id);
-    return mark(renderer, trained);
+    return mark(renderer, loss_mask);
 }
 
-static bool add_text(const Renderer *renderer, Slice text, bool trained) {
-    return tokenizer_encode(renderer->tokenizer, text, renderer->ids) && mark(renderer, trained);
+static bool add_text(const Renderer *renderer, Slice text, bool loss_mask) {
+    return tokenizer_encode(renderer->tokenizer, text, renderer->ids) && mark(renderer, loss_mask);
 }
 
 // Each start token is followed in SpecialToken by its end token.
-static bool add_between(const Renderer *renderer, SpecialToken start, Slice text, bool trained) {
-    return add_special(renderer, start, trained) && add_text(renderer, text, trained) &&
-           add_special(renderer, start + 1, trained);
+static bool add_between(const Renderer *renderer, SpecialToken start, Slice text, bool loss_mask) {
+    return add_special(renderer, start, loss_mask) && add_text(renderer, text, loss_mask) &&
+           add_special(renderer, start + 1, loss_mask);
 }
 
-static bool add_string(const Renderer *renderer, const char *text, bool trained) {
-    return add_text(renderer, slice_of(text), trained);
+static bool add_string(const Renderer *renderer, const char *text, bool loss_mask) {
+    return add_text(renderer, slice_of(text), loss_mask);
 }
 
-static bool end_chatml_turn(const Renderer *renderer, bool trained) {
-    return add_special(renderer, TOKEN_ASSISTANT_END, trained) && add_string(renderer, "\n", false);
+static bool end_chatml_turn(const Renderer *renderer, bool loss_mask) {
+    return add_special(renderer, TOKEN_ASSISTANT_END, loss_mask) && add_string(renderer, "\n", false);
 }
 
 // In ChatML every turn lies between the same two tokens.
@@ -136,8 +137,8 @@ static bool add_messages(const Renderer *renderer, const json_t *messages, size_
     return true;
 }
 
-bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *trained) {
-    return add_messages(&(Renderer){tokenizer, ids, trained}, messages, json_array_size(messages));
+bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *loss_mask) {
+    return add_messages(&(Renderer){tokenizer, ids, loss_mask}, messages, json_array_size(messages));
 }
 
 bool render_for_last_reply(const Tokenizer *tokenizer, const json_t *messages, Ints *ids) {

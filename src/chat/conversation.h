@@ -11,7 +11,7 @@
 bool check_conversation(const json_t *messages); // its roles and contents, as rendering does
 
 // Appends the tokens to `ids`. If `trained` is not NULL it gets, for each, 1 if fine-tuning should learn it, or else 0.
-bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *trained);
+bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *loss_mask);
 // The same up to where the text of its last message, an assistant's, would begin.
 bool render_for_last_reply(const Tokenizer *tokenizer, const json_t *messages, Ints *ids);
 

@@ -8,30 +8,29 @@ struct Turn {
     Ints reply; // as generated, so that the cache still matches
 };
 
-static void forget_oldest(Dialogue *dialogue, size_t count) {
+static void forget_oldest(ChatHistory *history, size_t count) {
     for (size_t i = 0; i < count; i++) {
-        text_free(&dialogue->turns.items[i].question);
-        ints_free(&dialogue->turns.items[i].reply);
+        text_free(&history->turns.items[i].question);
+        ints_free(&history->turns.items[i].reply);
     }
-    dialogue->turns.count -= count;
-    if (count)
-        memmove(dialogue->turns.items, dialogue->turns.items + count, dialogue->turns.count * sizeof(struct Turn));
+    history->turns.count -= count;
+    if (count) memmove(history->turns.items, history->turns.items + count, history->turns.count * sizeof(struct Turn));
 }
 
-void dialogue_clear(Dialogue *dialogue) {
-    forget_oldest(dialogue, dialogue->turns.count);
-    free(dialogue->turns.items);
-    *dialogue = (Dialogue){dialogue->tokenizer, dialogue->system, dialogue->context, {0}};
+void history_clear(ChatHistory *history) {
+    forget_oldest(history, history->turns.count);
+    free(history->turns.items);
+    *history = (ChatHistory){history->tokenizer, history->system, history->context, {0}};
 }
 
 // The system message goes with whichever turn comes first.
-static bool render_from(const Dialogue *dialogue, size_t first, Slice question, Ints *prompt) {
-    const Tokenizer *tokenizer = dialogue->tokenizer;
-    const char *system = dialogue->system;
+static bool render_from(const ChatHistory *history, size_t first, Slice question, Ints *prompt) {
+    const Tokenizer *tokenizer = history->tokenizer;
+    const char *system = history->system;
     prompt->count = 0;
 
-    for (size_t i = first; i < dialogue->turns.count; i++) {
-        const struct Turn *turn = &dialogue->turns.items[i];
+    for (size_t i = first; i < history->turns.count; i++) {
+        const struct Turn *turn = &history->turns.items[i];
         if (!render_question(tokenizer, system, text_slice(&turn->question), prompt)) return false;
         ints_append(prompt, turn->reply.items, turn->reply.count);
         if (!render_end_of_reply(tokenizer, prompt)) return false;
@@ -40,35 +39,35 @@ static bool render_from(const Dialogue *dialogue, size_t first, Slice question, 
 }
 
 // The fewest turns to forget are found by halving, as a client may send thousands.
-bool dialogue_ask(Dialogue *dialogue, Slice question, int64_t room, Ints *prompt, size_t *forgotten) {
-    size_t least = 0, most = dialogue->turns.count;
-    for (*forgotten = 0;; *forgotten = (least + most) / 2) {
-        if (!render_from(dialogue, *forgotten, question, prompt)) return false;
-        if (least == most) break;
-        if ((int64_t)prompt->count + room > dialogue->context)
-            least = *forgotten + 1;
-        else if (*forgotten == least)
+bool history_ask(ChatHistory *history, Slice question, int64_t room, Ints *prompt, size_t *forgotten) {
+    size_t min = 0, max = history->turns.count;
+    for (*forgotten = 0;; *forgotten = (min + max) / 2) {
+        if (!render_from(history, *forgotten, question, prompt)) return false;
+        if (min == max) break;
+        if ((int64_t)prompt->count + room > history->context)
+            min = *forgotten + 1;
+        else if (*forgotten == min)
             break;
         else
-            most = *forgotten;
+            max = *forgotten;
     }
-    if ((int64_t)prompt->count >= dialogue->context)
+    if ((int64_t)prompt->count >= history->context)
         return fail("the message takes %zu tokens, and the model's context is %lld", prompt->count,
-                    (long long)dialogue->context);
-    forget_oldest(dialogue, *forgotten);
+                    (long long)history->context);
+    forget_oldest(history, *forgotten);
     return true;
 }
 
-void dialogue_record(Dialogue *dialogue, Slice question, const int32_t *reply, size_t count) {
+void history_record(ChatHistory *history, Slice question, const int32_t *reply, size_t count) {
     struct Turn turn = {0};
     text_append(&turn.question, question.data, question.size);
     ints_append(&turn.reply, reply, count);
-    PUSH(&dialogue->turns, turn);
+    PUSH(&history->turns, turn);
 }
 
-bool dialogue_record_text(Dialogue *dialogue, Slice question, Slice reply) {
+bool history_record_text(ChatHistory *history, Slice question, Slice reply) {
     AUTO(ints_free) Ints ids = {0};
-    if (!reply_tokens(dialogue->tokenizer, reply, &ids)) return false;
-    dialogue_record(dialogue, question, ids.items, ids.count);
+    if (!reply_tokens(history->tokenizer, reply, &ids)) return false;
+    history_record(history, question, ids.items, ids.count);
     return true;
 }

@@ -3,7 +3,7 @@
 #include "chat/calculator.h"
 #include "chat/conversation.h"
 
-enum { LONGEST_CALL = 1024 };
+enum { MAX_CALL_BYTES = 1024 };
 
 void reply_text_add(ReplyText *reply, int32_t token, Text *out) {
     const Tokenizer *tokenizer = reply->tokenizer;
@@ -49,8 +49,9 @@ bool add_call_result(const Tokenizer *tokenizer, Slice expression, Ints *ids) {
 
 // The size of the call that the text begins with, or 0.
 static size_t call_at(Slice text, Slice *expression) {
-    const char *end =
-        text.size > 2 && !memcmp(text.data, "<<", 2) ? memmem(text.data, MIN(text.size, LONGEST_CALL), ">>", 2) : NULL;
+    const char *end = text.size > 2 && !memcmp(text.data, "<<", 2)
+                          ? memmem(text.data, MIN(text.size, MAX_CALL_BYTES), ">>", 2)
+                          : NULL;
     const char *equals = end ? memrchr(text.data, '=', end - text.data) : NULL;
     if (!equals) return 0;
     *expression = (Slice){text.data + 2, equals - text.data - 2};

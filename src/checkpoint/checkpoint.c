@@ -70,12 +70,12 @@ void checkpoint_close(Checkpoint *checkpoint) {
     *checkpoint = (Checkpoint){0};
 }
 
-// A table may have been saved with fewer rows of padding, down to `fewest_rows`.
-static const StoredTensor *find_shaped(const TensorSet *set, const char *name, Type type, int64_t fewest_rows) {
+// A table may have been saved with fewer rows of padding, down to `min_rows`.
+static const StoredTensor *find_shaped(const TensorSet *set, const char *name, Type type, int64_t min_rows) {
     const StoredTensor *tensor = tensors_find(set, name);
     if (!tensor) return fail_null("the tensor %s is missing", name);
     int64_t rows = tensor->shape.dims[0];
-    if (rows < fewest_rows || rows > type.dims[0] || !same_shape(with_dim(tensor->shape, 0, type.dims[0]), type))
+    if (rows < min_rows || rows > type.dims[0] || !same_shape(with_dim(tensor->shape, 0, type.dims[0]), type))
         return fail_null("the tensor %s has the shape %s, where the metadata implies %s", name,
                          shape_name(tensor->shape).text, shape_name(type).text);
     return tensor;
@@ -99,8 +99,8 @@ static bool holds_parameter(const TensorSet *weights, const Model *model, const 
     Type type = quantized_type(model, parameter);
     if (packed && !tensor_as_stored(packed, type))
         return fail("the tensor %s is not i32 %s, as the metadata implies", packed->name, shape_name(type).text);
-    int64_t fewest_rows = is_table(parameter) ? model->config.vocab_size : parameter->type.dims[0];
-    return (packed && !parameter->variable) || find_shaped(weights, parameter->name, parameter->type, fewest_rows);
+    int64_t min_rows = is_embedding(parameter) ? model->config.vocab_size : parameter->type.dims[0];
+    return (packed && !parameter->variable) || find_shaped(weights, parameter->name, parameter->type, min_rows);
 }
 
 bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
@@ -116,7 +116,7 @@ bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
 
 Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device) {
     int bits = checkpoint->weight_bits ? checkpoint->weight_bits : device->weight_bits;
-    if (!device->only_infers && !checkpoint_is_exact(checkpoint, "train")) return NULL;
+    if (!device->inference_only && !checkpoint_is_exact(checkpoint, "train")) return NULL;
     if (device->weight_bits && device->weight_bits != bits)
         return fail_null("%s is already in %s: leave out --quant", checkpoint->path, quantized_name(bits));
     Model *model = model_new_quantized(config, device, bits);

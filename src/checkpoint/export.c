@@ -25,16 +25,16 @@ static void weights_free(Weights *weights) {
 // Upstream pads its tables, and Transformers does not.
 static bool collect_weights(const Checkpoint *checkpoint, bool for_transformers, Weights *weights) {
     Model *model = model_new(&checkpoint->config, NULL);
-    Allowance memory = {.what = "converting the weights so far"};
+    MemoryBudget memory = {.what = "converting the weights so far"};
     bool ok = checkpoint_fits(checkpoint, model);
     for (size_t i = 0; i < model->parameters.count && ok; i++) {
         const Parameter *parameter = &model->parameters.items[i];
         if (is_exit_gate(parameter)) continue; // no other program has a use for it
         StoredTensor tensor = *tensors_find(&checkpoint->weights, parameter->name);
         Type type = with_dtype(parameter->type, tensor.stored == STORED_BF16 ? BF16 : F32);
-        if (for_transformers && is_table(parameter)) type.dims[0] = tensor.shape.dims[0] = model->config.vocab_size;
+        if (for_transformers && is_embedding(parameter)) type.dims[0] = tensor.shape.dims[0] = model->config.vocab_size;
         const void *data = tensor_as_stored(&tensor, type);
-        ok = data || allowance_take(&memory, (double)type_bytes(type));
+        ok = data || budget_take(&memory, (double)type_bytes(type));
         if (!data && ok) {
             void *copy = arena_allocate(&weights->converted, type_bytes(type), 1);
             tensor_read(&tensor, type.dtype, copy);

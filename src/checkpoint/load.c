@@ -13,7 +13,7 @@ const StoredTensor *find_packed(const TensorSet *set, const Parameter *parameter
 
 static bool borrow(Model *model, Variable **variable, Type type, const TensorSet *set, const StoredTensor *tensor) {
     Device *device = model->device;
-    if (!device->only_infers || !device->shares_memory || !tensor_as_stored(tensor, type) ||
+    if (!device->inference_only || !device->shares_memory || !tensor_as_stored(tensor, type) ||
         (uintptr_t)tensor->data % sizeof(float) || !tensors_share_file(set, tensor, &model->files))
         return false;
     variable_free(*variable);

@@ -55,7 +55,7 @@ void declare_engine(Flags *flags, EngineFlags *engine) {
                  "replies at once on each chip (at most 64 unless given)");
     flag_integer(flags, "cache-tokens", &engine->options.cache_tokens, 1, 1 << 28,
                  "the KV cache's size on each chip (default: chosen to fit)");
-    flag_integer(flags, "launch-steps", &engine->options.steps, 1, MOST_STEPS,
+    flag_integer(flags, "launch-steps", &engine->options.steps, 1, MAX_STEPS,
                  "most tokens a reply gets from one launch (default: 1 on cpu, else 8)");
     declare_exit(flags, engine);
 }
@@ -64,7 +64,7 @@ bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *opti
     static const double DRAFT_CONFIDENCE = 0.3; // a wrong draft costs only time
     *options = engine.options;
     // The device counts the cache itself, but only after the host has made its index, at about 6 bytes a token.
-    if (!room_check(room_now(), 6 * (double)options->cache_tokens, "the index of --cache-tokens")) return false;
+    if (!memory_check(memory_now(), 6 * (double)options->cache_tokens, "the index of --cache-tokens")) return false;
     options->exit = engine.is_lossless ? EXIT_LOSSLESS : options->confidence >= 0 ? EXIT_CONFIDENT : EXIT_NEVER;
     if (options->confidence < 0) options->confidence = DRAFT_CONFIDENCE;
     if (options->exit == EXIT_NEVER) return true;

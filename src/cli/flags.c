@@ -8,12 +8,12 @@ void flag_switch(Flags *flags, const char *names, bool *target, const char *help
     PUSH(&flags->declared, (Flag){names, FLAG_SWITCH, target, 0, 0, NULL, help, NULL});
 }
 
-void flag_integer(Flags *flags, const char *names, int64_t *target, double least, double most, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_INTEGER, target, least, most, NULL, help, NULL});
+void flag_integer(Flags *flags, const char *names, int64_t *target, double min, double max, const char *help) {
+    PUSH(&flags->declared, (Flag){names, FLAG_INTEGER, target, min, max, NULL, help, NULL});
 }
 
-void flag_real(Flags *flags, const char *names, double *target, double least, double most, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_REAL, target, least, most, NULL, help, NULL});
+void flag_real(Flags *flags, const char *names, double *target, double min, double max, const char *help) {
+    PUSH(&flags->declared, (Flag){names, FLAG_REAL, target, min, max, NULL, help, NULL});
 }
 
 void flag_choice(Flags *flags, const char *names, const char **target, const char *choices, const char *help) {
@@ -69,9 +69,9 @@ static bool set_number(const Flag *flag, const char *name, const char *text) {
     char *end;
     double value = strtod(text, &end);
     bool whole = flag->kind == FLAG_INTEGER;
-    if (end == text || *end || !(value >= flag->least && value <= flag->most) || (whole && value != floor(value)))
+    if (end == text || *end || !(value >= flag->min && value <= flag->max) || (whole && value != floor(value)))
         return fail_usage("--%s takes %s from %.16g to %.16g, not \"%s\"", name, whole ? "a whole number" : "a number",
-                          flag->least, flag->most, text);
+                          flag->min, flag->max, text);
     if (whole)
         *(int64_t *)flag->target = (int64_t)value;
     else

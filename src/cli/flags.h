@@ -14,7 +14,7 @@ typedef struct {
     const char *names; // separated by |; a single letter is a short flag
     enum { FLAG_SWITCH, FLAG_INTEGER, FLAG_REAL, FLAG_TEXT, FLAG_LIST } kind;
     void *target;
-    double least, most;
+    double min, max;
     const char *choices; // separated by |, or NULL
     const char *help;
     const char *hints; // values for the shell to offer, as `choices`
@@ -32,8 +32,8 @@ struct Flags {
 
 // A target's value at parsing time is its default. Help shows it if it lies within the range.
 void flag_switch(Flags *flags, const char *names, bool *target, const char *help);
-void flag_integer(Flags *flags, const char *names, int64_t *target, double least, double most, const char *help);
-void flag_real(Flags *flags, const char *names, double *target, double least, double most, const char *help);
+void flag_integer(Flags *flags, const char *names, int64_t *target, double min, double max, const char *help);
+void flag_real(Flags *flags, const char *names, double *target, double min, double max, const char *help);
 void flag_text(Flags *flags, const char *names, const char **target, const char *help);
 void flag_choice(Flags *flags, const char *names, const char **target, const char *choices, const char *help);
 void flag_list(Flags *flags, const char *names, Strings *target, const char *help); // may be repeated

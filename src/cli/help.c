@@ -27,7 +27,7 @@ char *flag_meaning(const Flag *flag) {
     double number = flag->kind == FLAG_INTEGER ? (double)*(int64_t *)flag->target
                     : flag->kind == FLAG_REAL  ? *(double *)flag->target
                                                : NAN;
-    if (number >= flag->least && number > 0) return format_string("%s (default %.10g)", flag->help, number);
+    if (number >= flag->min && number > 0) return format_string("%s (default %.10g)", flag->help, number);
     const char *text = flag->kind == FLAG_TEXT ? *(const char **)flag->target : NULL;
     return text ? format_string("%s (default %s)", flag->help, text) : format_string("%s", flag->help);
 }

@@ -34,7 +34,7 @@ bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
 bool loaded_open_device(Loaded *loaded) {
     DeviceOptions *options = &loaded->device_options;
     if (loaded->chips == CHIPS_ONE || (loaded->chips == CHIPS_ASKED_FOR && !options->replicas)) options->replicas = 1;
-    options->only_infers = true;
+    options->inference_only = true;
     loaded->device = device_open(*options);
     return loaded->device;
 }

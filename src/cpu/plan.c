@@ -145,12 +145,12 @@ static void lower_kernel(Lowering *lowering, Value node) {
 
 // The products that follow closely with the same x join this one's step, which saves rounding x again, and a barrier.
 static void lower_packed(Lowering *lowering, const Value *nodes, size_t count) {
-    enum { MOST_JOINED = 4, LOOKAHEAD = 16 };
+    enum { MAX_JOINED = 4, LOOKAHEAD = 16 };
     Value first = nodes[0];
     if (lowering->fused_into[first->id] != first) return;
-    View inputs[1 + MOST_JOINED] = {dense(lowering, first->inputs[0])}, outputs[MOST_JOINED];
+    View inputs[1 + MAX_JOINED] = {dense(lowering, first->inputs[0])}, outputs[MAX_JOINED];
     int joined = 0;
-    for (size_t i = 0; i < MIN(count, LOOKAHEAD) && joined < MOST_JOINED; i++) {
+    for (size_t i = 0; i < MIN(count, LOOKAHEAD) && joined < MAX_JOINED; i++) {
         Value node = nodes[i];
         if (i && (node->op != OP_PACKED_MATMUL || lowering->fused_into[node->id] != node ||
                   node->inputs[0] != first->inputs[0] ||

@@ -5,7 +5,7 @@
 #include "graph/op_table.h"
 #include "os/progress.h"
 
-enum { MOST_LINES = 25 };
+enum { MAX_LINES = 25 };
 
 void profile_add(Estimate *profile, const Plan *plan) {
     for (const Step *step = plan->steps.items; step < plan->steps.items + plan->steps.count; step++) {
@@ -23,7 +23,7 @@ void profile_print(Estimate *profile) {
     estimate_sort(profile);
     double total = estimate_seconds(profile, PART_COUNT);
     note("%.3f s in ops; the costliest, with their first input and output:", total);
-    for (size_t i = 0; i < MIN(profile->costs.count, MOST_LINES); i++) {
+    for (size_t i = 0; i < MIN(profile->costs.count, MAX_LINES); i++) {
         const Cost *cost = &profile->costs.items[i];
         note("%5.1f%% %9.0f x %10.2f us  %s", 100 * cost->seconds / total, cost->count,
              1e6 * cost->seconds / cost->count, cost->what);

@@ -17,8 +17,8 @@ static void run_range(void *context, int64_t index, int worker) {
 }
 
 void run_ranges(const Machine *machine, int64_t count, int64_t cost, RangeTask task, const void *context) {
-    int64_t most_tasks = (int64_t)pool_threads(machine->pool) * TASKS_PER_THREAD;
-    Ranges ranges = {task, context, count, MAX(divide_up(WORDS_PER_TASK, cost), divide_up(count, most_tasks))};
+    int64_t max_tasks = (int64_t)pool_threads(machine->pool) * TASKS_PER_THREAD;
+    Ranges ranges = {task, context, count, MAX(divide_up(WORDS_PER_TASK, cost), divide_up(count, max_tasks))};
     pool_run(machine->pool, divide_up(count, ranges.size), run_range, &ranges);
 }
 

@@ -6,11 +6,11 @@
 
 enum { CHOICE = 100 };            // conversations to choose among when filling a row
 enum { RENDERED_AT_ONCE = 1024 }; // conversations
-static const double MOST_WAITING_BYTES = 16 << 20;
+static const double MAX_WAITING_BYTES = 16 << 20;
 
 typedef struct {
     json_t *messages;
-    Ints ids, trained;
+    Ints ids, loss_mask;
     char *error;
 } Rendering;
 
@@ -29,7 +29,7 @@ static void drop_waiting(ChatFile *file) {
         Rendering *rendering = &file->waiting.items[i];
         json_decref(rendering->messages);
         ints_free(&rendering->ids);
-        ints_free(&rendering->trained);
+        ints_free(&rendering->loss_mask);
         free(rendering->error);
     }
     file->waiting.count = 0;
@@ -40,7 +40,7 @@ static void render(void *context, int64_t index, int worker) {
     (void)worker;
     const ChatFile *file = context;
     Rendering *rendering = &file->waiting.items[index];
-    if (!render_conversation(file->tokenizer, rendering->messages, &rendering->ids, &rendering->trained))
+    if (!render_conversation(file->tokenizer, rendering->messages, &rendering->ids, &rendering->loss_mask))
         rendering->error = format_string("%s", error_message());
 }
 
@@ -62,13 +62,13 @@ static bool add_waiting(ChatFile *file) {
         if (!chats->pool) render(file, (int64_t)i, 0);
         if (r->error) return blame_next(file, r->error);
         size_t size = MIN(r->ids.count, (size_t)file->row_length + 1);
-        while (size && !r->trained.items[size - 1]) size--; // what follows the last target teaches nothing
-        if (!allowance_take(&chats->memory, (double)(size * sizeof(int32_t) + sizeof(Chat))))
+        while (size && !r->loss_mask.items[size - 1]) size--; // what follows the last target teaches nothing
+        if (!budget_take(&chats->memory, (double)(size * sizeof(int32_t) + sizeof(Chat))))
             return fail_in("%s", file->path);
         chats->skipped += !size;
         chats->cut += size && r->ids.count > (size_t)file->row_length + 1;
         PUSH(&chats->chats, (Chat){chats->tokens.count, (int32_t)size});
-        for (size_t at = 0; at < size; at++) PUSH(&chats->tokens, r->ids.items[at] * 2 + r->trained.items[at]);
+        for (size_t at = 0; at < size; at++) PUSH(&chats->tokens, r->ids.items[at] * 2 + r->loss_mask.items[at]);
     }
     drop_waiting(file);
     return true;
@@ -76,19 +76,19 @@ static bool add_waiting(ChatFile *file) {
 
 static bool add_record(ChatFile *file, const Records *records, const json_t *record) {
     double bytes = json_footprint(record);
-    AUTO_JSON json_t *problem = tokenizer_has_room(bytes) ? file->task->problem_of(record) : NULL;
+    AUTO_JSON json_t *problem = tokenizer_check_memory(bytes) ? file->task->problem_of(record) : NULL;
     if (!problem) return records_blame(records);
     PUSH(&file->waiting, (Rendering){.messages = json_incref((json_t *)problem_messages(problem))});
     file->waiting_bytes += bytes;
-    return (file->waiting.count < RENDERED_AT_ONCE && file->waiting_bytes < MOST_WAITING_BYTES) || add_waiting(file);
+    return (file->waiting.count < RENDERED_AT_ONCE && file->waiting_bytes < MAX_WAITING_BYTES) || add_waiting(file);
 }
 
 // A file that is one list of messages looks like an array of records.
 static bool add_as_one(ChatFile *file, Records *records, json_t *message) {
     AUTO_JSON json_t *messages = json_array();
-    Allowance memory = {.what = "the conversation so far"};
+    MemoryBudget memory = {.what = "the conversation so far"};
     while (message) {
-        if (!allowance_take(&memory, 2 * json_footprint(message))) return records_blame(records); // it gets copied
+        if (!budget_take(&memory, 2 * json_footprint(message))) return records_blame(records); // it gets copied
         if (json_array_append(messages, message) || !records_next(records, &message)) return false;
     }
     return add_record(file, records, messages);
@@ -133,9 +133,9 @@ void chats_free(Chats *chats) {
     free(chats->chats.items);
 }
 
-void chats_hold_out(Chats *chats, int64_t most_tokens, Chats *held_out) {
-    size_t fewest_kept = MAX(1, chats->chats.count - divide_up((int64_t)chats->chats.count, 20));
-    while (chats->chats.count > fewest_kept && (int64_t)held_out->tokens.count < most_tokens) {
+void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out) {
+    size_t min_kept = MAX(1, chats->chats.count - divide_up((int64_t)chats->chats.count, 20));
+    while (chats->chats.count > min_kept && (int64_t)held_out->tokens.count < max_tokens) {
         Chat chat = chats->chats.items[--chats->chats.count];
         PUSH(&held_out->chats, (Chat){held_out->tokens.count, chat.size});
         ints_append(&held_out->tokens, chats->tokens.items + chat.begin, chat.size);
@@ -191,16 +191,16 @@ static bool next_chat_row(RowSource *source, int32_t *inputs, int32_t *targets, 
         lay_out_pass(packer);
     }
     AUTO(ints_free) Ints ids = {0};
-    AUTO(ints_free) Ints trained = {0};
+    AUTO(ints_free) Ints loss_mask = {0};
     const int32_t *ends = packer->row_ends.items + packer->row;
     for (int32_t i = packer->row++ ? ends[-1] : 0; i < ends[0]; i++) {
         Chat chat = packer->chats->chats.items[packer->order.items[i]];
         for (size_t at = chat.begin; at < chat.begin + chat.size; at++) {
             PUSH(&ids, packer->chats->tokens.items[at] / 2);
-            PUSH(&trained, packer->chats->tokens.items[at] % 2);
+            PUSH(&loss_mask, packer->chats->tokens.items[at] % 2);
         }
     }
-    fill_row(ids.items, trained.items, (int64_t)ids.count, source->length, inputs, targets);
+    fill_row(ids.items, loss_mask.items, (int64_t)ids.count, source->length, inputs, targets);
     return true;
 }
 

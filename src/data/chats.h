@@ -19,7 +19,7 @@ typedef struct {
     ARRAY(Chat) chats;
     int64_t cut, skipped; // those longer than a row; those with nothing to learn from, once cut
     bool is_shuffled;     // so that the first pass keeps their order
-    Allowance memory;
+    MemoryBudget memory;
 } Chats;
 
 bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length);
@@ -28,8 +28,8 @@ bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const 
                     int64_t row_length);
 bool chats_drop_skipped(Chats *chats, int64_t row_length); // that none is left is an error
 void chats_free(Chats *chats);
-// Moves the last 5%, up to `most_tokens`, to `held_out`. At least one conversation stays.
-void chats_hold_out(Chats *chats, int64_t most_tokens, Chats *held_out);
+// Moves the last 5%, up to `max_tokens`, to `held_out`. At least one conversation stays.
+void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out);
 
 // Each pass is shuffled by the seed. `rows_per_pass`, if not NULL, gets the first pass's size. It borrows `chats`.
 RowSource *pack_chats(const Chats *chats, int64_t length, uint64_t seed, bool one_pass, int64_t *rows_per_pass);

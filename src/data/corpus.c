@@ -17,7 +17,7 @@ bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation
 void corpus_close(Corpus *corpus) { strings_free(&corpus->files); }
 
 typedef struct {
-    Place place;
+    DataPosition place;
     int64_t bytes_before; // in its file
 } Landmark;
 
@@ -37,7 +37,7 @@ static bool survey_file(const Corpus *corpus, size_t file, const Tokenizer *toke
     size_t sampled = 0;
     bool ok = true;
     do {
-        PUSH(&survey->batches, (Landmark){documents_place(documents), survey->bytes});
+        PUSH(&survey->batches, (Landmark){documents_position(documents), survey->bytes});
         ok = documents_read(documents, &batch);
         survey->bytes += (int64_t)batch.bytes.count;
         for (size_t i = 0; ok && survey->batches.count == 1 && i < batch.count; i++) {
@@ -52,7 +52,7 @@ static bool survey_file(const Corpus *corpus, size_t file, const Tokenizer *toke
 }
 
 // The place `held` bytes before the end of the surveyed file, moved back to the start of its document if that is near.
-static bool locate(const Corpus *corpus, const Survey *survey, int64_t held, Place *cut) {
+static bool locate(const Corpus *corpus, const Survey *survey, int64_t held, DataPosition *cut) {
     int64_t wanted = survey->bytes - held;
     const Landmark *landmark = survey->batches.items + survey->batches.count - 1;
     while (landmark->bytes_before > wanted) landmark--;
@@ -67,7 +67,7 @@ static bool locate(const Corpus *corpus, const Survey *survey, int64_t held, Pla
         span.end.document++;
         documents_extend(documents, span.end);
         ok =
-            documents_read(documents, &batch) && (documents_place(documents).file == cut->file ||
+            documents_read(documents, &batch) && (documents_position(documents).file == cut->file ||
                                                   fail("%s changed while it was read", corpus->files.items[cut->file]));
     }
     documents_close(documents);
@@ -77,7 +77,7 @@ static bool locate(const Corpus *corpus, const Survey *survey, int64_t held, Pla
 }
 
 // Sizes on disk weigh the files against each other, so that only the last ones need reading.
-static bool find_cut(const Corpus *corpus, const Tokenizer *tokenizer, double tokens, Place *cut) {
+static bool find_cut(const Corpus *corpus, const Tokenizer *tokenizer, double tokens, DataPosition *cut) {
     double disk_bytes = 0;
     for (size_t file = 0; file < corpus->files.count; file++)
         disk_bytes += HELD_OUT_SHARE * (double)file_size(corpus->files.items[file]);
@@ -94,12 +94,12 @@ static bool find_cut(const Corpus *corpus, const Tokenizer *tokenizer, double to
     return fail("%s holds no text", corpus->files.items[0]);
 }
 
-bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t most_tokens, Span *training,
+bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t max_tokens, Span *training,
                    Span *validation) {
     *training = span_of_files(&corpus->files, 0, corpus->training_files);
     *validation = span_of_files(&corpus->files, corpus->training_files, corpus->files.count);
-    if (corpus->training_files < corpus->files.count || most_tokens <= 0) return true;
-    if (!find_cut(corpus, tokenizer, (double)most_tokens, &training->end)) return false;
+    if (corpus->training_files < corpus->files.count || max_tokens <= 0) return true;
+    if (!find_cut(corpus, tokenizer, (double)max_tokens, &training->end)) return false;
     validation->begin = training->end;
     return true;
 }

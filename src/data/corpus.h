@@ -14,6 +14,6 @@ typedef struct {
 bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths);
 void corpus_close(Corpus *corpus);
 
-// With no validation file, the last 5% of the text is held out, up to about `most_tokens`. The spans borrow the corpus.
-bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t most_tokens, Span *training,
+// With no validation file, the last 5% of the text is held out, up to about `max_tokens`. The spans borrow the corpus.
+bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t max_tokens, Span *training,
                    Span *validation);

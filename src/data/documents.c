@@ -11,7 +11,7 @@ enum { BATCH_BYTES = 64 << 20 }; // ends a batch of huge documents early
 struct Documents {
     Span span;
     size_t cap;
-    Place place;
+    DataPosition place;
     Records *records; // one of these two is open while a file is being read
     TextStream *stream;
 };
@@ -24,7 +24,7 @@ Documents *documents_open(Span span, size_t cap) {
     return documents;
 }
 
-void documents_seek(Documents *documents, Place place) {
+void documents_seek(Documents *documents, DataPosition place) {
     records_close(documents->records);
     text_stream_close(documents->stream);
     *documents = (Documents){.span = documents->span, .cap = documents->cap, .place = place};
@@ -35,7 +35,7 @@ void documents_close(Documents *documents) {
     free(documents);
 }
 
-Place documents_place(const Documents *documents) { return documents->place; }
+DataPosition documents_position(const Documents *documents) { return documents->place; }
 
 // The size of the text up to and including its last `separator`, or 0.
 static size_t through_last(Slice text, const char *separator) {
@@ -93,12 +93,12 @@ static bool open_file(Documents *documents) {
     return ok;
 }
 
-static bool is_before(Place a, Place b) {
+static bool is_before(DataPosition a, DataPosition b) {
     return a.file != b.file ? a.file < b.file : a.document != b.document ? a.document < b.document : a.byte < b.byte;
 }
 
 static void add_document(Documents *documents, Slice text, DocumentBatch *batch) {
-    Place place = documents->place, end = documents->span.end;
+    DataPosition place = documents->place, end = documents->span.end;
     size_t last =
         place.file == end.file && place.document == end.document ? MIN((size_t)end.byte, text.size) : text.size;
     size_t first = MIN((size_t)place.byte, last);
@@ -118,9 +118,9 @@ bool documents_read(Documents *documents, DocumentBatch *batch) {
             return false;
         if (text.data && !is_null) add_document(documents, text, batch);
         if (text.data)
-            documents->place = (Place){documents->place.file, documents->place.document + 1, 0};
+            documents->place = (DataPosition){documents->place.file, documents->place.document + 1, 0};
         else
-            documents_seek(documents, (Place){documents->place.file + 1, 0, 0});
+            documents_seek(documents, (DataPosition){documents->place.file + 1, 0, 0});
         if (batch->count && (!text.data || (documents->records && records_at_group_end(documents->records)))) break;
     }
     const char *at = batch->bytes.items;
@@ -128,4 +128,4 @@ bool documents_read(Documents *documents, DocumentBatch *batch) {
     return true;
 }
 
-void documents_extend(Documents *documents, Place end) { documents->span.end = end; }
+void documents_extend(Documents *documents, DataPosition end) { documents->span.end = end; }

@@ -10,12 +10,12 @@ enum {
 
 typedef struct {
     int64_t file, document, byte;
-} Place;
+} DataPosition;
 
 // The text from `begin` up to `end`. It borrows the list of files.
 typedef struct {
     const Strings *files;
-    Place begin, end;
+    DataPosition begin, end;
 } Span;
 
 static inline Span span_of_files(const Strings *files, size_t first, size_t end) {
@@ -36,6 +36,6 @@ typedef struct Documents Documents;
 Documents *documents_open(Span span, size_t cap);
 void documents_close(Documents *documents);
 bool documents_read(Documents *documents, DocumentBatch *batch);
-Place documents_place(const Documents *documents); // of the next document
-void documents_seek(Documents *documents, Place place);
-void documents_extend(Documents *documents, Place end); // moves the end of its span
+DataPosition documents_position(const Documents *documents); // of the next document
+void documents_seek(Documents *documents, DataPosition place);
+void documents_extend(Documents *documents, DataPosition end); // moves the end of its span

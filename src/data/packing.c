@@ -61,7 +61,7 @@ static bool read_more(Packer *packer) {
     if (!documents_read(packer->documents, &packer->batch)) return false;
     if (!packer->batch.count) return end_pass(packer);
     const char *path = packer->span.files->items[packer->batch.file];
-    if (!tokenizer_has_room((double)packer->batch.bytes.count)) return fail_in("%s", path);
+    if (!tokenizer_check_memory((double)packer->batch.bytes.count)) return fail_in("%s", path);
     pool_run(packer->pool, (int64_t)packer->batch.count, encode_document, packer);
     for (size_t i = 0; i < packer->batch.count; i++) {
         const Ints *ids = &packer->encoded[i];
@@ -130,14 +130,14 @@ static bool next_cropped_row(RowSource *source, int32_t *inputs, int32_t *target
 
 // The saved state is this header, then for split packing the pending tokens, and for crop each document's size and ids.
 typedef struct {
-    Place place;
+    DataPosition place;
     int64_t passes_done;
 } Header;
 enum { HEADER_WORDS = sizeof(Header) / sizeof(int32_t) };
 
 static void save_packer(const RowSource *source, Ints *state) {
     const Packer *packer = (const Packer *)source;
-    Header header = {documents_place(packer->documents), packer->passes_done};
+    Header header = {documents_position(packer->documents), packer->passes_done};
     ints_append(state, (const int32_t *)&header, HEADER_WORDS);
     if (packer->stream.count)
         ints_append(state, packer->stream.items + packer->stream_at, packer->stream.count - packer->stream_at);

@@ -2,11 +2,11 @@
 
 #include "os/progress.h"
 
-void fill_row(const int32_t *tokens, const int32_t *trained, int64_t count, int64_t length, int32_t *inputs,
+void fill_row(const int32_t *tokens, const int32_t *loss_mask, int64_t count, int64_t length, int32_t *inputs,
               int32_t *targets) {
     for (int64_t t = 0; t < length; t++) {
         inputs[t] = t < count ? tokens[t] : 0;
-        targets[t] = t + 1 < count && (!trained || trained[t + 1]) ? tokens[t + 1] : IGNORED;
+        targets[t] = t + 1 < count && (!loss_mask || loss_mask[t + 1]) ? tokens[t + 1] : IGNORED;
     }
 }
 

@@ -22,7 +22,7 @@ static inline void rows_close(RowSource *source) {
 }
 
 // Splits `count` <= T + 1 tokens into inputs and targets, and pads the rest. `trained`, if given, masks the targets.
-void fill_row(const int32_t *tokens, const int32_t *trained, int64_t count, int64_t length, int32_t *inputs,
+void fill_row(const int32_t *tokens, const int32_t *loss_mask, int64_t count, int64_t length, int32_t *inputs,
               int32_t *targets);
 void note_new_pass(int64_t pass);
 

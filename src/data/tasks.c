@@ -105,14 +105,14 @@ const ChatTask HUMAN_EVAL = {
 const ChatTask OWN_CONVERSATIONS = {.columns = CONVERSATION_COLUMNS, .problem_of = conversation_problem};
 const ChatTask OWN_PROBLEMS = {"Custom", NULL, NULL, CONVERSATION_COLUMNS, solved_problem, BY_ANSWER, 0};
 
-static bool read_file(const ChatTask *task, const char *path, json_t *problems, Allowance *memory) {
+static bool read_file(const ChatTask *task, const char *path, json_t *problems, MemoryBudget *memory) {
     Records *records = records_open(path, task->columns);
     json_t *record = NULL;
     bool ok = records && records_next(records, &record) && (record || fail("%s holds no problems", path));
     while (ok && record) {
         json_t *problem = task->problem_of(record);
         if (problem) json_array_append_new(problems, problem);
-        ok = ((problem && allowance_take(memory, json_footprint(problem))) || records_blame(records)) &&
+        ok = ((problem && budget_take(memory, json_footprint(problem))) || records_blame(records)) &&
              records_next(records, &record);
     }
     records_close(records);
@@ -121,7 +121,7 @@ static bool read_file(const ChatTask *task, const char *path, json_t *problems, 
 
 bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems) {
     AUTO_JSON json_t *in_order = json_array();
-    Allowance memory = {.what = "holding the problems so far"};
+    MemoryBudget memory = {.what = "holding the problems so far"};
     for (size_t i = 0; i < files->count; i++)
         if (!read_file(task, files->items[i], in_order, &memory)) return false;
     AUTO_FREE int32_t *order = numpy_permutation(seed, json_array_size(in_order));

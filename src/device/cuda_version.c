@@ -36,8 +36,8 @@ static bool load_driver(Driver *driver) {
 }
 
 // Of the oldest card, because a run uses them all. 0 if the driver shows none.
-static int least_capability(const Driver *driver) {
-    int count = 0, least = 0;
+static int min_capability(const Driver *driver) {
+    int count = 0, min = 0;
     if (driver->initialize(0) || driver->count_cards(&count)) return 0;
     for (int i = 0; i < count; i++) {
         int card, major, minor;
@@ -45,9 +45,9 @@ static int least_capability(const Driver *driver) {
             driver->get_attribute(&minor, CAPABILITY_MINOR, card))
             continue;
         int capability = 10 * major + minor;
-        if (!least || capability < least) least = capability;
+        if (!min || capability < min) min = capability;
     }
-    return least;
+    return min;
 }
 
 bool cuda_runs_here(int version) {
@@ -58,7 +58,7 @@ bool cuda_runs_here(int version) {
     if (newest / 1000 < version)
         return fail("CUDA %d takes NVIDIA's driver %d or later, and this machine's runs only CUDA %d.%d", version,
                     NEEDS[version].driver, newest / 1000, newest % 1000 / 10);
-    int capability = least_capability(&driver), needed = NEEDS[version].capability;
+    int capability = min_capability(&driver), needed = NEEDS[version].capability;
     if (capability && capability < needed)
         return fail("CUDA %d takes cards of compute capability %d.%d or more, and one here has %d.%d", version,
                     needed / 10, needed % 10, capability / 10, capability % 10);

@@ -3,8 +3,8 @@
 #include "graph/ops.h"
 #include "os/system.h"
 
-bool hosts_range(Device *device, int32_t value, int32_t *least, int32_t *most) {
-    *least = *most = value;
+bool hosts_range(Device *device, int32_t value, int32_t *min, int32_t *max) {
+    *min = *max = value;
     if (device->hosts == 1) return true;
     Graph *graph = graph_new("agree");
     graph_fetch(op_all_gather(graph_feed(graph, TYPE(I32, 1)), device->replicas));
@@ -13,16 +13,16 @@ bool hosts_range(Device *device, int32_t value, int32_t *least, int32_t *most) {
     bool ok = program && program_run(program, FEEDS(&value), FETCHES(values));
     program_free(program);
     for (int i = 0; i < device->replicas && ok; i++) {
-        *least = MIN(*least, values[i]);
-        *most = MAX(*most, values[i]);
+        *min = MIN(*min, values[i]);
+        *max = MAX(*max, values[i]);
     }
     return ok;
 }
 
 bool hosts_all(Device *device, bool holds_here, bool *holds_everywhere) {
-    int32_t least, most;
-    bool ok = hosts_range(device, holds_here, &least, &most);
-    *holds_everywhere = least;
+    int32_t min, max;
+    bool ok = hosts_range(device, holds_here, &min, &max);
+    *holds_everywhere = min;
     return ok;
 }
 

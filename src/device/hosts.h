@@ -4,7 +4,7 @@
 
 #include "graph/device.h"
 
-bool hosts_range(Device *device, int32_t value, int32_t *least, int32_t *most);
+bool hosts_range(Device *device, int32_t value, int32_t *min, int32_t *max);
 bool hosts_all(Device *device, bool holds_here, bool *holds_everywhere);
 // Fails once SIGINT or SIGTERM has reached any of them, for work that is too long to finish first.
 bool hosts_carry_on(Device *device);

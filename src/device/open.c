@@ -18,7 +18,7 @@ static XlaOptions xla_options(DeviceOptions options, const Plugin *plugin, const
                                : is(options.attention, "emulated") ? ATTENTION_EMULATED
                                                                    : own;
     const char *dump_folder = options.dump_folder ? options.dump_folder : environment("NANOCHAT_DUMP_PROGRAMS");
-    return (XlaOptions){plugin->device, path, (int)options.replicas, attention, !options.only_infers, dump_folder};
+    return (XlaOptions){plugin->device, path, (int)options.replicas, attention, !options.inference_only, dump_folder};
 }
 
 static Device *open_plugin(DeviceOptions options, const char *name) {
@@ -58,7 +58,7 @@ static Device *open_best(DeviceOptions options) {
 
 static Device *with_precision(Device *device, DeviceOptions options) {
     if (!device) return NULL;
-    device->only_infers = options.only_infers;
+    device->inference_only = options.inference_only;
     device->host_threads = (int)options.threads;
     if (options.quant) device->weight_bits = is(options.quant, "int4") ? 4 : is(options.quant, "int8") ? 8 : 16;
     if (options.cache_dtype) device->cache_bits = is(options.cache_dtype, "bf16") ? 16 : 32;

@@ -9,7 +9,7 @@ typedef struct {
     const char *dtype;     // f32 or bf16; NULL for the device's own
     const char *attention; // plain; emulated, for the TPU's kernels as plain ops; NULL or fused for the device's own
     int64_t threads;       // for cpu; 0 for one per core
-    bool only_infers;
+    bool inference_only;
     const char *quant;       // then bf16, int8 or int4; NULL for none
     const char *cache_dtype; // f32 or bf16; NULL to choose
     int64_t replicas;        // 0 for every chip

@@ -7,19 +7,20 @@ enum { CHUNKS_BETWEEN_DECODES = 2 }; // so that a long prompt does not stall the
 
 Engine *engine_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options) {
     Engine *engine = NEW(Engine, 1);
-    *engine = (Engine){tokenizer, launcher_new(model, tokenizer, options), .chips = model->device->replicas};
-    engine->lanes = NEW(Lane, engine->chips);
-    for (int chip = 0; chip < engine->chips; chip++) engine->lanes[chip].rows = NEW(Row, engine->launcher.options.rows);
-    engine_forget(engine);
+    *engine = (Engine){tokenizer, runner_new(model, tokenizer, options), .chips = model->device->replicas};
+    engine->replicas = NEW(ReplicaBatch, engine->chips);
+    for (int chip = 0; chip < engine->chips; chip++)
+        engine->replicas[chip].rows = NEW(Sequence, engine->runner.options.rows);
+    engine_reset_cache(engine);
     return engine;
 }
 
-void engine_forget(Engine *engine) {
+void engine_reset_cache(Engine *engine) {
     assert(engine_is_idle(engine));
-    for (Lane *lane = engine->lanes; lane < engine->lanes + engine->chips; lane++) {
-        blocks_free(lane->blocks);
-        lane->blocks =
-            blocks_new(engine->launcher.blocks, window_of_kind(&engine->launcher.model->config, LAYERS_SHORT));
+    for (ReplicaBatch *replica = engine->replicas; replica < engine->replicas + engine->chips; replica++) {
+        prefix_cache_free(replica->blocks);
+        replica->blocks =
+            prefix_cache_new(engine->runner.blocks, window_of_kind(&engine->runner.model->config, LAYERS_SHORT));
     }
 }
 
@@ -31,47 +32,47 @@ static void mark_cancelled(Job *job) {
 // The cache is forgotten too, as it may list tokens that a failed launch never computed.
 static void cancel_all(Engine *engine) {
     while (waiting_count(engine)) mark_cancelled(engine->queue.items[engine->queue_head++]);
-    for (Lane *lane = engine->lanes; lane < engine->lanes + engine->chips; lane++)
-        for (int64_t i = 0; i < lane->count; i++) mark_cancelled(lane->rows[i].job);
-    roster_settle(engine);
-    engine_forget(engine);
+    for (ReplicaBatch *replica = engine->replicas; replica < engine->replicas + engine->chips; replica++)
+        for (int64_t i = 0; i < replica->count; i++) mark_cancelled(replica->rows[i].job);
+    scheduler_retire(engine);
+    engine_reset_cache(engine);
 }
 
 void engine_free(Engine *engine) {
     if (!engine) return;
     cancel_all(engine);
     for (int chip = 0; chip < engine->chips; chip++) {
-        blocks_free(engine->lanes[chip].blocks);
-        free(engine->lanes[chip].rows);
+        prefix_cache_free(engine->replicas[chip].blocks);
+        free(engine->replicas[chip].rows);
     }
-    launcher_free(&engine->launcher);
-    free(engine->lanes);
+    runner_free(&engine->runner);
+    free(engine->replicas);
     free(engine->queue.items);
     free(engine);
 }
 
 // Compiles this size for every bucket of lengths, if it has any. Returns the last, or NULL on failure.
-static Launch *warm_up_size(Launcher *launcher, LaunchKind kind, int64_t size) {
-    LaunchShape shape = launch_shape(launcher, kind, size, 1);
+static Launch *warm_up_size(Runner *runner, LaunchKind kind, int64_t size) {
+    LaunchShape shape = launch_shape(runner, kind, size, 1);
     for (;;) {
-        Launch *launch = launch_begin(launcher, shape);
-        LaunchShape longer = launch_shape(launcher, kind, size, shape.row_blocks + 1);
+        Launch *launch = launch_begin(runner, shape);
+        LaunchShape longer = launch_shape(runner, kind, size, shape.row_blocks + 1);
         if (!launch || !shape.row_blocks || longer.row_blocks == shape.row_blocks) return launch;
         shape = longer;
     }
 }
 
 // The smallest also runs, on padding alone, so that a cache too large for the memory shows now.
-static bool warm_up_kind(Launcher *launcher, LaunchKind kind) {
-    for (int64_t size = 0, next; (next = shape_above(launcher, kind, size + 1)) > size; size = next) {
-        Launch *launch = warm_up_size(launcher, kind, next);
+static bool warm_up_kind(Runner *runner, LaunchKind kind) {
+    for (int64_t size = 0, next; (next = bucket_above(runner, kind, size + 1)) > size; size = next) {
+        Launch *launch = warm_up_size(runner, kind, next);
         if (!launch || (!size && !launch_run(launch, 1))) return false;
     }
     return true;
 }
 
 bool engine_warm_up(Engine *engine) {
-    return warm_up_kind(&engine->launcher, LAUNCH_PREFILL) && warm_up_kind(&engine->launcher, LAUNCH_DECODE);
+    return warm_up_kind(&engine->runner, LAUNCH_PREFILL) && warm_up_kind(&engine->runner, LAUNCH_DECODE);
 }
 
 bool engine_submit(Engine *engine, Job *job) {
@@ -93,12 +94,12 @@ void engine_cancel(Engine *engine, Job *job) {
     for (size_t i = kept; i < engine->queue.count; i++)
         if (engine->queue.items[i] != job) engine->queue.items[kept++] = engine->queue.items[i];
     engine->queue.count = kept;
-    roster_settle(engine);
+    scheduler_retire(engine);
 }
 
 static int64_t running_count(const Engine *engine) {
     int64_t count = 0;
-    for (int chip = 0; chip < engine->chips; chip++) count += engine->lanes[chip].count;
+    for (int chip = 0; chip < engine->chips; chip++) count += engine->replicas[chip].count;
     return count;
 }
 
@@ -136,7 +137,7 @@ bool engine_run_unless(Engine *engine, Job *jobs, size_t count, bool (*is_interr
     bool ok = true;
     for (size_t i = 0; i < count && ok; i++) ok = engine_submit(engine, &jobs[i]);
     while (ok && !engine_is_idle(engine))
-        ok = is_interrupted && is_interrupted(engine->launcher.model->device) ? fail_interrupted() : step(engine);
+        ok = is_interrupted && is_interrupted(engine->runner.model->device) ? fail_interrupted() : step(engine);
     if (!ok) cancel_all(engine);
     return ok;
 }
@@ -155,17 +156,18 @@ bool engine_score(Engine *engine, Scoring *items, size_t count) {
 
 EngineStats engine_stats(const Engine *engine) {
     EngineStats stats = engine->stats;
-    stats.device = engine->launcher.model->device->stats;
-    stats.rows = engine->chips * engine->launcher.options.rows;
+    stats.device = engine->runner.model->device->stats;
+    stats.rows = engine->chips * engine->runner.options.rows;
     stats.running = running_count(engine);
     stats.waiting = waiting_count(engine);
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
-        int64_t window = window_of_kind(&engine->launcher.model->config, kind);
-        stats.blocks[kind] = engine->chips * engine->launcher.blocks[kind];
-        for (const Lane *lane = engine->lanes; lane < engine->lanes + engine->chips && stats.blocks[kind]; lane++) {
-            stats.blocks_in_use[kind] += blocks_in_use(lane->blocks, kind);
-            for (int64_t i = 0; i < lane->count; i++)
-                stats.live_tokens[kind] += MIN(window, lane->rows[i].chain.length);
+        int64_t window = window_of_kind(&engine->runner.model->config, kind);
+        stats.blocks[kind] = engine->chips * engine->runner.blocks[kind];
+        for (const ReplicaBatch *replica = engine->replicas;
+             replica < engine->replicas + engine->chips && stats.blocks[kind]; replica++) {
+            stats.blocks_in_use[kind] += blocks_in_use(replica->blocks, kind);
+            for (int64_t i = 0; i < replica->count; i++)
+                stats.live_tokens[kind] += MIN(window, replica->rows[i].table.length);
         }
     }
     return stats;

@@ -8,8 +8,8 @@ typedef struct Engine Engine;
 // Borrows both. With no tokenizer, nothing stops a reply early and there is no calculator.
 Engine *engine_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);
 void engine_free(Engine *engine);
-void engine_forget(Engine *engine);  // needed after the weights change; it must be idle
-bool engine_warm_up(Engine *engine); // compiles now every shape that plain replies can need
+void engine_reset_cache(Engine *engine); // needed after the weights change; it must be idle
+bool engine_warm_up(Engine *engine);     // compiles now every shape that plain replies can need
 
 // The job must stay where it is until it is done. A prompt that is empty or longer than the context is refused.
 bool engine_submit(Engine *engine, Job *job);

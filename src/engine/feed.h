@@ -9,7 +9,7 @@ typedef enum {
     LAUNCH_PREFILL, // N tokens of any sequences, end to end, into the cache
     LAUNCH_SCORE,   // the same, and how likely each one's target is
     LAUNCH_DECODE,  // N sequences, each for up to S more tokens
-    LAUNCH_DECODE_WITH_ODDS,
+    LAUNCH_DECODE_WITH_LOGPROBS,
     LAUNCH_KINDS
 } LaunchKind;
 
@@ -24,12 +24,12 @@ typedef enum {
     FIELD_KEYS,       // [S, N, 2]
     FIELD_STOPS,      // [STOP_TOKENS]
     FIELD_CONFIDENCE, // an f32
-    FIELD_ALTERNATIVES,
+    FIELD_TOP_LOGPROBS,
     // Each of these is there once for each LayerKind.
     FIELD_SLOTS, // [S, N]
-    FIELD_VISITS = FIELD_SLOTS + LAYER_KINDS,
-    FIELD_VISIT_COUNT = FIELD_VISITS + LAYER_KINDS,
-    FIELD_COUNT = FIELD_VISIT_COUNT + LAYER_KINDS
+    FIELD_BLOCK_REFS = FIELD_SLOTS + LAYER_KINDS,
+    FIELD_BLOCK_REF_COUNT = FIELD_BLOCK_REFS + LAYER_KINDS,
+    FIELD_COUNT = FIELD_BLOCK_REF_COUNT + LAYER_KINDS
 } Field;
 
 // Decides a program. Where few rows are decoded densely, each has `row_blocks` visits to itself, used or not.
@@ -42,10 +42,10 @@ typedef struct {
 typedef struct {
     LaunchKind kind;
     int64_t size, steps, row_blocks; // N and S
-    int64_t windows[LAYER_KINDS], most_visits[LAYER_KINDS];
+    int64_t windows[LAYER_KINDS], max_block_refs[LAYER_KINDS];
     int64_t at[FIELD_COUNT + 1];
 } Layout;
-Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t most_sequences);
+Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t max_sequences);
 static inline int64_t layout_words(const Layout *layout) { return layout->at[FIELD_COUNT]; }
 
 // ---- On the host, for one chip.
@@ -57,8 +57,9 @@ typedef struct {
 static inline int32_t *host_field(HostFeed feed, int field) { return feed.words + feed.layout->at[field]; }
 void feed_clear(HostFeed feed); // to all padding
 // Puts tokens[begin .. end) at `index` and on. `tokens[end]` must be there too, as a target.
-void feed_add_span(HostFeed feed, int64_t index, const Chain *chain, const int32_t *tokens, int64_t begin, int64_t end);
-void feed_add_row(HostFeed feed, int64_t index, const Chain *chain, const Job *job, int64_t budget);
+void feed_add_span(HostFeed feed, int64_t index, const BlockTable *table, const int32_t *tokens, int64_t begin,
+                   int64_t end);
+void feed_add_row(HostFeed feed, int64_t index, const BlockTable *table, const Job *job, int64_t budget);
 
 // ---- In the graph.
 

@@ -7,10 +7,10 @@
 void job_free(Job *job) {
     ints_free(&job->tokens);
     ints_free(&job->is_forced);
-    free(job->odds.items);
+    free(job->logprobs.items);
 }
 
-int64_t job_room(const Job *job, int64_t context) {
+int64_t job_tokens_left(const Job *job, int64_t context) {
     return MIN(job->max_tokens - job_reply_size(job), context + 1 - (int64_t)job->tokens.count);
 }
 
@@ -30,13 +30,13 @@ static bool answer_call(const Tokenizer *tokenizer, const Ints *sequence, Ints *
     return add_call_result(tokenizer, text_slice(&expression), forced);
 }
 
-static void append(Job *job, int32_t token, bool is_forced, const Odds *odds) {
+static void append(Job *job, int32_t token, bool is_forced, const Logprobs *logprobs) {
     PUSH(&job->tokens, token);
     PUSH(&job->is_forced, is_forced);
-    if (job->wants_odds) PUSH(&job->odds, odds ? *odds : (Odds){0});
+    if (job->wants_logprobs) PUSH(&job->logprobs, logprobs ? *logprobs : (Logprobs){0});
 }
 
-bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t token, const Odds *odds) {
+bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t token, const Logprobs *logprobs) {
     random_bits(&job->random);
     if (is_token(tokenizer, token, TOKEN_ASSISTANT_END) || is_token(tokenizer, token, TOKEN_BOS)) {
         job->is_done = true;
@@ -44,11 +44,12 @@ bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t t
 
         return true;
     }
-    append(job, token, false, odds);
+    append(job, token, false, logprobs);
     AUTO(ints_free) Ints forced = {0};
     if (!answer_call(tokenizer, &job->tokens, &forced)) return false;
-    for (size_t i = 0; i < forced.count && job_room(job, context) > 0; i++) append(job, forced.items[i], true, NULL);
-    job->is_done = job_room(job, context) <= 0;
+    for (size_t i = 0; i < forced.count && job_tokens_left(job, context) > 0; i++)
+        append(job, forced.items[i], true, NULL);
+    job->is_done = job_tokens_left(job, context) <= 0;
     job->finish = job_reply_size(job) < job->max_tokens ? FINISH_CONTEXT : FINISH_LENGTH;
     return true;
 }

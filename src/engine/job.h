@@ -13,13 +13,13 @@ typedef struct {
 
 typedef enum { FINISH_STOP, FINISH_LENGTH, FINISH_CONTEXT, FINISH_CANCELLED } Finish;
 
-// Log-probabilities at temperature 1, laid out as token_odds gives them. A forced token's are all 0.
+// Log-probabilities at temperature 1, laid out as token_logprobs gives them. A forced token's are all 0.
 typedef struct {
     float logprob;
     struct {
         float token, logprob;
-    } likeliest[MOST_ALTERNATIVES];
-} Odds;
+    } top[MAX_TOP_LOGPROBS];
+} Logprobs;
 
 // How likely the model finds tokens[first..], where `first` is at least 1.
 typedef struct {
@@ -36,15 +36,15 @@ typedef struct {
     Sampling sampling;
     int64_t max_tokens;
     Random random;        // gives one draw for each sampled token, so the reply does not depend on the batch
-    int64_t alternatives; // how many of the likeliest tokens go with the odds
-    bool wants_odds;
+    int64_t top_logprobs; // how many of the likeliest tokens go with the odds
+    bool wants_logprobs;
     // Set by the engine.
     bool is_done;
     Finish finish;
     size_t prompt_size;
-    int64_t reused;   // tokens of the prompt that were in the cache
-    Ints is_forced;   // for each token of the reply: 1 if the calculator put it there, else 0
-    ARRAY(Odds) odds; // the same, if wanted
+    int64_t reused;           // tokens of the prompt that were in the cache
+    Ints is_forced;           // for each token of the reply: 1 if the calculator put it there, else 0
+    ARRAY(Logprobs) logprobs; // the same, if wanted
 
     Scoring *scoring; // if it is no reply, but a text to score
 } Job;
@@ -52,7 +52,7 @@ void job_free(Job *job); // what it holds
 
 static inline int64_t job_reply_size(const Job *job) { return (int64_t)(job->tokens.count - job->prompt_size); }
 // How many more tokens it may have. The last one of a full context is never read, so it needs no room.
-int64_t job_room(const Job *job, int64_t context);
+int64_t job_tokens_left(const Job *job, int64_t context);
 
 // The tokens that the host must see before the reply goes on; -1 for those that the tokenizer, which may be NULL,
 // lacks.
@@ -60,4 +60,4 @@ enum { STOP_TOKENS = 3 };
 void list_stop_tokens(const Tokenizer *tokenizer, int32_t tokens[STOP_TOKENS]);
 
 // Takes a sampled token, and then whatever the calculator answers to it.
-bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t token, const Odds *odds);
+bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t token, const Logprobs *logprobs);

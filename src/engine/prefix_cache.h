@@ -7,8 +7,8 @@
 #include "model/kv_cache.h"
 
 // Parting in mid-block leaves the rest of that block unused. A sequence never has more unused slots than this.
-enum { MOST_UNUSED_SLOTS = 2 * CACHE_BLOCK };
-static inline int64_t most_blocks_for(int64_t tokens) { return (tokens + MOST_UNUSED_SLOTS) / CACHE_BLOCK + 2; }
+enum { MAX_UNUSED_SLOTS = 2 * CACHE_BLOCK };
+static inline int64_t max_blocks_for(int64_t tokens) { return (tokens + MAX_UNUSED_SLOTS) / CACHE_BLOCK + 2; }
 
 typedef struct {
     int32_t blocks[LAYER_KINDS];
@@ -21,18 +21,19 @@ typedef struct {
     ARRAY(Extent) extents;
     size_t in_window; // the first extent that still has its short block
     int64_t length;   // of what is computed
-} Chain;
+} BlockTable;
 
-typedef struct Blocks Blocks;
-Blocks *blocks_new(const int64_t counts[LAYER_KINDS], int64_t short_window); // there may be no short ones
-void blocks_free(Blocks *blocks);
-int64_t blocks_in_use(const Blocks *blocks, LayerKind kind);
+typedef struct PrefixCache PrefixCache;
+PrefixCache *prefix_cache_new(const int64_t counts[LAYER_KINDS], int64_t short_window); // there may be no short ones
+void prefix_cache_free(PrefixCache *blocks);
+int64_t blocks_in_use(const PrefixCache *blocks, LayerKind kind);
 
-int64_t blocks_match(const Blocks *blocks, const int32_t *tokens, int64_t count); // how many of them are computed
-Chain chain_open(Blocks *blocks, const int32_t *tokens, int64_t count);           // takes hold of those
-bool chain_reserve(Blocks *blocks, Chain *chain, int64_t length);                 // false if the pool is used up
+int64_t prefix_cache_match(const PrefixCache *blocks, const int32_t *tokens,
+                           int64_t count);                                              // how many of them are computed
+BlockTable block_table_open(PrefixCache *blocks, const int32_t *tokens, int64_t count); // takes hold of those
+bool block_table_reserve(PrefixCache *blocks, BlockTable *table, int64_t length);       // false if the pool is used up
 // tokens[chain->length .. length) are computed, or will be before any launch that is made up later.
-void chain_extend(Blocks *blocks, Chain *chain, const int32_t *tokens, int64_t length);
-void chain_slide(Blocks *blocks, Chain *chain); // lets go of the short blocks that its window has left
-void chain_close(Blocks *blocks, Chain *chain);
-int32_t chain_slot(const Chain *chain, LayerKind kind, int64_t position); // as cache_slot gives it
+void block_table_extend(PrefixCache *blocks, BlockTable *table, const int32_t *tokens, int64_t length);
+void block_table_slide(PrefixCache *blocks, BlockTable *table); // lets go of the short blocks that its window has left
+void block_table_close(PrefixCache *blocks, BlockTable *table);
+int32_t block_table_slot(const BlockTable *table, LayerKind kind, int64_t position); // as cache_slot gives it

@@ -3,7 +3,7 @@
 
 #include "engine/programs/programs.h"
 
-enum { CHUNK_TOKENS = 256, MOST_STEPS = 16 };
+enum { CHUNK_TOKENS = 256, MAX_STEPS = 16 };
 
 typedef struct {
     int64_t rows;         // sequences at once on each chip; 0 to choose
@@ -18,11 +18,11 @@ enum { DEFAULT_ENGINE_ROWS = 64 };
 typedef struct {
     Layout layout;
     Program *program;
-    int32_t *feeds;  // [chips, layout_words]
-    int32_t *tokens; // [S, chips, N]
-    Odds *odds;      // [S, chips, N]
+    int32_t *feeds;     // [chips, layout_words]
+    int32_t *tokens;    // [S, chips, N]
+    Logprobs *logprobs; // [S, chips, N]
     struct {
-        float logprob, is_likeliest;
+        float logprob, is_argmax;
     } * scores; // [chips, N]
 } Launch;
 
@@ -33,18 +33,18 @@ typedef struct {
     KvCache cache;
     int32_t stops[STOP_TOKENS];
     ARRAY(Launch *) launches;
-} Launcher;
+} Runner;
 
-Launcher launcher_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);
-void launcher_free(Launcher *launcher);
+Runner runner_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);
+void runner_free(Runner *runner);
 
 // The smallest shape that takes `count` tokens or rows, or the largest that `count` fills (the smallest, if none).
-int64_t shape_above(const Launcher *launcher, LaunchKind kind, int64_t count);
-int64_t shape_below(const Launcher *launcher, LaunchKind kind, int64_t count);
+int64_t bucket_above(const Runner *runner, LaunchKind kind, int64_t count);
+int64_t bucket_below(const Runner *runner, LaunchKind kind, int64_t count);
 
 // `size` is one of those shapes. Few rows also have their lengths rounded up: `blocks` is what the longest one holds.
-LaunchShape launch_shape(const Launcher *launcher, LaunchKind kind, int64_t size, int64_t blocks);
+LaunchShape launch_shape(const Runner *runner, LaunchKind kind, int64_t size, int64_t blocks);
 
-Launch *launch_begin(Launcher *launcher, LaunchShape shape); // its feeds are all padding; NULL on failure
+Launch *launch_begin(Runner *runner, LaunchShape shape); // its feeds are all padding; NULL on failure
 HostFeed launch_feed(const Launch *launch, int chip);
 bool launch_run(const Launch *launch, int64_t steps); // fetches that many; prefill is not waited for

@@ -23,24 +23,24 @@ static bool divide_as_trained(const Corpus *corpus, const json_t *meta, Span *sp
     if (corpus->training_files < corpus->files.count || (uint64_t)end[0] > files.count || end[1] < 0 || end[2] < 0)
         return false;
     spans[0] = spans[1] = span_of_files(&corpus->files, 0, files.count);
-    spans[0].end = spans[1].begin = (Place){end[0], end[1], end[2]};
+    spans[0].end = spans[1].begin = (DataPosition){end[0], end[1], end[2]};
     return true;
 }
 
 static bool measure_spans(const Model *model, const Tokenizer *tokenizer, const BpbOptions *options, const Span *spans,
                           Packing packing, json_t **splits) {
     int64_t length = options->length ? options->length : model->config.context;
-    int64_t most_rows = MAX(1, options->tokens / length);
+    int64_t max_rows = MAX(1, options->tokens / length);
     int64_t rows = MAX(1, (model->device->is_accelerator ? ACCELERATOR_BATCH_TOKENS : CPU_BATCH_TOKENS) / length);
-    rows = MIN(options->rows ? options->rows : rows, divide_up(most_rows, model->device->replicas));
+    rows = MIN(options->rows ? options->rows : rows, divide_up(max_rows, model->device->replicas));
     Program *scorer = compile_scorer(model, rows, length);
     Pool *pool = pool_new((int)options->threads);
     double bpb[] = {NAN, NAN};
     bool ok = scorer;
     for (int i = 0; i < 2 && ok; i++) {
-        if (!memcmp(&spans[i].begin, &spans[i].end, sizeof(Place))) continue;
+        if (!memcmp(&spans[i].begin, &spans[i].end, sizeof(DataPosition))) continue;
         RowSource *source = pack_documents(spans[i], tokenizer, pool, packing, length, true);
-        ok = bits_per_byte(scorer, source, most_rows, tokenizer, &bpb[i]);
+        ok = bits_per_byte(scorer, source, max_rows, tokenizer, &bpb[i]);
         rows_close(source);
     }
     pool_free(pool);

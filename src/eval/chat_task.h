@@ -8,18 +8,19 @@ typedef struct {
     const Model *model;
     const Tokenizer *tokenizer;
     Engine *engine; // of both
-} Examinee;
+} EvalModel;
 
 typedef struct {
     Sampling sampling;
     int64_t max_tokens, samples; // of each reply; of each problem. Multiple choice needs neither
-    int64_t most_problems;       // not above 0 for all
+    int64_t max_problems;        // not above 0 for all
     int64_t seed;
     int64_t threads; // for running programs; 0 for one per core
-} ExamOptions;
-ExamOptions exam_defaults(void); // one greedy reply of up to 512 tokens
+} TaskEvalOptions;
+TaskEvalOptions task_eval_defaults(void); // one greedy reply of up to 512 tokens
 
 // pass_at [samples]: for each k from 1, the share of problems with a right reply among the first k.
-bool take_exam(Examinee examinee, const ChatTask *task, const json_t *problems, ExamOptions options, double *pass_at);
+bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *problems, TaskEvalOptions options,
+                   double *pass_at);
 
 char *job_reply(const Job *job, const Tokenizer *tokenizer); // as the graders take it; the caller frees it

@@ -29,15 +29,15 @@ void chatcore_free(ChatCore *chatcore) {
     for (int i = 0; i < CHATCORE_TASK_COUNT; i++) json_decref(chatcore->problems[i]);
 }
 
-bool chatcore_run(const ChatCore *chatcore, Examinee examinee, ExamOptions options, int64_t most_choices,
+bool chatcore_run(const ChatCore *chatcore, EvalModel eval_model, TaskEvalOptions options, int64_t max_choices,
                   json_t *accuracies) {
     AUTO_FREE double *pass_at = NEW(double, options.samples);
     for (int i = 0; i < CHATCORE_TASK_COUNT; i++) {
         const ChatTask *task = CHATCORE_TASKS[i];
-        ExamOptions own = options;
-        if (task->grading == BY_LETTER) own = (ExamOptions){.samples = 1, .most_problems = most_choices};
+        TaskEvalOptions own = options;
+        if (task->grading == BY_LETTER) own = (TaskEvalOptions){.samples = 1, .max_problems = max_choices};
         if (!chatcore->problems[i]) continue;
-        if (!take_exam(examinee, task, chatcore->problems[i], own, pass_at)) return fail_in("%s", task->name);
+        if (!evaluate_task(eval_model, task, chatcore->problems[i], own, pass_at)) return fail_in("%s", task->name);
         json_object_set_new(accuracies, task->name, json_real(pass_at[own.samples - 1]));
     }
     return true;

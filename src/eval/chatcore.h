@@ -16,7 +16,7 @@ typedef struct {
 bool chatcore_add(ChatCore *chatcore, int task, bool is_required, Device *device);
 void chatcore_free(ChatCore *chatcore);
 
-// Sets each task's accuracy in the object `accuracies`. `most_choices` limits multiple choice, and `options` the rest.
-bool chatcore_run(const ChatCore *chatcore, Examinee examinee, ExamOptions options, int64_t most_choices,
+// Sets each task's accuracy in the object `accuracies`. `max_choices` limits multiple choice, and `options` the rest.
+bool chatcore_run(const ChatCore *chatcore, EvalModel eval_model, TaskEvalOptions options, int64_t max_choices,
                   json_t *accuracies);
 double chatcore_metric(const json_t *accuracies, bool choices_only); // NaN if a task is missing

@@ -29,46 +29,46 @@ static const char *const BUILT_IN[][2] = {
                 "return down the electrochemical gradient to the phosphorylation of adenosine diphosphate."},
 };
 
-void specimens_free(Specimens *specimens) {
-    for (size_t i = 0; i < specimens->count; i++) {
-        free(specimens->items[i].documents.items);
-        arena_free(&specimens->items[i].arena);
+void text_samples_free(TextSamples *samples) {
+    for (size_t i = 0; i < samples->count; i++) {
+        free(samples->items[i].documents.items);
+        arena_free(&samples->items[i].arena);
     }
-    free(specimens->items);
+    free(samples->items);
 }
 
-static Specimen *add_specimen(Specimens *specimens, const char *name) {
-    PUSH(specimens, (Specimen){.name = name});
-    return &specimens->items[specimens->count - 1];
+static TextSample *add_sample(TextSamples *samples, const char *name) {
+    PUSH(samples, (TextSample){.name = name});
+    return &samples->items[samples->count - 1];
 }
 
-static void add_text(Specimen *specimen, Slice text) {
-    PUSH(&specimen->documents, (Slice){arena_duplicate(&specimen->arena, text.data, text.size), text.size});
-    specimen->bytes += (int64_t)text.size;
+static void add_text(TextSample *sample, Slice text) {
+    PUSH(&sample->documents, (Slice){arena_duplicate(&sample->arena, text.data, text.size), text.size});
+    sample->bytes += (int64_t)text.size;
 }
 
-void add_built_in_specimens(Specimens *specimens) {
+void add_built_in_samples(TextSamples *samples) {
     for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
-        add_text(add_specimen(specimens, BUILT_IN[i][0]), slice_of(BUILT_IN[i][1]));
+        add_text(add_sample(samples, BUILT_IN[i][0]), slice_of(BUILT_IN[i][1]));
 }
 
-static bool add_span(Specimen *specimen, Span span, int64_t characters) {
+static bool add_span(TextSample *sample, Span span, int64_t characters) {
     Documents *documents = documents_open(span, DOCUMENT_CAP);
     AUTO(document_batch_free) DocumentBatch batch = {0};
     bool ok = true;
     while (characters && (ok = documents_read(documents, &batch)) && batch.count) {
         for (size_t i = 0, taken; i < batch.count && characters; i++, characters -= (int64_t)taken)
-            add_text(specimen, (Slice){batch.documents[i].data, utf8_take(batch.documents[i], characters, &taken)});
+            add_text(sample, (Slice){batch.documents[i].data, utf8_take(batch.documents[i], characters, &taken)});
     }
     documents_close(documents);
-    return ok && (specimen->bytes || fail("%s holds no text", span.files->items[span.begin.file]));
+    return ok && (sample->bytes || fail("%s holds no text", span.files->items[span.begin.file]));
 }
 
-bool add_corpus_specimens(Specimens *specimens, const Corpus *corpus, int64_t characters) {
+bool add_corpus_samples(TextSamples *samples, const Corpus *corpus, int64_t characters) {
     size_t divide = corpus->training_files, end = corpus->files.count;
-    return add_span(add_specimen(specimens, "train"), span_of_files(&corpus->files, 0, divide), characters) &&
+    return add_span(add_sample(samples, "train"), span_of_files(&corpus->files, 0, divide), characters) &&
            (divide == end ||
-            add_span(add_specimen(specimens, "val"), span_of_files(&corpus->files, divide, end), characters));
+            add_span(add_sample(samples, "val"), span_of_files(&corpus->files, divide, end), characters));
 }
 
 typedef struct {
@@ -86,19 +86,18 @@ static void encode_document(void *context, int64_t index, int worker) {
     encoding->ids[index] = ids;
 }
 
-bool measure_compression(const Tokenizer *tokenizer, const Specimen *specimen, Pool *pool, Compression *result) {
-    size_t count = specimen->documents.count;
+bool measure_compression(const Tokenizer *tokenizer, const TextSample *sample, Pool *pool, Compression *result) {
+    size_t count = sample->documents.count;
     AUTO_FREE Ints *ids = NEW(Ints, count);
     AUTO(strings_free) Strings errors = {NEW(char *, pool_threads(pool)), pool_threads(pool), pool_threads(pool)};
     double started = seconds_now();
-    pool_run(pool, (int64_t)count, encode_document,
-             &(Encoding){tokenizer, specimen->documents.items, ids, errors.items});
+    pool_run(pool, (int64_t)count, encode_document, &(Encoding){tokenizer, sample->documents.items, ids, errors.items});
     *result = (Compression){.seconds = seconds_now() - started, .is_exact = true};
     AUTO(text_free) Text decoded = {0};
     for (size_t i = 0; i < count; i++) {
         decoded.count = 0;
         tokenizer_decode(tokenizer, ids[i].items, ids[i].count, &decoded);
-        result->is_exact &= slice_equal(text_slice(&decoded), specimen->documents.items[i]);
+        result->is_exact &= slice_equal(text_slice(&decoded), sample->documents.items[i]);
         result->tokens += (int64_t)ids[i].count;
         ints_free(&ids[i]);
     }

@@ -9,18 +9,18 @@ typedef struct {
     ARRAY(Slice) documents;
     int64_t bytes;
     Arena arena;
-} Specimen;
+} TextSample;
 
-typedef ARRAY(Specimen) Specimens;
-void specimens_free(Specimens *specimens);
+typedef ARRAY(TextSample) TextSamples;
+void text_samples_free(TextSamples *samples);
 
-void add_built_in_specimens(Specimens *specimens); // prose, Korean, code, mathematics and science
+void add_built_in_samples(TextSamples *samples); // prose, Korean, code, mathematics and science
 // "train", and "val" if the corpus has validation files: the first `characters` of each.
-bool add_corpus_specimens(Specimens *specimens, const Corpus *corpus, int64_t characters);
+bool add_corpus_samples(TextSamples *samples, const Corpus *corpus, int64_t characters);
 
 typedef struct {
     int64_t tokens;
     double seconds; // of encoding alone
     bool is_exact;  // decoding gives the text back
 } Compression;
-bool measure_compression(const Tokenizer *tokenizer, const Specimen *specimen, Pool *pool, Compression *result);
+bool measure_compression(const Tokenizer *tokenizer, const TextSample *sample, Pool *pool, Compression *result);

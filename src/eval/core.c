@@ -43,15 +43,15 @@ static bool needs_scoring(const CoreQuestion *question, size_t option) {
 // An empty span has no mean. As in upstream, it then wins if it comes first, and never otherwise.
 static bool is_right(CoreKind kind, const CoreQuestion *question, const Scoring **next) {
     size_t best = 0;
-    double least = NAN;
+    double min = NAN;
     for (size_t option = 0; option < question->options.count; option++) {
         if (!needs_scoring(question, option)) continue;
         const Scoring *scoring = (*next)++;
         if (kind == CORE_LANGUAGE_MODELING) return scoring->all_greedy;
         double mean = scoring->nats / (double)(scoring->tokens.count - scoring->first);
-        if (option && !(mean < least)) continue;
+        if (option && !(mean < min)) continue;
         best = option;
-        least = mean;
+        min = mean;
     }
     return kind != CORE_LANGUAGE_MODELING && best == question->gold;
 }
@@ -153,11 +153,11 @@ static bool read_tasks(CoreOptions options, CoreTasks *tasks, json_t *items, jso
 
 // A download may fail on one host alone, and hosts that went on to run different programs would hang.
 static bool hosts_agree(Device *device, json_t *items, bool *agree) {
-    int32_t count = 0, least, most;
+    int32_t count = 0, min, max;
     for (void *at = json_object_iter(items); at; at = json_object_iter_next(items, at))
         count += (int32_t)json_array_size(json_object_iter_value(at));
-    if (!hosts_range(device, count, &least, &most)) return false;
-    *agree = least == most;
+    if (!hosts_range(device, count, &min, &max)) return false;
+    *agree = min == max;
     if (!*agree) note("Skipping CORE: the hosts do not all have the same data");
     return true;
 }

@@ -32,15 +32,15 @@ static bool check_item(CoreKind kind, const json_t *item) {
 
 static bool read_all(const CoreTask *task, json_t *items) {
     Records *records = records_open(task->path, COLUMNS);
-    Allowance memory = {.what = "holding the items so far"};
+    MemoryBudget memory = {.what = "holding the items so far"};
     bool ok = records;
     for (json_t *item; ok && (ok = records_next(records, &item)) && item; json_array_append(items, item))
-        ok = (check_item(task->kind, item) && allowance_take(&memory, json_footprint(item))) || records_blame(records);
+        ok = (check_item(task->kind, item) && budget_take(&memory, json_footprint(item))) || records_blame(records);
     records_close(records);
     return ok && (json_array_size(items) || fail("%s holds no records", task->path));
 }
 
-json_t *core_items_read(const CoreTask *task, int64_t most) {
+json_t *core_items_read(const CoreTask *task, int64_t max) {
     AUTO_JSON json_t *all = json_array();
     if (!read_all(task, all)) return NULL;
     size_t count = json_array_size(all);
@@ -49,7 +49,7 @@ json_t *core_items_read(const CoreTask *task, int64_t most) {
     PythonRandom random = python_random(SHUFFLE_SEED);
     python_shuffle(&random, order, count);
     json_t *items = json_array();
-    for (size_t i = 0; i < count && (most <= 0 || (int64_t)i < most); i++)
+    for (size_t i = 0; i < count && (max <= 0 || (int64_t)i < max); i++)
         json_array_append(items, json_array_get(all, order[i]));
     return items;
 }

@@ -6,7 +6,7 @@
 #include "tokenizer/tokenizer.h"
 
 // The task's records, checked, shuffled, and cut to `most` if that is above 0.
-json_t *core_items_read(const CoreTask *task, int64_t most);
+json_t *core_items_read(const CoreTask *task, int64_t max);
 
 typedef struct {
     Ints tokens;

@@ -37,7 +37,7 @@ bool score_sequence(const Model *model, const Ints *ids, float *logprobs) {
     return ok;
 }
 
-bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const Tokenizer *tokenizer, double *bpb) {
+bool bits_per_byte(Program *scorer, RowSource *source, int64_t max_rows, const Tokenizer *tokenizer, double *bpb) {
     int64_t rows = scorer->graph->feeds.items[0]->type.dims[0] * scorer->device->replicas,
             count = rows * source->length, bytes = 0, done = 0;
     AUTO_FREE int32_t *inputs = NEW(int32_t, count);
@@ -47,7 +47,7 @@ bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const 
     progress.shown = progress.started; // a short evaluation needs no line
     double nats = 0;
     for (int64_t taken; !lone_host_interrupted(scorer->device); done += taken) {
-        if (!take_rows(source, rows, most_rows - done, inputs, targets, &taken)) return false;
+        if (!take_rows(source, rows, max_rows - done, inputs, targets, &taken)) return false;
         if (!taken) break;
         if (!program_run(scorer, FEEDS(inputs, targets), FETCHES(losses))) return false;
         for (int64_t i = 0; i < count; i++) {

@@ -11,5 +11,5 @@ Program *compile_scorer(const Model *model, int64_t rows, int64_t length);
 // logprobs [count - 1]: of each token after the first.
 bool score_sequence(const Model *model, const Ints *ids, float *logprobs);
 
-// Over the source's rows, up to `most_rows` of them. Special and ignored tokens are left out; NaN if none are left.
-bool bits_per_byte(Program *scorer, RowSource *source, int64_t most_rows, const Tokenizer *tokenizer, double *bpb);
+// Over the source's rows, up to `max_rows` of them. Special and ignored tokens are left out; NaN if none are left.
+bool bits_per_byte(Program *scorer, RowSource *source, int64_t max_rows, const Tokenizer *tokenizer, double *bpb);

@@ -147,15 +147,15 @@ static void place_entry(json_t *row, const Field *const *path, int defined, cons
     }
 }
 
-static json_t *parse_value(Slice text, Allowance *memory) {
+static json_t *parse_value(Slice text, MemoryBudget *memory) {
     json_error_t error;
     AUTO_JSON json_t *value = json_parse(text, JSON_DECODE_ANY | JSON_ALLOW_NUL, &error);
     if (!value) return fail_null("a value of the type JSON is not valid JSON: %s", error.text);
-    return allowance_take(memory, json_footprint(value)) ? json_incref(value) : NULL;
+    return budget_take(memory, json_footprint(value)) ? json_incref(value) : NULL;
 }
 
 // Turns the values as they are stored into what they stand for.
-static bool interpret(const Field *leaf, json_t *values, Allowance *memory) {
+static bool interpret(const Field *leaf, json_t *values, MemoryBudget *memory) {
     if (leaf->meaning == DECIMAL) return fail("the type DECIMAL is not supported");
     if (leaf->meaning != JSON && leaf->meaning != UINT_32 && leaf->meaning != UINT_64) return true;
     for (size_t i = 0; i < json_array_size(values); i++) {
@@ -172,7 +172,7 @@ static bool interpret(const Field *leaf, json_t *values, Allowance *memory) {
 }
 
 static bool add_column(const Parquet *parquet, const Field *const *path, const Thrift *chunk, int64_t row_count,
-                       json_t *rows, Allowance *memory) {
+                       json_t *rows, MemoryBudget *memory) {
     const Field *leaf = path[0];
     double entry_bytes = VALUE_BYTES;
     for (int i = 0; i == 0 || path[i]; i++) {
@@ -181,7 +181,7 @@ static bool add_column(const Parquet *parquet, const Field *const *path, const T
     }
     AUTO(column_free)
     Column column = {
-        .type = leaf->type, .most_defined = leaf->defined, .most_repeated = leaf->repeated, .entry_bytes = entry_bytes};
+        .type = leaf->type, .max_defined = leaf->defined, .max_repeated = leaf->repeated, .entry_bytes = entry_bytes};
     if (!column_read(&column, parquet->contents, thrift_field(chunk, CHUNK_METADATA), memory) ||
         !interpret(leaf, column.values, memory))
         return false;
@@ -249,7 +249,7 @@ json_t *parquet_read_group(const Parquet *parquet, size_t group, const char *con
     AUTO_JSON json_t *rows = json_array();
     const Thrift *chunk = thrift_field(parquet->groups.items[group], GROUP_CHUNKS)->first;
     bool any = false;
-    Allowance memory = {.what = "the row group"};
+    MemoryBudget memory = {.what = "the row group"};
     for (size_t i = 0; i < parquet->leaves.count; i++, chunk = chunk->next) {
         const Field *path[MAX_DEPTH + 1] = {parquet->leaves.items[i]};
         for (const Field *field = path[0]; field->parent; field = field->parent) path[field->depth - 1] = field;

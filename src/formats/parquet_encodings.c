@@ -36,13 +36,13 @@ static uint64_t *decode_deltas(Cursor *cursor, size_t count) {
     values[0] = (uint64_t)cursor_zigzag(cursor);
     if (total != count || !miniblocks || block_size > 1 << 20 || block_size / miniblocks < 8) cursor->broken = true;
     for (size_t done = 1; done < count && !cursor->broken;) {
-        uint64_t least = (uint64_t)cursor_zigzag(cursor), size = block_size / miniblocks;
+        uint64_t min = (uint64_t)cursor_zigzag(cursor), size = block_size / miniblocks;
         Slice widths = cursor_take(cursor, miniblocks);
         for (size_t m = 0; m < widths.size && done < count; m++) {
             int width = (unsigned char)widths.data[m];
             Slice packed = cursor_take(cursor, width > 64 ? UINT64_MAX : (size * width + 7) / 8);
             for (size_t i = 0; i < size && done < count && !cursor->broken; i++, done++)
-                values[done] = values[done - 1] + least + bits_at(packed, i, width);
+                values[done] = values[done - 1] + min + bits_at(packed, i, width);
         }
     }
     return values;
@@ -106,12 +106,12 @@ static void decode_flag_runs(Cursor *cursor, size_t count, json_t *out) {
 }
 
 // With prefixes, each string starts with that many bytes of the one before it.
-static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes, json_t *out, Allowance *memory) {
+static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes, json_t *out, MemoryBudget *memory) {
     AUTO_FREE uint64_t *prefixes = has_prefixes ? decode_deltas(cursor, count) : NEW(uint64_t, count);
     AUTO_FREE uint64_t *lengths = decode_deltas(cursor, count);
     double repeated_bytes = 0;
     for (size_t i = 0; i < count && !cursor->broken; i++) repeated_bytes += (uint32_t)prefixes[i];
-    if (!allowance_take(memory, repeated_bytes)) return false;
+    if (!budget_take(memory, repeated_bytes)) return false;
     AUTO(text_free) Text string = {0};
     for (size_t i = 0; i < count && !cursor->broken; i++) {
         if ((uint32_t)prefixes[i] > string.count)
@@ -126,7 +126,7 @@ static bool decode_delta_strings(Cursor *cursor, size_t count, bool has_prefixes
 }
 
 bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary, json_t *out,
-                   Allowance *memory) {
+                   MemoryBudget *memory) {
     if (!count) return true;
     if (encoding == PLAIN) return decode_plain(cursor, type, count, out);
     if ((encoding == DELTA_LENGTH || encoding == DELTA_BYTES) && type == P_BYTE_ARRAY)

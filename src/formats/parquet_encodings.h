@@ -14,4 +14,4 @@ void decode_runs(Cursor *cursor, int bit_width, size_t count, int32_t *out);
 // Appends `count` values to the JSON array `out`. `dictionary` is NULL until the column has had a dictionary page.
 // `memory` is asked for text that is not in the page itself.
 bool decode_values(Cursor *cursor, Physical type, int64_t encoding, size_t count, const json_t *dictionary, json_t *out,
-                   Allowance *memory);
+                   MemoryBudget *memory);

@@ -19,7 +19,7 @@ typedef struct {
     int64_t codec, entries;
     json_t *dictionary;
     char *buffer; // the current page, decompressed
-    Allowance *memory;
+    MemoryBudget *memory;
 } Pages;
 
 static bool damaged(void) { return fail("a page is damaged"); }
@@ -53,15 +53,15 @@ static bool decompress(Pages *pages, int64_t codec, Slice *bytes, int64_t size) 
 }
 
 // Appends `count` levels. `size` is that of their bytes, or -1 if they start with it.
-static void read_levels(Cursor *page, int64_t size, int most, size_t count, Ints *levels) {
+static void read_levels(Cursor *page, int64_t size, int max, size_t count, Ints *levels) {
     RESERVE(levels, levels->count + count);
     int32_t *added = memset(levels->items + levels->count, 0, count * sizeof *added);
     levels->count += count;
-    if (!most && size <= 0) return;
+    if (!max && size <= 0) return;
     Cursor runs = cursor_over(cursor_take(page, size < 0 ? cursor_integer(page, 4) : (uint64_t)size));
-    if (most) decode_runs(&runs, 32 - __builtin_clz(most), count, added);
+    if (max) decode_runs(&runs, 32 - __builtin_clz(max), count, added);
     page->broken |= runs.broken;
-    for (size_t i = 0; i < count; i++) page->broken |= added[i] < 0 || added[i] > most;
+    for (size_t i = 0; i < count; i++) page->broken |= added[i] < 0 || added[i] > max;
 }
 
 static bool read_data_page(Pages *pages, const Thrift *header, Slice bytes) {
@@ -69,13 +69,13 @@ static bool read_data_page(Pages *pages, const Thrift *header, Slice bytes) {
     const Thrift *v2 = thrift_field(header, PAGE_V2), *details = v2 ? v2 : thrift_field(header, PAGE_V1);
     int64_t count = thrift_integer(details, ENTRY_COUNT, -1), raw_size = thrift_integer(header, PAGE_RAW_BYTES, -1);
     if (count < 0 || raw_size < 0 || count > pages->entries - (int64_t)column->defined.count) return damaged();
-    if (!v2 && column->most_defined && thrift_integer(details, V1_LEVEL_ENCODING, 0) != RLE_LEVELS)
+    if (!v2 && column->max_defined && thrift_integer(details, V1_LEVEL_ENCODING, 0) != RLE_LEVELS)
         return fail("levels in the old BIT_PACKED encoding are not supported");
     // Version 1 compresses the levels with the values; version 2 leaves them plain.
     if (!v2 && !decompress(pages, pages->codec, &bytes, raw_size)) return false;
     Cursor page = cursor_over(bytes);
-    read_levels(&page, thrift_integer(v2, V2_REPEATED_BYTES, -1), column->most_repeated, count, &column->repeated);
-    read_levels(&page, thrift_integer(v2, V2_DEFINED_BYTES, -1), column->most_defined, count, &column->defined);
+    read_levels(&page, thrift_integer(v2, V2_REPEATED_BYTES, -1), column->max_repeated, count, &column->repeated);
+    read_levels(&page, thrift_integer(v2, V2_DEFINED_BYTES, -1), column->max_defined, count, &column->defined);
     Slice values = cursor_take(&page, cursor_left(&page));
     if (page.broken) return damaged();
     if (v2 && thrift_integer(v2, V2_IS_COMPRESSED, 1) &&
@@ -83,7 +83,7 @@ static bool read_data_page(Pages *pages, const Thrift *header, Slice bytes) {
         return false;
     size_t present = 0;
     for (size_t i = column->defined.count - count; i < column->defined.count; i++)
-        present += column->defined.items[i] == column->most_defined;
+        present += column->defined.items[i] == column->max_defined;
     page = cursor_over(values);
     int64_t encoding = thrift_integer(details, v2 ? V2_ENCODING : V1_ENCODING, -1);
     return decode_values(&page, column->type, encoding, present, pages->dictionary, column->values, pages->memory) &&
@@ -131,10 +131,10 @@ static bool make_room(Pages *pages, Cursor chunk) {
         largest = MAX(largest, (double)size);
         left -= dictionary ? 0 : count;
     }
-    return allowance_take(pages->memory, bytes + largest);
+    return budget_take(pages->memory, bytes + largest);
 }
 
-bool column_read(Column *column, Slice file, const Thrift *metadata, Allowance *memory) {
+bool column_read(Column *column, Slice file, const Thrift *metadata, MemoryBudget *memory) {
     if (column->type == P_INT96 || column->type > P_BYTE_ARRAY)
         return fail("the type %s is not supported", column->type == P_INT96 ? "INT96" : "FIXED_LEN_BYTE_ARRAY");
     Pages pages = {column, thrift_integer(metadata, CHUNK_CODEC, -1), thrift_integer(metadata, CHUNK_ENTRIES, -1),

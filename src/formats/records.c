@@ -5,7 +5,7 @@
 #include "formats/parquet.h"
 #include "formats/text_stream.h"
 
-enum { FIRST_LOOK = 64 << 10, LONGEST_FIRST_LINE = 4 << 20, MAX_ROW_BYTES = 1 << 30 };
+enum { FIRST_LOOK = 64 << 10, MAX_FIRST_LINE_BYTES = 4 << 20, MAX_ROW_BYTES = 1 << 30 };
 
 struct Records {
     char *path;
@@ -51,7 +51,7 @@ static bool open_json(Records *records) {
     records->stream = text_stream_open(records->path);
     if (!records->stream || !skip_over(records, " \t\n", &first)) return false;
     if (first != '[') return true;
-    if (!text_stream_peek(records->stream, LONGEST_FIRST_LINE, &text)) return false;
+    if (!text_stream_peek(records->stream, MAX_FIRST_LINE_BYTES, &text)) return false;
     size_t line = strcspn(text.data, "\n");
     bool more_follows = text.data[line + strspn(text.data + line, " \t\n")];
     AUTO_JSON json_t *whole = more_follows ? json_loadb(text.data, line, JSON_ALLOW_NUL, NULL) : NULL;

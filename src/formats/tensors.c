@@ -20,9 +20,9 @@ size_t stored_size(Stored stored) {
 }
 
 bool shape_extend(Type *shape, int64_t size) {
-    int64_t most = INT64_C(1) << 40; // a dimension of 0 excuses no other, as strides multiply them too
-    for (int axis = 0; axis < shape->rank; axis++) most /= MAX(1, shape->dims[axis]);
-    if (shape->rank == MAX_RANK || size < 0 || size > most) return false;
+    int64_t max = INT64_C(1) << 40; // a dimension of 0 excuses no other, as strides multiply them too
+    for (int axis = 0; axis < shape->rank; axis++) max /= MAX(1, shape->dims[axis]);
+    if (shape->rank == MAX_RANK || size < 0 || size > max) return false;
     shape->dims[shape->rank++] = size;
     return true;
 }

@@ -8,7 +8,7 @@ enum { MAX_DEPTH = 16 };
 typedef struct {
     Cursor *cursor;
     Arena *arena;
-    Allowance memory; // a byte can become a whole node
+    MemoryBudget memory; // a byte can become a whole node
     bool passed_limit;
 } Reader;
 
@@ -17,7 +17,7 @@ static void read_value(Reader *reader, Thrift *value, int type, int depth);
 static void stop_at_limit(Reader *reader) { reader->passed_limit = reader->cursor->broken = true; }
 
 static Thrift *add_child(Reader *reader, Thrift *parent, Thrift *previous) {
-    if (!allowance_take(&reader->memory, sizeof(Thrift))) stop_at_limit(reader);
+    if (!budget_take(&reader->memory, sizeof(Thrift))) stop_at_limit(reader);
     Thrift *child = ARENA_NEW(reader->arena, Thrift, 1);
     *(previous ? &previous->next : &parent->first) = child;
     parent->count++;

@@ -40,7 +40,7 @@ static Value turn_by_halves(Value x, Value cos, Value sin) {
 }
 
 // The same with no joining, which on a GPU is a kernel of its own. It reads more, so it pays only for few rows.
-enum { MOST_ROWS_TO_SELECT = 256 };
+enum { MAX_ROWS_TO_SELECT = 256 };
 static Value turn_by_selecting(Value x, Value cos, Value sin) {
     int64_t rows = x->type.dims[0], half = x->type.dims[2] / 2;
     Value halves = RESHAPE(x, rows, x->type.dims[1], 2, half);
@@ -54,7 +54,7 @@ void define_rope(Value node, Value *results) {
     int64_t rows = node->type.dims[0], half = node->type.dims[2] / 2;
     Value x = op_cast(node->inputs[0], F32);
     Value cos = RESHAPE(node->inputs[1], rows, 1, half), sin = RESHAPE(node->inputs[2], rows, 1, half);
-    bool spares_a_kernel = node->graph->is_for_gpu && rows <= MOST_ROWS_TO_SELECT;
+    bool spares_a_kernel = node->graph->is_for_gpu && rows <= MAX_ROWS_TO_SELECT;
     Value turned = spares_a_kernel ? turn_by_selecting(x, cos, sin) : turn_by_halves(x, cos, sin);
     results[0] = op_cast(turned, node->type.dtype);
 }
@@ -131,7 +131,7 @@ void define_attention(Value node, Value *results) {
     int count = 0;
     for (int64_t first = 0; first < a.queries; first += a.block_size, count++) {
         Block block = block_at(&a, first);
-        Value largest = op_largest(block.scores, 3);
+        Value largest = op_reduce_max(block.scores, 3);
         Value weights = op_exp(op_sub(block.scores, largest)), sum = op_sum(weights, 3);
         Value y = op_div(op_matmul(op_cast(weights, dtype), block.v, RESULT_F32), sum);
         outputs[count] = by_head(&a, &block, op_cast(y, dtype));

@@ -21,10 +21,10 @@ Variable *variable_new(Device *device, Type type) {
     return variable;
 }
 
-Variable *variable_new_split(Device *device, Type whole) {
+Variable *variable_new_sharded(Device *device, Type whole) {
     assert(whole.rank && whole.dims[0] % device->replicas == 0);
     Variable *variable = variable_new(device, with_dim(whole, 0, whole.dims[0] / device->replicas));
-    variable->is_split = device->replicas > 1;
+    variable->is_sharded = device->replicas > 1;
     return variable;
 }
 
@@ -48,7 +48,7 @@ void variable_free(Variable *variable) {
 
 Type variable_whole_type(const Variable *variable) {
     Type type = variable->type;
-    return variable->is_split ? with_dim(type, 0, type.dims[0] * variable->device->replicas) : type;
+    return variable->is_sharded ? with_dim(type, 0, type.dims[0] * variable->device->replicas) : type;
 }
 
 bool variable_write(Variable *variable, const void *data) {
@@ -59,7 +59,7 @@ bool variable_write(Variable *variable, const void *data) {
 }
 
 // Other hosts' parts can only be reached through the chips.
-static bool read_split(Variable *variable, void *data) {
+static bool read_sharded(Variable *variable, void *data) {
     Graph *graph = graph_new("gather");
     graph_fetch(op_all_gather(graph_read(graph, variable), variable->device->replicas));
     Program *program = program_compile(variable->device, graph);
@@ -74,7 +74,7 @@ bool variable_read(Variable *variable, void *data) {
         memset(data, 0, type_bytes(variable_whole_type(variable)));
         return true;
     }
-    if (variable->is_split) return read_split(variable, data);
+    if (variable->is_sharded) return read_sharded(variable, data);
     variable->device->stats.bytes_to_host += (int64_t)type_bytes(variable->type);
     return variable->device->backend->read(variable, data);
 }

@@ -13,7 +13,7 @@ typedef struct Joined Joined;
 struct Variable {
     Device *device;
     Type type;        // on each replica
-    bool is_split;    // each replica has its own part, along axis 0, and the host sees them joined
+    bool is_sharded;  // each replica has its own part, along axis 0, and the host sees them joined
     bool is_sparse;   // much of it may never be touched
     bool is_borrowed; // its storage is the caller's
     void *storage;    // the back end's; NULL, which reads as zeros, until first needed
@@ -65,7 +65,7 @@ struct Device {
     bool compiles_quickly;  // so that a program for each exact shape is worth having
     bool prefers_few_ops;   // with few rows: one product for three, and dense attention in place of a loop
     bool fuses_attention;   // in bf16, with a kernel that it checks first
-    bool only_infers;       // so that weights need no master copy in f32
+    bool inference_only;    // so that weights need no master copy in f32
     bool shares_memory;     // with the host, so that a variable may be borrowed
     bool multiplies_packed; // with a kernel of its own
     int weight_bits;        // 16, 8 or 4 if, only inferring, it is asked to quantize them; else 0
@@ -82,7 +82,7 @@ void device_close(Device *device); // after its variables and programs are freed
 Value device_attention(Device *device, const RotaryAttention *attention);
 
 Variable *variable_new(Device *device, Type type);
-Variable *variable_new_split(Device *device, Type whole); // axis 0 must divide among the replicas
+Variable *variable_new_sharded(Device *device, Type whole); // axis 0 must divide among the replicas
 // Read where it lies, and never assigned. `data` must outlive it.
 Variable *variable_borrow(Device *device, Type type, const void *data);
 void variable_free(Variable *variable);

@@ -88,9 +88,9 @@ void graph_add_results(Value node, const Type *types, Value *results, int count)
     node->result_count = count;
 }
 
-static Value add_feed(Graph *graph, Type type, bool is_split) {
+static Value add_feed(Graph *graph, Type type, bool is_sharded) {
     if (type.dtype == BOOL) return graph_fail(graph, "a feed cannot be bool");
-    Value feed = graph_add(graph, OP_FEED, type, NULL, 0, (Attributes){.is_split = is_split});
+    Value feed = graph_add(graph, OP_FEED, type, NULL, 0, (Attributes){.is_sharded = is_sharded});
     PUSH(&graph->feeds, feed);
     return feed;
 }

@@ -93,10 +93,10 @@ typedef struct {
 typedef struct {
     int64_t window;
     float scale;
-    int64_t tiles;         // see PagedAttention
-    int64_t usual_visits;  // only for estimates
-    bool has_small_scores; // as after a QK norm, so that their exp needs no maximum taken off
-    bool is_dense;         // see PagedAttention
+    int64_t tiles;            // see PagedAttention
+    int64_t usual_block_refs; // only for estimates
+    bool has_small_scores;    // as after a QK norm, so that their exp needs no maximum taken off
+    bool is_dense;            // see PagedAttention
 } PagedOptions;
 
 typedef struct {
@@ -124,7 +124,7 @@ typedef struct {
 
 typedef union {
     int index;            // carried, result
-    bool is_split;        // feed
+    bool is_sharded;      // feed
     int replicas;         // collectives
     const OpInfo *custom; // the first member of a larger struct, which the back end knows
     Variable *variable;   // variable

@@ -69,7 +69,7 @@ Value op_soft_cap(Value logits, float cap) {
     return cap > 0 ? op_scale(op_tanh(op_scale(logits, 1.0 / cap)), cap) : logits;
 }
 
-Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k) {
+Value op_rope_qk_norm(const RotaryAttention *attention, Value q_or_k) {
     if (!attention->cos) return q_or_k;
     const int64_t *dims = q_or_k->type.dims;
     Type angles = TYPE(F32, dims[0], dims[1], dims[3] / 2);
@@ -80,12 +80,12 @@ Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k) {
 }
 
 Value op_rotary_attention(const RotaryAttention *attention) {
-    Value q = op_turn_and_norm(attention, attention->q), k = op_turn_and_norm(attention, attention->k);
+    Value q = op_rope_qk_norm(attention, attention->q), k = op_rope_qk_norm(attention, attention->k);
     return op_attention(q, k, attention->v, attention->options);
 }
 
 Value op_log_softmax(Value logits) {
-    Value shifted = op_sub(logits, op_largest(logits, 1));
+    Value shifted = op_sub(logits, op_reduce_max(logits, 1));
     return op_sub(shifted, op_log(op_sum(op_exp(shifted), 1)));
 }
 

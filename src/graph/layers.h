@@ -23,7 +23,7 @@ typedef struct {
     NormOptions norm; // a gain of 0 for none
     AttentionOptions options;
 } RotaryAttention;
-Value op_turn_and_norm(const RotaryAttention *attention, Value q_or_k);
+Value op_rope_qk_norm(const RotaryAttention *attention, Value q_or_k);
 Value op_rotary_attention(const RotaryAttention *attention); // from the ops above
 
 // Causal attention of N queries from several sequences on keys and values that lie in a pool of blocks. It has no
@@ -32,8 +32,8 @@ Value op_rotary_attention(const RotaryAttention *attention); // from the ops abo
 // If it `is_dense`, each tile is one sequence and has an equal part of the list, filled up with visits of size 0.
 typedef struct {
     int32_t block, sequence, first, size;
-} Visit;
-enum { VISIT_WORDS = sizeof(Visit) / sizeof(int32_t) };
+} BlockRef;
+enum { BLOCK_REF_WORDS = sizeof(BlockRef) / sizeof(int32_t) };
 enum { LARGEST_SAFE_SCORE = 40 }; // its exp, or that of its negative, is far inside f32's range
 #define NO_SCORE (-1e30F)         // where a running softmax starts: -inf would give NaN if a query saw nothing
 
@@ -43,7 +43,7 @@ typedef struct {
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros
-    Value visits, visit_count; // i32 [most, VISIT_WORDS], and a scalar
+    Value block_refs, block_ref_count; // i32 [most, BLOCK_REF_WORDS], and a scalar
     PagedOptions options;
 } PagedAttention;
 Value op_paged_attention(const PagedAttention *attention); // [N, H, D]

@@ -33,7 +33,7 @@ static Softmax softmax_of(LossOptions options, Value head, Value x, Value target
     if (options.vocab_size < head->type.dims[0])
         logits = op_keep(op_less(column, op_scalar_like(column, (double)options.vocab_size)), logits, -INFINITY);
     bool is_bounded = options.cap > 0 && options.cap <= LARGEST_SAFE_LOGIT;
-    s.shift = is_bounded ? op_scalar_like(logits, 0) : op_largest(logits, 1);
+    s.shift = is_bounded ? op_scalar_like(logits, 0) : op_reduce_max(logits, 1);
     s.exps = op_exp(op_sub(logits, s.shift));
     return s;
 }

@@ -62,7 +62,7 @@ static inline Value op_keep(Value test, Value x, double otherwise) {
 // Floats only. The axes from `first_axis` up to `end_axis` stay, with size 1.
 Value op_reduce(Reduction kind, Value x, int first_axis, int end_axis);
 static inline Value op_sum(Value x, int axis) { return op_reduce(REDUCE_SUM, x, axis, axis + 1); }
-static inline Value op_largest(Value x, int axis) { return op_reduce(REDUCE_MAX, x, axis, axis + 1); }
+static inline Value op_reduce_max(Value x, int axis) { return op_reduce(REDUCE_MAX, x, axis, axis + 1); }
 // Over a short axis, written out element by element, so that it can join the kernel that uses it.
 Value op_reduce_unrolled(Reduction kind, Value x, int axis);
 Value op_sum_all(Value x); // a scalar

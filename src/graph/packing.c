@@ -5,9 +5,9 @@
 #include "graph/packed.h"
 
 // The nearest whole number within the limits. Adding the constant rounds, in a way that compilers make vectors of.
-static inline float nearest(float x, float least, float most) {
-    x = x < least ? least : x;
-    x = x < most ? x : most;
+static inline float nearest(float x, float min, float max) {
+    x = x < min ? min : x;
+    x = x < max ? x : max;
     return (x + 0x1.8p23F) - 0x1.8p23F;
 }
 
@@ -50,12 +50,11 @@ static float four_bit_scale(const float *group, float largest) {
 
 // Returns the scale. Eight bits leave out -128, which some kernels cannot negate.
 static uint32_t code_group(const float *group, int bits, uint8_t *codes) {
-    float largest = of_largest_size(group), middle = (float)(1 << (bits - 1)), least = bits == 8 ? -127 : -8;
+    float largest = of_largest_size(group), middle = (float)(1 << (bits - 1)), min = bits == 8 ? -127 : -8;
     uint16_t scale =
         fabsf(largest) < 1e-30F ? 0 : bf16_from_float(bits == 8 ? largest / 127 : four_bit_scale(group, largest));
     float inverse = scale ? 1 / bf16_to_float(scale) : 0;
-    for (int i = 0; i < PACKED_GROUP; i++)
-        codes[i] = (uint8_t)(nearest(group[i] * inverse, least, middle - 1) + middle);
+    for (int i = 0; i < PACKED_GROUP; i++) codes[i] = (uint8_t)(nearest(group[i] * inverse, min, middle - 1) + middle);
     return scale;
 }
 

@@ -8,15 +8,15 @@ Value op_paged_attention(const PagedAttention *a) {
     bool fits = a->q->type.rank == 3 && a->pool->type.rank == 3 && is_float(a->pool->type.dtype) && pool[0] % 2 == 0 &&
                 pool[2] % q[2] == 0 && q[1] % (pool[2] / q[2]) == 0 && same_type(a->sequences->type, TYPE(I32, q[0])) &&
                 same_type(a->positions->type, TYPE(I32, q[0])) &&
-                same_type(a->visits->type, TYPE(I32, a->visits->type.dims[0], VISIT_WORDS)) &&
-                same_type(a->visit_count->type, SCALAR(I32)) && a->options.window >= 0 && a->options.tiles > 0 &&
+                same_type(a->block_refs->type, TYPE(I32, a->block_refs->type.dims[0], BLOCK_REF_WORDS)) &&
+                same_type(a->block_ref_count->type, SCALAR(I32)) && a->options.window >= 0 && a->options.tiles > 0 &&
                 q[0] % a->options.tiles == 0 &&
-                (!a->options.is_dense || a->visits->type.dims[0] % a->options.tiles == 0);
+                (!a->options.is_dense || a->block_refs->type.dims[0] % a->options.tiles == 0);
     if (!fits)
         return graph_fail(a->q->graph, "queries %s cannot attend to the pool %s", shape_name(a->q->type).text,
                           shape_name(a->pool->type).text);
     return graph_add(a->q->graph, OP_PAGED_ATTENTION, a->q->type,
-                     INPUTS(a->q, a->pool, a->sequences, a->positions, a->visits, a->visit_count),
+                     INPUTS(a->q, a->pool, a->sequences, a->positions, a->block_refs, a->block_ref_count),
                      (Attributes){.paged = a->options});
 }
 
@@ -25,11 +25,13 @@ PagedAttention paged_inputs(Value node) {
     return (PagedAttention){in[0], in[1], in[2], in[3], in[4], in[5], node->attributes.paged};
 }
 
-Value visit_member(Value visits, size_t offset) { return op_slice(visits, 1, (int64_t)(offset / sizeof(int32_t)), 1); }
+Value block_ref_member(Value block_refs, size_t offset) {
+    return op_slice(block_refs, 1, (int64_t)(offset / sizeof(int32_t)), 1);
+}
 
-Value gather_heads(Value pool, Value visits, PoolHalf half, Type shape) {
+Value gather_heads(Value pool, Value block_refs, PoolHalf half, Type shape) {
     const int64_t *dims = shape.dims;
-    Value ids = op_offset(op_scale(RESHAPE(VISIT_MEMBER(visits, block), visits->type.dims[0]), 2), half);
+    Value ids = op_offset(op_scale(RESHAPE(BLOCK_REF_MEMBER(block_refs, block), block_refs->type.dims[0]), 2), half);
     Value blocks = op_cast(op_gather_rows(pool, ids), shape.dtype);
     return TRANSPOSE(RESHAPE(blocks, dims[0], dims[2], dims[1], dims[3]), 0, 2, 1, 3);
 }

@@ -8,9 +8,10 @@ void define_paged_attention_densely(Value node, Value *results);
 
 PagedAttention paged_inputs(Value node);
 
-Value visit_member(Value visits, size_t offset);
-#define VISIT_MEMBER(visits, member) visit_member(visits, offsetof(Visit, member)) // [W, VISIT_WORDS] -> [W, 1]
+Value block_ref_member(Value block_refs, size_t offset);
+#define BLOCK_REF_MEMBER(block_refs, member)                                                                           \
+    block_ref_member(block_refs, offsetof(BlockRef, member)) // [W, BLOCK_REF_WORDS] -> [W, 1]
 
 // The keys or the values of the blocks that are visited, as `shape`: [sequences, G, their keys, D].
 typedef enum { POOL_KEYS, POOL_VALUES } PoolHalf;
-Value gather_heads(Value pool, Value visits, PoolHalf half, Type shape);
+Value gather_heads(Value pool, Value block_refs, PoolHalf half, Type shape);

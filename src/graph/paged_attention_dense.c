@@ -11,13 +11,13 @@ enum { GPU_PARTS = 4 };
 typedef struct {
     PagedAttention in;
     int64_t tiles, queries, groups, group_size, head_dim; // T, Q, G, H / G, D
-    int64_t visits, block, keys;                          // W, B, S = W * B
+    int64_t block_refs, block, keys;                      // W, B, S = W * B
 } Dense;
 
 static Value visibility(const Dense *d) { // bool [T, 1, H / G * Q, S]
     Value offset = op_iota(d->in.q->graph, d->block);
-    Value is_filled = op_less(offset, VISIT_MEMBER(d->in.visits, size));    // [T * W, B]
-    Value key_position = op_add(offset, VISIT_MEMBER(d->in.visits, first)); // [T * W, B]
+    Value is_filled = op_less(offset, BLOCK_REF_MEMBER(d->in.block_refs, size));    // [T * W, B]
+    Value key_position = op_add(offset, BLOCK_REF_MEMBER(d->in.block_refs, first)); // [T * W, B]
     Value query_position =
         op_broadcast(RESHAPE(d->in.positions, d->tiles, 1, d->queries), TYPE(I32, d->tiles, d->group_size, d->queries));
     Value distance = op_sub(RESHAPE(query_position, d->tiles, 1, d->group_size * d->queries, 1),
@@ -30,7 +30,7 @@ static Value visibility(const Dense *d) { // bool [T, 1, H / G * Q, S]
 // The softmax's numerators, over that axis.
 static Value weights_of(const Dense *d, Value scores, int axis) {
     if (d->in.options.has_small_scores) return op_exp(scores);
-    return op_exp(op_sub(scores, op_at_least(op_largest(scores, axis), NO_SCORE)));
+    return op_exp(op_sub(scores, op_at_least(op_reduce_max(scores, axis), NO_SCORE)));
 }
 
 // In both of these q is [T, G, R, D], where R = H / G * Q. Keys and values are [T, G, S, D]; the result is q's in f32.
@@ -67,9 +67,9 @@ static Dense dense_of(Value node) {
     d.head_dim = q[2];
     d.groups = pool[2] / d.head_dim;
     d.group_size = q[1] / d.groups;
-    d.visits = d.in.visits->type.dims[0] / d.tiles;
+    d.block_refs = d.in.block_refs->type.dims[0] / d.tiles;
     d.block = pool[1];
-    d.keys = d.visits * d.block;
+    d.keys = d.block_refs * d.block;
     return d;
 }
 
@@ -79,8 +79,8 @@ void define_paged_attention_densely(Value node, Value *results) {
     Value q = TRANSPOSE(RESHAPE(d.in.q, d.tiles, d.queries, heads, d.head_dim), 0, 2, 1, 3);
     q = RESHAPE(q, d.tiles, d.groups, d.group_size * d.queries, d.head_dim);
     Type by_group = TYPE(q->type.dtype, d.tiles, d.groups, d.keys, d.head_dim);
-    Value keys = gather_heads(d.in.pool, d.in.visits, POOL_KEYS, by_group);
-    Value values = gather_heads(d.in.pool, d.in.visits, POOL_VALUES, by_group);
+    Value keys = gather_heads(d.in.pool, d.in.block_refs, POOL_KEYS, by_group);
+    Value values = gather_heads(d.in.pool, d.in.block_refs, POOL_VALUES, by_group);
     Value y = node->graph->is_for_gpu ? attend_by_sums(&d, q, keys, values) : attend_by_products(&d, q, keys, values);
     y = RESHAPE(op_cast(y, node->type.dtype), d.tiles, heads, d.queries, d.head_dim);
     results[0] = op_reshape(TRANSPOSE(y, 0, 2, 1, 3), node->type);

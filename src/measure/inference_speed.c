@@ -30,7 +30,7 @@ static bool time_jobs(Engine *engine, const Model *model, int64_t count, int64_t
     Random random = {0};
     for (int64_t i = 0; i < count; i++)
         jobs[i] = (Job){random_prompt(model, prompt_tokens, &random), {.top_p = 1}, .max_tokens = new_tokens};
-    engine_forget(engine);
+    engine_reset_cache(engine);
     double started = seconds_now(), tokens = 0;
     bool ok = engine_run(engine, jobs, count);
     for (int64_t i = 0; i < count; i++) tokens += (double)jobs[i].tokens.count - 1;
@@ -104,7 +104,7 @@ static bool run_watching_blocks(Engine *engine, Job *jobs, size_t count, BatchRe
 
 static bool differs_alone(Engine *engine, const Job *job, int64_t *differing) {
     AUTO(job_free) Job alone = greedy_job(job->tokens.items, job->prompt_size, job->max_tokens);
-    engine_forget(engine);
+    engine_reset_cache(engine);
     if (!engine_run(engine, &alone, 1)) return false;
     *differing += !same_tokens(job, &alone);
     return true;

@@ -9,7 +9,7 @@ void run_plan_free(RunPlan *plan) {
 
 static Model *open_model(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
     DeviceOptions options = recipe->options.train.device;
-    options.only_infers = request.serves;
+    options.inference_only = request.serves;
     PlannedDevice planned;
     if (!device_open_planned(options, request.topology, request.compiles, &planned)) return NULL;
     Model *model = model_new(&recipe->config, planned.device);
@@ -40,7 +40,7 @@ static bool is_likely_to_fit(const Recipe *recipe, Device *device, int64_t depth
     *shape = optimizer ? guess_fitting_shape(model, smaller.shape) : (BatchShape){0};
     // The update needs room for a few copies of the largest stack of matrices.
     bool fits = shape->micro_rows &&
-                device->variable_bytes + 2 * census_of(&smaller.config).scaling_parameters * 2 < device->memory_bytes;
+                device->variable_bytes + 2 * model_stats(&smaller.config).scaling_parameters * 2 < device->memory_bytes;
     optimizer_free(optimizer);
     model_free(model);
     return fits;
@@ -63,12 +63,12 @@ static void record_program(const Program *program, RunPlan *plan) {
     entry->counts = program->estimate->counts;
 }
 
-static void record_training(const Stepper *stepper, RunPlan *plan) {
-    const Program *accumulate = stepper->accumulate, *update = stepper->update;
-    plan->shape = stepper->shape;
+static void record_training(const TrainStep *train_step, RunPlan *plan) {
+    const Program *accumulate = train_step->accumulate, *update = train_step->update;
+    plan->shape = train_step->shape;
     plan->memory.temporaries = MAX(accumulate->temporary_bytes, update->temporary_bytes);
     plan->memory.code = accumulate->code_bytes + update->code_bytes;
-    plan->memory.total = stepper_memory_bytes(stepper);
+    plan->memory.total = train_step_memory_bytes(train_step);
     int64_t micro_batches = plan->shape.rows / plan->shape.micro_rows / update->device->replicas;
     estimate_add_all(&plan->estimate, accumulate->estimate, (double)micro_batches);
     estimate_add_all(&plan->estimate, update->estimate, 1);
@@ -81,14 +81,14 @@ static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *pl
     if (!model) return false;
     Device *device = model->device;
     Optimizer *optimizer = optimizer_new(model);
-    plan->memory.gradients = census_of(&model->config).parameters * (int64_t)sizeof(float);
+    plan->memory.gradients = model_stats(&model->config).parameters * (int64_t)sizeof(float);
     plan->memory.optimizer = device->variable_bytes - plan->memory.weights - plan->memory.gradients;
     plan->memory.total = device->variable_bytes;
-    Stepper *stepper = stepper_new(optimizer, recipe->shape);
-    plan->fits = stepper;
-    if (stepper) record_training(stepper, plan);
-    AUTO_FREE char *cause = !stepper && error_kind() == ERROR_MEMORY ? format_string("%s", error_message()) : NULL;
-    stepper_free(stepper);
+    TrainStep *train_step = train_step_new(optimizer, recipe->shape);
+    plan->fits = train_step;
+    if (train_step) record_training(train_step, plan);
+    AUTO_FREE char *cause = !train_step && error_kind() == ERROR_MEMORY ? format_string("%s", error_message()) : NULL;
+    train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
     if (cause) plan->advice = advise(recipe, device, cause);
@@ -116,24 +116,24 @@ static void record_serving(const Launch *single, const Launch *batch, const Laun
     plan->batch_speed = (double)plan->batch_rows / seconds_a_step(batch);
 }
 
-static const Launch *plan_launch(Launcher *launcher, LaunchKind kind, int64_t size) {
-    return launch_begin(launcher, launch_shape(launcher, kind, size, most_blocks_for(ESTIMATED_LENGTH)));
+static const Launch *plan_launch(Runner *runner, LaunchKind kind, int64_t size) {
+    return launch_begin(runner, launch_shape(runner, kind, size, max_blocks_for(ESTIMATED_LENGTH)));
 }
 
 static bool plan_serving(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
     Model *model = open_model(recipe, request, plan);
     if (!model) return false;
-    Launcher launcher = launcher_new(model, NULL, request.engine);
+    Runner runner = runner_new(model, NULL, request.engine);
     plan->memory.total = model->device->variable_bytes;
     plan->memory.cache = plan->memory.total - plan->memory.weights;
-    const Launch *single = plan_launch(&launcher, LAUNCH_DECODE, 1);
-    const Launch *batch = single ? plan_launch(&launcher, LAUNCH_DECODE, launcher.options.rows) : NULL;
-    const Launch *prefill = batch ? plan_launch(&launcher, LAUNCH_PREFILL, CHUNK_TOKENS) : NULL;
+    const Launch *single = plan_launch(&runner, LAUNCH_DECODE, 1);
+    const Launch *batch = single ? plan_launch(&runner, LAUNCH_DECODE, runner.options.rows) : NULL;
+    const Launch *prefill = batch ? plan_launch(&runner, LAUNCH_PREFILL, CHUNK_TOKENS) : NULL;
     bool ok = prefill || error_kind() == ERROR_MEMORY;
     if (prefill) record_serving(single, batch, prefill, plan);
     plan->fits = prefill && plan->memory.total <= plan->memory.capacity;
     if (!plan->fits) plan->advice = format_string("Try a smaller --depth or --max-seq-len, or a chip with more memory");
-    launcher_free(&launcher);
+    runner_free(&runner);
     close_model(model);
     return ok;
 }

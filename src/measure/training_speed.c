@@ -13,7 +13,7 @@ static int compare_doubles(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static bool time_steps(const Recipe *recipe, const Model *model, Stepper *stepper, double *tokens_per_second) {
+static bool time_steps(const Recipe *recipe, const Model *model, TrainStep *train_step, double *tokens_per_second) {
     int64_t steps = recipe->options.train.steps, tokens = recipe->options.train.step_tokens;
     AUTO_FREE double *speeds = NEW(double, steps + 1);
     AUTO(ints_free) Ints ids = {0};
@@ -24,8 +24,8 @@ static bool time_steps(const Recipe *recipe, const Model *model, Stepper *steppe
         add_random_tokens(&ids, tokens + 1, model, &random);
         double started = seconds_now();
 
-        if (!stepper_step(stepper, (Batch){ids.items, ids.items + 1}, NULL, recipe_settings(recipe, MAX(0, step - 1)),
-                          &(StepResult){0}))
+        if (!train_step_run(train_step, (Batch){ids.items, ids.items + 1}, NULL,
+                            recipe_settings(recipe, MAX(0, step - 1)), &(StepResult){0}))
             return false;
         speeds[step] = (double)tokens / (seconds_now() - started);
         progress_show(&progress, step + 1, "step %lld/%lld on %s | %.0f tokens/s", (long long)step, (long long)steps,
@@ -38,12 +38,13 @@ static bool time_steps(const Recipe *recipe, const Model *model, Stepper *steppe
 
 bool measure_training(const Recipe *recipe, double *tokens_per_second) {
     Device *device = device_open(recipe->options.train.device);
-    Model *model =
-        device && stepper_make_room(&recipe->config, device, recipe->shape) ? model_new(&recipe->config, device) : NULL;
+    Model *model = device && train_step_check_memory(&recipe->config, device, recipe->shape)
+                       ? model_new(&recipe->config, device)
+                       : NULL;
     Optimizer *optimizer = model && model_initialize(model, recipe->options.train.seed) ? optimizer_new(model) : NULL;
-    Stepper *stepper = optimizer ? stepper_new(optimizer, recipe->shape) : NULL;
-    bool ok = stepper && time_steps(recipe, model, stepper, tokens_per_second);
-    stepper_free(stepper);
+    TrainStep *train_step = optimizer ? train_step_new(optimizer, recipe->shape) : NULL;
+    bool ok = train_step && time_steps(recipe, model, train_step, tokens_per_second);
+    train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
     device_close(device);

@@ -3,10 +3,10 @@
 #include <math.h>
 
 enum { WIDTH = 460, HEIGHT = 250, LEFT = 62, RIGHT = 20, TOP = 10, BOTTOM = 38 };
-enum { MOST_POINTS = 300, MOST_DOTS = 30 };
+enum { MAX_POINTS = 300, MAX_DOTS = 30 };
 
 typedef struct {
-    double least, most, tick;
+    double min, max, tick;
     double from, to; // on the page
 } Axis;
 
@@ -27,20 +27,20 @@ void add_compact(Text *page, double value) {
 }
 
 // From a multiple of a round number to another, in about five ticks.
-static Axis axis_over(double least, double most, double least_tick, double from, double to) {
-    double span = fmax(most - least, most > least ? 0.004 * fabs(most) : most != 0 ? 0.1 * fabs(most) : 1);
+static Axis axis_over(double min, double max, double min_tick, double from, double to) {
+    double span = fmax(max - min, max > min ? 0.004 * fabs(max) : max != 0 ? 0.1 * fabs(max) : 1);
     double unit = pow(10, floor(log10(span / 5))), rough = span / 5 / unit;
-    double tick = fmax(least_tick, unit * (rough > 5 ? 10 : rough > 2 ? 5 : rough > 1 ? 2 : 1));
-    double first = floor(least / tick + 1e-9), last = fmax(first + 1, ceil(most / tick - 1e-9));
+    double tick = fmax(min_tick, unit * (rough > 5 ? 10 : rough > 2 ? 5 : rough > 1 ? 2 : 1));
+    double first = floor(min / tick + 1e-9), last = fmax(first + 1, ceil(max / tick - 1e-9));
     return (Axis){first * tick, last * tick, tick, from, to};
 }
 
 static double place(Axis axis, double value) {
-    return axis.from + (axis.to - axis.from) * (value - axis.least) / (axis.most - axis.least);
+    return axis.from + (axis.to - axis.from) * (value - axis.min) / (axis.max - axis.min);
 }
 
 static void add_ticks(Text *page, Axis axis, bool is_upright) {
-    for (long i = lround(axis.least / axis.tick); i <= lround(axis.most / axis.tick); i++) {
+    for (long i = lround(axis.min / axis.tick); i <= lround(axis.max / axis.tick); i++) {
         double at = place(axis, (double)i * axis.tick);
         if (is_upright)
             text_printf(page, "<path class=grid d='M%d %.1fH%d'/><text text-anchor=end x=%d y=%.1f>", LEFT, at,
@@ -53,7 +53,7 @@ static void add_ticks(Text *page, Axis axis, bool is_upright) {
 }
 
 // A long curve is drawn as the means of equal stretches.
-static size_t drawn_count(const Curve *curve) { return MIN(curve->points.count, MOST_POINTS); }
+static size_t drawn_count(const Curve *curve) { return MIN(curve->points.count, MAX_POINTS); }
 
 static Point drawn_point(const Curve *curve, size_t index) {
     size_t begin = index * curve->points.count / drawn_count(curve),
@@ -73,7 +73,7 @@ static void add_curve(Text *page, const Curve *curve, Axis x, Axis y) {
     text_add(page, "'><title>");
     add_escaped(page, curve->name);
     text_add(page, "</title></polyline>");
-    for (size_t i = 0; i < curve->points.count && curve->points.count <= MOST_DOTS; i++) {
+    for (size_t i = 0; i < curve->points.count && curve->points.count <= MAX_DOTS; i++) {
         Point point = curve->points.items[i];
         text_printf(page, "<circle cx=%.1f cy=%.1f r=2.5><title>step %.0f: %.6g</title></circle>", place(x, point.x),
                     place(y, point.y), point.x, point.y);
@@ -82,16 +82,16 @@ static void add_curve(Text *page, const Curve *curve, Axis x, Axis y) {
 }
 
 void add_chart(Text *page, const char *title, const Curve *curves, size_t count) {
-    double last_step = 0, least = INFINITY, most = -INFINITY;
+    double last_step = 0, min = INFINITY, max = -INFINITY;
     for (const Curve *curve = curves; curve < curves + count; curve++)
         for (size_t i = 0; i < drawn_count(curve); i++) {
             Point point = drawn_point(curve, i);
             last_step = fmax(last_step, point.x);
-            least = fmin(least, point.y);
-            most = fmax(most, point.y);
+            min = fmin(min, point.y);
+            max = fmax(max, point.y);
         }
-    if (!isfinite(most - least)) return;
-    Axis x = axis_over(0, last_step, 1, LEFT, WIDTH - RIGHT), y = axis_over(least, most, 1e-9, HEIGHT - BOTTOM, TOP);
+    if (!isfinite(max - min)) return;
+    Axis x = axis_over(0, last_step, 1, LEFT, WIDTH - RIGHT), y = axis_over(min, max, 1e-9, HEIGHT - BOTTOM, TOP);
     text_printf(page, "<figure><figcaption>%s</figcaption><svg role=img aria-label='%s' viewBox='0 0 %d %d'>", title,
                 title, WIDTH, HEIGHT);
     add_ticks(page, x, false);

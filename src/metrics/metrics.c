@@ -11,7 +11,7 @@
 #define EVENTS_PREFIX "events.out.tfevents."
 
 // In a bucket each write takes a good part of a second, so they are spaced by how long the last one took.
-static const double LEAST_SECONDS_BETWEEN_WRITES = 2, MOST_TIME_IN_WRITES = 0.005;
+static const double MIN_SECONDS_BETWEEN_WRITES = 2, MAX_TIME_IN_WRITES = 0.005;
 
 struct Metrics {
     char *folder, *events_path;
@@ -62,10 +62,10 @@ static void add_lines(const json_t *lines, int64_t last_step, Text *text, Text *
         AUTO_FREE char *dumped = json_dumps(line, JSON_REAL_PRECISION(13));
         text_printf(text, "%s\n", dumped);
         if (!events) continue;
-        AUTO_JSON json_t *figures = json_copy((json_t *)line);
-        json_object_del(figures, "step");
-        json_object_del(figures, "time");
-        events_add(events, json_number_value(json_object_get(line, "time")), line_step(line), figures);
+        AUTO_JSON json_t *metrics = json_copy((json_t *)line);
+        json_object_del(metrics, "step");
+        json_object_del(metrics, "time");
+        events_add(events, json_number_value(json_object_get(line, "time")), line_step(line), metrics);
     }
 }
 
@@ -113,7 +113,7 @@ void metrics_flush(Metrics *metrics) {
     metrics->has_failed = !ok || !write_pending(metrics);
     if (metrics->has_failed) note("No more metrics will be written: %s", error_message());
     json_array_clear(metrics->pending);
-    metrics->next_write = started + fmax(LEAST_SECONDS_BETWEEN_WRITES, (seconds_now() - started) / MOST_TIME_IN_WRITES);
+    metrics->next_write = started + fmax(MIN_SECONDS_BETWEEN_WRITES, (seconds_now() - started) / MAX_TIME_IN_WRITES);
 }
 
 Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept, bool waits) {
@@ -133,9 +133,9 @@ static json_t *new_line(int64_t step, const json_t *members) {
     return line;
 }
 
-void metrics_add(Metrics *metrics, int64_t step, const json_t *figures) {
-    if (!metrics || metrics->has_failed || !json_object_size(figures)) return;
-    json_array_append_new(metrics->pending, new_line(step, figures));
+void metrics_add(Metrics *metrics, int64_t step, const json_t *values) {
+    if (!metrics || metrics->has_failed || !json_object_size(values)) return;
+    json_array_append_new(metrics->pending, new_line(step, values));
     if (!metrics->waits && seconds_now() >= metrics->next_write) metrics_flush(metrics);
 }
 

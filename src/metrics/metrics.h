@@ -27,7 +27,7 @@ char *metrics_name(const char *run, Stage stage, const char *tag);
 // another run it `waits`: nothing changes until the first metrics_flush. `facts` is for run.json. The other calls do
 // nothing with NULL.
 Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept, bool waits);
-void metrics_add(Metrics *metrics, int64_t step, const json_t *figures); // written within seconds
+void metrics_add(Metrics *metrics, int64_t step, const json_t *values); // written within seconds
 void metrics_flush(Metrics *metrics);
 void metrics_close(Metrics *metrics);
 

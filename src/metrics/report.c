@@ -102,7 +102,7 @@ static void add_overview(Text *page, const json_t *history) {
     text_printf(page, "\n%s</table></div>\n", rows.items);
 }
 
-static void add_figure(Text *page, const json_t *runs, const char *figure, const char *title) {
+static void add_metric(Text *page, const json_t *runs, const char *figure, const char *title) {
     AUTO_FREE Curve *curves = NEW(Curve, json_array_size(runs));
     for (size_t i = 0; i < json_array_size(runs); i++) {
         const json_t *run = json_array_get(runs, i), *lines = json_object_get(run, "metrics");
@@ -130,7 +130,7 @@ static void add_stage(Text *page, const json_t *history, Stage stage) {
         text_add(page, "</span>");
     }
     text_add(page, "</p><div class=charts>\n");
-    for (int i = 0; i < COUNT_OF(CHARTS); i++) add_figure(page, runs, CHARTS[i].figure, CHARTS[i].title);
+    for (int i = 0; i < COUNT_OF(CHARTS); i++) add_metric(page, runs, CHARTS[i].figure, CHARTS[i].title);
     text_add(page, "</div>\n");
 }
 

@@ -10,9 +10,9 @@ struct Architecture {
     int rope_sign;         // 1 for nanochat's direction, -1 for the usual one, 0 for no rotary
     void (*declare)(Model *model);
     Value (*embed)(const Pass *pass); // [N, C]
-    void (*layer)(const Pass *pass, int index, Stream *stream);
-    Value (*finish)(const Pass *pass, Stream stream); // the last hidden states, [N, C]
-    bool has_inputs_first;                            // its layers' matrices are [in, out]
+    void (*layer)(const Pass *pass, int index, Residual *residual);
+    Value (*finish)(const Pass *pass, Residual residual); // the last hidden states, [N, C]
+    bool has_inputs_first;                                // its layers' matrices are [in, out]
 };
 
 extern const Architecture NANOCHAT, GPT2, LLAMA;

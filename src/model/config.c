@@ -13,7 +13,7 @@ typedef struct {
     const char *name;
     enum { WHOLE, REAL, FLAG } kind;
     size_t offset;
-    double least, most;
+    double min, max;
 } Member;
 
 // Where upstream's metadata has a name for a constant, it is the same here.
@@ -51,9 +51,9 @@ static double value_of(const Config *config, const Member *member) {
 bool config_check(const Config *config) {
     for (const Member *member = members; member < members + COUNT_OF(members); member++) {
         double value = value_of(config, member);
-        if (!(value >= member->least && value <= member->most))
-            return fail("%s is %.10g, and must be from %.10g to the limit of %.10g", member->name, value, member->least,
-                        member->most);
+        if (!(value >= member->min && value <= member->max))
+            return fail("%s is %.10g, and must be from %.10g to the limit of %.10g", member->name, value, member->min,
+                        member->max);
     }
     const char *pattern = config->window_pattern;
     if (!*pattern || pattern[strspn(pattern, "SL")])

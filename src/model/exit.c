@@ -11,7 +11,7 @@ bool check_can_exit(const Config *config) {
     return exit_layers(config) < config->layers || fail_usage("an early exit needs a model of at least 3 layers");
 }
 
-Value exit_hidden(const Pass *pass, Stream at_exit) {
+Value exit_hidden(const Pass *pass, Residual at_exit) {
     Pass skipping = *pass;
     skipping.skips = true;
     skipping.recomputes = false;

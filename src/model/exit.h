@@ -7,7 +7,7 @@
 static inline int exit_layers(const Config *config) { return (int)config->layers / 2 + 1; }
 bool check_can_exit(const Config *config); // a usage error if no layer would be skipped
 
-Value exit_hidden(const Pass *pass, Stream at_exit); // [N, C], for the head
+Value exit_hidden(const Pass *pass, Residual at_exit); // [N, C], for the head
 
 // A model that was trained with an exit has a small gate, which guesses from those states the probability that the exit
 // gives the next token. That is the sum of the squares of its probabilities, and costs far less than the head.

@@ -91,9 +91,9 @@ Value cache_attend(const CacheView *view, const Model *model, int64_t layer, Val
     PagedOptions options = {.window = config_window(config, layer),
                             .scale = 1 / sqrtf((float)config->head_dim),
                             .tiles = view->tiles,
-                            .usual_visits = view->kinds[kind].usual_visits,
+                            .usual_block_refs = view->kinds[kind].usual_block_refs,
                             .has_small_scores = largest_score > 0 && largest_score <= LARGEST_SAFE_SCORE,
                             .is_dense = view->is_dense};
-    return op_paged_attention(&(PagedAttention){q, *pool, view->sequences, positions, view->kinds[kind].visits,
-                                                view->kinds[kind].visit_count, options});
+    return op_paged_attention(&(PagedAttention){q, *pool, view->sequences, positions, view->kinds[kind].block_refs,
+                                                view->kinds[kind].block_ref_count, options});
 }

@@ -32,8 +32,8 @@ typedef struct {
     bool is_dense;
     struct {
         Value slots; // i32 [N]: where each token's keys and values go, from cache_slot; or NO_SLOT
-        Value visits, visit_count;
-        int64_t usual_visits;
+        Value block_refs, block_ref_count;
+        int64_t usual_block_refs;
     } kinds[LAYER_KINDS];
 } CacheView;
 

@@ -4,7 +4,7 @@
 #include "os/memory_info.h"
 
 // An accelerator refuses what it cannot hold, where the kernel would kill us.
-bool model_has_room(const Model *model) {
+bool model_check_memory(const Model *model) {
     Device *device = model->device;
     double in_transit = (double)type_bytes(model->rope->type);
     double held = device->is_accelerator ? 0 : (double)device->variable_bytes * device->replicas;
@@ -15,9 +15,9 @@ bool model_has_room(const Model *model) {
         if (parameter->packed || !may_be_mapped(model, parameter))
             in_transit = MAX(in_transit, (double)type_bytes(variable->type));
     }
-    Room room = room_now();
-    if (!device->is_accelerator) device->memory_bytes = MIN(device->memory_bytes, room.available / device->replicas);
-    bool can_shrink = device->only_infers && !model->weight_bits;
-    return room_check(room, held + in_transit, "the model") ||
+    MemoryInfo memory = memory_now();
+    if (!device->is_accelerator) device->memory_bytes = MIN(device->memory_bytes, memory.available / device->replicas);
+    bool can_shrink = device->inference_only && !model->weight_bits;
+    return memory_check(memory, held + in_transit, "the model") ||
            fail_memory("%s: try %sa smaller model", error_message(), can_shrink ? "--quant, or " : "");
 }

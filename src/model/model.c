@@ -12,7 +12,7 @@
 void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) {
     // Tables that are only looked up are stored as they are used; for training, the rest keep a master copy in f32.
     bool as_used =
-        role == ROLE_EMBEDDING || role == ROLE_VALUE_EMBEDDING || (model->device && model->device->only_infers);
+        role == ROLE_EMBEDDING || role == ROLE_VALUE_EMBEDDING || (model->device && model->device->inference_only);
     Parameter parameter = {.role = role, .type = with_dtype(shape, as_used ? model->dtype : F32), .init = init};
     va_list arguments;
     va_start(arguments, format);
@@ -27,7 +27,7 @@ void model_declare(Model *model, Role role, Type shape, Init init, const char *f
 
 // The optimizer wants each matrix apart, and so does a mix of forms, which arises if only some sizes can be packed.
 static bool can_join(const Model *model, const Parameter *group, int count) {
-    if (!model->device || !model->device->only_infers || !model->device->prefers_few_ops) return false;
+    if (!model->device || !model->device->inference_only || !model->device->prefers_few_ops) return false;
     for (int i = 1; i < count; i++)
         if (!group[i].packed != !group[0].packed) return false;
     return true;
@@ -92,7 +92,7 @@ Model *model_new_quantized(const Config *config, Device *device, int weight_bits
     config->architecture->declare(model);
     if (config->has_exit) declare_exit_gate(model);
     model->rope = variable_new(device, TYPE(F32, config->context, config->head_dim));
-    if (!device || (model_has_room(model) && (!config->architecture->rope_sign || write_rope_table(model))))
+    if (!device || (model_check_memory(model) && (!config->architecture->rope_sign || write_rope_table(model))))
         return model;
     model_free(model);
     return NULL;
@@ -117,21 +117,21 @@ Parameter *model_parameter(const Model *model, const char *name) {
     return NULL;
 }
 
-Census census_of(const Config *config) {
+ModelStats model_stats(const Config *config) {
     Model *model = model_new(config, NULL);
-    Census census = {0};
+    ModelStats stats = {0};
     for (size_t i = 0; i < model->parameters.count; i++) {
         const Parameter *parameter = &model->parameters.items[i];
         int64_t count = type_count(parameter->type);
         bool scales = parameter->role == ROLE_MATRIX || parameter->role == ROLE_HEAD;
-        census.parameters += count;
-        census.scaling_parameters += scales ? count : 0;
+        stats.parameters += count;
+        stats.scaling_parameters += scales ? count : 0;
         if (scales || (parameter->role == ROLE_GATE && parameter->type.rank == 2))
-            census.flops_per_token += 6.0 * (double)count;
+            stats.flops_per_token += 6.0 * (double)count;
     }
     for (int64_t layer = 0; layer < config->layers; layer++)
-        census.flops_per_token +=
+        stats.flops_per_token +=
             12.0 * (double)(config->heads * config->head_dim * MIN(config_window(config, layer), config->context));
     model_free(model);
-    return census;
+    return stats;
 }

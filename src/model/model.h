@@ -48,14 +48,14 @@ void model_free(Model *model);
 
 Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
 
-static inline bool is_table(const Parameter *parameter) { return parameter->role <= ROLE_VALUE_EMBEDDING; }
+static inline bool is_embedding(const Parameter *parameter) { return parameter->role <= ROLE_VALUE_EMBEDDING; }
 
 typedef struct {
     int64_t parameters;
     int64_t scaling_parameters; // the layers' matrices and the head: what the training horizon is a multiple of
     double flops_per_token;     // forward and backward
-} Census;
-Census census_of(const Config *config);
+} ModelStats;
+ModelStats model_stats(const Config *config);
 
 #define HEAD_TENSOR "lm_head.weight"
 

@@ -30,27 +30,27 @@ Pass pass_over_cache(const Model *model, Value tokens, Value previous, Value pos
     return (Pass){model, tokens->graph, 1, tokens->type.dims[0], tokens, previous, positions, .cache = cache};
 }
 
-Stream pass_embed(const Pass *pass) {
+Residual pass_embed(const Pass *pass) {
     Value x = pass->model->config.architecture->embed(pass);
-    return (Stream){x, x, x};
+    return (Residual){x, x, x};
 }
 
-void pass_layers(const Pass *pass, int first, int end, Stream *stream) {
+void pass_layers(const Pass *pass, int first, int end, Residual *residual) {
     for (int layer = first; layer < end; layer++) {
         if (pass->recomputes) graph_cut(pass->graph);
-        pass->model->config.architecture->layer(pass, layer, stream);
+        pass->model->config.architecture->layer(pass, layer, residual);
     }
 }
 
-Value pass_finish(const Pass *pass, Stream stream) {
+Value pass_finish(const Pass *pass, Residual residual) {
     if (pass->recomputes) graph_cut(pass->graph);
-    return pass->model->config.architecture->finish(pass, stream);
+    return pass->model->config.architecture->finish(pass, residual);
 }
 
 Value pass_forward(const Pass *pass) {
-    Stream stream = pass_embed(pass);
-    pass_layers(pass, 0, (int)pass->model->config.layers, &stream);
-    return pass_finish(pass, stream);
+    Residual residual = pass_embed(pass);
+    pass_layers(pass, 0, (int)pass->model->config.layers, &residual);
+    return pass_finish(pass, residual);
 }
 
 static Value head(const Pass *pass) {
@@ -159,10 +159,10 @@ Value pass_add(const Pass *pass, Value x, Value branch) {
 }
 
 // With few rows each op costs the same whatever its size, so queries and keys are turned and normed as one.
-static void turn_and_norm_both(const Pass *pass, const RotaryAttention *attention, Value *q, Value *k) {
+static void rope_qk_norm_both(const Pass *pass, const RotaryAttention *attention, Value *q, Value *k) {
     if (!pass->cache->is_dense) {
-        *q = op_turn_and_norm(attention, attention->q);
-        *k = op_turn_and_norm(attention, attention->k);
+        *q = op_rope_qk_norm(attention, attention->q);
+        *k = op_rope_qk_norm(attention, attention->k);
         return;
     }
     const Config *config = &pass->model->config;
@@ -171,7 +171,7 @@ static void turn_and_norm_both(const Pass *pass, const RotaryAttention *attentio
     Value parts[] = {RESHAPE(attention->q, rows, config->heads * size),
                      RESHAPE(attention->k, rows, config->kv_heads * size)};
     Value both = RESHAPE(op_concat(parts, 2, 1), 1, rows, config->heads + config->kv_heads, size);
-    both = op_turn_and_norm(attention, both);
+    both = op_rope_qk_norm(attention, both);
     *q = op_slice(both, 2, 0, config->heads);
     *k = op_slice(both, 2, config->heads, config->kv_heads);
 }
@@ -180,7 +180,7 @@ static Value attend_to_cache(const Pass *pass, int64_t layer, const RotaryAttent
     const Config *config = &pass->model->config;
     Type rows = TYPE(F32, pass->length, config->kv_heads * config->head_dim);
     Value q, k;
-    turn_and_norm_both(pass, attention, &q, &k);
+    rope_qk_norm_both(pass, attention, &q, &k);
     q = RESHAPE(q, pass->length, config->heads, config->head_dim);
     return cache_attend(pass->cache, pass->model, layer, pass->positions, q, op_reshape(k, rows),
                         op_reshape(attention->v, rows));

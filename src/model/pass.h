@@ -27,13 +27,13 @@ Pass pass_over_cache(const Model *model, Value tokens, Value previous, Value pos
 typedef struct {
     Value x;
     Value first, middle; // earlier values of x, for an architecture that reads them again
-} Stream;
+} Residual;
 
-Stream pass_embed(const Pass *pass);
-void pass_layers(const Pass *pass, int first, int end, Stream *stream);
-Value pass_finish(const Pass *pass, Stream stream); // the last hidden states, [N, C]
-Value pass_forward(const Pass *pass);               // all three
-Value pass_logits(const Pass *pass, Value hidden);  // f32 [rows, vocab_size]
+Residual pass_embed(const Pass *pass);
+void pass_layers(const Pass *pass, int first, int end, Residual *residual);
+Value pass_finish(const Pass *pass, Residual residual); // the last hidden states, [N, C]
+Value pass_forward(const Pass *pass);                   // all three
+Value pass_logits(const Pass *pass, Value hidden);      // f32 [rows, vocab_size]
 Loss pass_loss(const Pass *pass, Value hidden, Value targets, Value weights);
 
 int64_t loss_chunk_rows(const Model *model); // how many rows of logits exist at once

@@ -20,11 +20,11 @@ static bool is_transposed(const Model *model, const Parameter *parameter) {
 }
 
 bool is_looked_up(const Model *model, const Parameter *parameter) {
-    return is_table(parameter) && (parameter->role != ROLE_HEAD || model->config.has_tied_head);
+    return is_embedding(parameter) && (parameter->role != ROLE_HEAD || model->config.has_tied_head);
 }
 
 bool may_be_mapped(const Model *model, const Parameter *parameter) {
-    return model->device->only_infers && model->device->shares_memory && is_looked_up(model, parameter) &&
+    return model->device->inference_only && model->device->shares_memory && is_looked_up(model, parameter) &&
            (parameter->role != ROLE_HEAD || parameter->packed);
 }
 

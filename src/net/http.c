@@ -15,7 +15,7 @@
 
 enum { ATTEMPTS = 4, PATIENT_ATTEMPTS = 8, MAX_REDIRECTS = 8, STALL_SECONDS = 60, MAX_BODY_BYTES = 64 << 20 };
 static const int64_t MAX_FILE_BYTES = INT64_C(1) << 38;
-static const double FIRST_PAUSE = 0.25, LONGEST_PAUSE = 600, PAUSE_WORTH_A_NOTE = 2; // seconds
+static const double FIRST_PAUSE = 0.25, MAX_PAUSE = 600, PAUSE_WORTH_A_NOTE = 2; // seconds
 
 static _Thread_local long last_status;
 static atomic_bool network_has_worked;
@@ -41,7 +41,7 @@ typedef struct {
     double asked_pause; // by the server; negative if it did not ask
 } Transfer;
 
-static int64_t most_bytes(const Transfer *transfer) {
+static int64_t max_bytes(const Transfer *transfer) {
     return transfer->body ? MAX_BODY_BYTES : transfer->size >= 0 ? transfer->size : MAX_FILE_BYTES;
 }
 
@@ -51,7 +51,7 @@ static size_t on_body(char *data, size_t one, size_t size, void *context) {
     if (transfer->body) text_append(transfer->body, data, size);
     if (transfer->body) return transfer->body->count <= MAX_BODY_BYTES ? size : 0;
     transfer->done += (int64_t)size;
-    if (transfer->done > most_bytes(transfer)) return 0;
+    if (transfer->done > max_bytes(transfer)) return 0;
     transfer->meter.show(transfer->meter.context, transfer->done);
     size_t written = fwrite(data, 1, size, transfer->file);
     if (written < size) transfer->write_error = errno;
@@ -149,13 +149,13 @@ static bool explain(const Transfer *transfer, CURLcode code) {
     if (code == CURLE_WRITE_ERROR)
         return fail("%s: the reply is longer than %s %lld bytes", url,
                     !transfer->body && transfer->size >= 0 ? "the announced" : "the limit of",
-                    (long long)most_bytes(transfer));
+                    (long long)max_bytes(transfer));
     return fail("%s: %s", url, curl_easy_strerror(code));
 }
 
 static void back_off(const Transfer *transfer, CURLcode code, int failures) {
     bool is_asked = transfer->asked_pause >= 0 && transfer->resource.is_patient;
-    double seconds = is_asked ? MIN(transfer->asked_pause, LONGEST_PAUSE) : FIRST_PAUSE * (1 << failures);
+    double seconds = is_asked ? MIN(transfer->asked_pause, MAX_PAUSE) : FIRST_PAUSE * (1 << failures);
     explain(transfer, code);
     if (seconds >= PAUSE_WORTH_A_NOTE) note("%s; trying again in %.0f s", error_message(), seconds);
     for (double end = seconds_now() + seconds; seconds_now() < end && !interrupted();) usleep(50000);

@@ -17,11 +17,11 @@ static Value gate_loss(const Pass *pass, Value hidden, Loss at_exit, Value targe
 Objective pass_objective(const Pass *pass, Value targets, Value weights) {
     const Config *config = &pass->model->config;
     int split = config->has_exit ? exit_layers(config) : 0;
-    Stream stream = pass_embed(pass);
-    pass_layers(pass, 0, split, &stream);
-    Stream at_exit = stream;
-    pass_layers(pass, split, (int)config->layers, &stream);
-    Value loss = pass_loss(pass, pass_finish(pass, stream), targets, weights).total;
+    Residual residual = pass_embed(pass);
+    pass_layers(pass, 0, split, &residual);
+    Residual at_exit = residual;
+    pass_layers(pass, split, (int)config->layers, &residual);
+    Value loss = pass_loss(pass, pass_finish(pass, residual), targets, weights).total;
     if (!config->has_exit) return (Objective){loss, loss};
     Value hidden = exit_hidden(pass, at_exit);
     Loss early = pass_loss(pass, hidden, targets, weights);

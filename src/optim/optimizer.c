@@ -62,13 +62,13 @@ Optimizer *optimizer_new(Model *model) {
     for (size_t i = 0; i < optimizer->groups.count; i++) {
         ParameterGroup *group = &optimizer->groups.items[i];
         const Parameter *first = member(optimizer, group, 0);
-        group->is_split =
-            uses_muon(optimizer, group) || (is_table(first) && first->type.dims[0] % model->device->replicas == 0);
+        group->is_sharded =
+            uses_muon(optimizer, group) || (is_embedding(first) && first->type.dims[0] % model->device->replicas == 0);
         for (int moment = 0; moment < 2; moment++) {
             Type type = moment_type(optimizer, group, moment);
             if (uses_muon(optimizer, group))
                 type = stacked(type, round_up((int64_t)group->members.count, model->device->replicas));
-            group->moments[moment] = (group->is_split ? variable_new_split : variable_new)(model->device, type);
+            group->moments[moment] = (group->is_sharded ? variable_new_sharded : variable_new)(model->device, type);
         }
     }
     return optimizer;
@@ -108,11 +108,11 @@ static void update_by_adamw(const Optimizer *optimizer, const ParameterGroup *gr
     int64_t first = 3 * (int64_t)parameter->role;
     Value lr = op_element(settings, first), step_size = op_div(lr, op_element(settings, first + 1));
     Value kept = op_offset(op_scale(lr, -adamw[parameter->role].decay), 1);
-    int replicas = optimizer->model->device->replicas, parts = group->is_split ? replicas : 1;
+    int replicas = optimizer->model->device->replicas, parts = group->is_sharded ? replicas : 1;
     // A table that is stored in bf16 sends its gradient that way too.
     Value gradient = op_cast(graph_read(graph, optimizer->gradients[group->members.items[0]]), parameter->type.dtype);
     gradient =
-        op_cast(group->is_split ? op_reduce_scatter(gradient, replicas) : op_all_reduce(gradient, replicas), F32);
+        op_cast(group->is_sharded ? op_reduce_scatter(gradient, replicas) : op_all_reduce(gradient, replicas), F32);
     Value mean = toward(graph_read(graph, group->moments[0]), gradient, adamw[parameter->role].beta1);
     Value square =
         toward(graph_read(graph, group->moments[1]), op_mul(gradient, gradient), adamw[parameter->role].beta2);

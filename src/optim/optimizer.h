@@ -13,7 +13,7 @@ typedef struct {
 // Parameters that are updated together: one for AdamW, or for Muon all the matrices of one shape, stacked.
 typedef struct {
     Ints members;
-    bool is_split; // each device updates its own rows or matrices, and keeps only their moments
+    bool is_sharded; // each device updates its own rows or matrices, and keeps only their moments
     Variable *moments[2];
 } ParameterGroup;
 

@@ -127,11 +127,11 @@ char *make_temporary_folder(const char *parent) {
 
 bool read_stream(FILE *stream, const char *name, Text *out) {
     char block[1 << 16];
-    Allowance memory = {.what = "the text so far"};
+    MemoryBudget memory = {.what = "the text so far"};
     for (size_t size; (size = fread(block, 1, sizeof block, stream));) {
         if (out->count + size > MAX_STREAM_BYTES)
             return fail("%s is longer than the limit of %d bytes", name, MAX_STREAM_BYTES);
-        if (!allowance_take(&memory, 2 * (double)size)) return fail_in("%s", name); // with what is made of it
+        if (!budget_take(&memory, 2 * (double)size)) return fail_in("%s", name); // with what is made of it
         text_append(out, block, size);
     }
     return !ferror(stream) || fail_errno("%s", name);

@@ -23,10 +23,10 @@ static int64_t read_number(const char *folder, const char *name, const char *key
     return number;
 }
 
-static void narrow(Room *room, int64_t limit, int64_t used, const char *bound) {
+static void narrow(MemoryInfo *memory, int64_t limit, int64_t used, const char *bound) {
     int64_t left = MAX(0, limit - MAX(0, used));
-    room->total = MIN(room->total, limit);
-    if (left < room->available) *room = (Room){room->total, left, bound};
+    memory->total = MIN(memory->total, limit);
+    if (left < memory->available) *memory = (MemoryInfo){memory->total, left, bound};
 }
 
 // What the two versions of control groups call things. Cached files count as used, but give way.
@@ -43,31 +43,31 @@ static const Naming NAMINGS[] = {
 };
 
 // Up to the mount itself, which is the group of a container that sees only its own.
-static void narrow_by_groups(Room *room, const char *root, const Naming *naming, const char *group) {
+static void narrow_by_groups(MemoryInfo *memory, const char *root, const Naming *naming, const char *group) {
     AUTO_FREE char *folder = format_string("%s/%s%.*s", root, naming->mount, (int)strcspn(group, "\n"), group);
     for (char *below_mount = folder + strlen(root) + 1 + strlen(naming->mount), *last = folder; last;) {
         int64_t limit = read_number(folder, naming->limit, ""), used = read_number(folder, naming->used, "");
         for (int i = 0; i < 2 && limit > 0; i++) used -= MAX(0, read_number(folder, "memory.stat", naming->cached[i]));
-        if (limit > 0) narrow(room, limit, used, "within the container's limit");
+        if (limit > 0) narrow(memory, limit, used, "within the container's limit");
         last = strrchr(below_mount, '/');
         if (last) *last = '\0';
     }
 }
 
-static void narrow_by_container(Room *room, const char *root) {
+static void narrow_by_container(MemoryInfo *memory, const char *root) {
     AUTO_FREE char *path = format_string("%s/proc/self/cgroup", root);
     FILE *file = fopen(path, "re");
     for (char line[4096]; file && fgets(line, sizeof line, file);) {
         const char *after_id = line + strcspn(line, ":");
         for (const Naming *naming = NAMINGS; naming < NAMINGS + COUNT_OF(NAMINGS); naming++)
             if (starts_with(after_id, naming->controller))
-                narrow_by_groups(room, root, naming, after_id + strlen(naming->controller));
+                narrow_by_groups(memory, root, naming, after_id + strlen(naming->controller));
     }
     if (file) fclose(file);
 }
 
 // Linux does not enforce the first of these, but it is how batch schedulers say what a job may take.
-static void narrow_by_ulimits(Room *room, const char *root) {
+static void narrow_by_ulimits(MemoryInfo *memory, const char *root) {
     static const struct {
         int resource;
         const char *used, *bound;
@@ -77,32 +77,32 @@ static void narrow_by_ulimits(Room *room, const char *root) {
     for (int i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit limit;
         if (!getrlimit(limits[i].resource, &limit) && limit.rlim_cur < INT64_MAX)
-            narrow(room, (int64_t)limit.rlim_cur, 1024 * read_number(root, "proc/self/status", limits[i].used),
+            narrow(memory, (int64_t)limit.rlim_cur, 1024 * read_number(root, "proc/self/status", limits[i].used),
                    limits[i].bound);
     }
 }
 
-Room room_under(const char *root) {
+MemoryInfo memory_under(const char *root) {
     int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     int64_t unused = read_number(root, "proc/meminfo", "MemAvailable:");
     int64_t swap = MAX(0, read_number(root, "proc/meminfo", "SwapFree:"));
-    Room room = {physical, unused < 0 ? physical : MIN(physical, 1024 * (unused + swap)), "on this machine"};
-    narrow_by_container(&room, root);
-    narrow_by_ulimits(&room, root);
-    return room;
+    MemoryInfo memory = {physical, unused < 0 ? physical : MIN(physical, 1024 * (unused + swap)), "on this machine"};
+    narrow_by_container(&memory, root);
+    narrow_by_ulimits(&memory, root);
+    return memory;
 }
 
-Room room_now(void) { return room_under("/"); }
+MemoryInfo memory_now(void) { return memory_under("/"); }
 
-bool room_check(Room room, double bytes, const char *what) {
-    return bytes <= (double)room.available ||
+bool memory_check(MemoryInfo memory, double bytes, const char *what) {
+    return bytes <= (double)memory.available ||
            fail_memory("%s needs about %.2f GB of memory, and %.2f GB is available %s", what, bytes / 1e9,
-                       (double)room.available / 1e9, room.bound);
+                       (double)memory.available / 1e9, memory.bound);
 }
 
-bool allowance_take(Allowance *allowance, double bytes) {
-    allowance->taken += bytes;
-    if (allowance->taken <= SMALL_BYTES) return true;
-    if (!allowance->room.bound) allowance->room = room_now();
-    return room_check(allowance->room, allowance->taken, allowance->what);
+bool budget_take(MemoryBudget *budget, double bytes) {
+    budget->taken += bytes;
+    if (budget->taken <= SMALL_BYTES) return true;
+    if (!budget->memory.bound) budget->memory = memory_now();
+    return memory_check(budget->memory, budget->taken, budget->what);
 }

@@ -9,18 +9,18 @@ typedef struct {
     int64_t total;
     int64_t available; // for this process to take, on top of what it has
     const char *bound; // which of those sets `available`, in words
-} Room;
-Room room_now(void);
-Room room_under(const char *root); // as if /proc and /sys were in that folder
+} MemoryInfo;
+MemoryInfo memory_now(void);
+MemoryInfo memory_under(const char *root); // as if /proc and /sys were in that folder
 
 // The error, of the kind ERROR_MEMORY, says "`what` needs about ..." with both sizes.
-bool room_check(Room room, double bytes, const char *what);
+bool memory_check(MemoryInfo memory, double bytes, const char *what);
 
 // A running total for something that grows. It looks at the system once, and only if the total gets large.
 // Start from {.what}.
 typedef struct {
     const char *what;
     double taken;
-    Room room;
-} Allowance;
-bool allowance_take(Allowance *allowance, double bytes);
+    MemoryInfo memory;
+} MemoryBudget;
+bool budget_take(MemoryBudget *budget, double bytes);

@@ -12,8 +12,8 @@ enum { SPINS_BEFORE_YIELD = 2000, SPINS_BEFORE_SLEEP = SPINS_BEFORE_YIELD + 500 
 
 // The unclaimed tasks are a count, or a bit for each if there are no more of them than threads. A thread then takes the
 // one with its own number if it can, and finds in its cache what it left there for that.
-enum { MOST_BITS = 62 };
-static const int64_t AS_BITS = (int64_t)1 << MOST_BITS;
+enum { MAX_BITS = 62 };
+static const int64_t AS_BITS = (int64_t)1 << MAX_BITS;
 
 typedef struct {
     Pool *pool;
@@ -44,7 +44,7 @@ static void relax(int spins) {
 
 static void run_tasks(Pool *pool, int worker) {
     for (int64_t left = pool->unclaimed; left > 0;) {
-        int own = left & AS_BITS && worker < MOST_BITS && left >> worker & 1 ? worker : __builtin_ctzll(left);
+        int own = left & AS_BITS && worker < MAX_BITS && left >> worker & 1 ? worker : __builtin_ctzll(left);
         int64_t rest = left & AS_BITS ? left & ~((int64_t)1 << own) : left - 1;
         if (!atomic_compare_exchange_weak(&pool->unclaimed, &left, rest == AS_BITS ? 0 : rest)) continue;
         pool->task(pool->context, left & AS_BITS ? own : pool->task_count - left, worker);
@@ -118,7 +118,7 @@ void pool_run(Pool *pool, int64_t task_count, Task task, void *context) {
     pool->task_count = task_count;
     pool->unfinished = task_count;
     pool->unclaimed =
-        task_count <= MIN(pool->threads, MOST_BITS) ? AS_BITS | (((int64_t)1 << task_count) - 1) : task_count;
+        task_count <= MIN(pool->threads, MAX_BITS) ? AS_BITS | (((int64_t)1 << task_count) - 1) : task_count;
     if (pool->sleepers) wake_workers(pool);
     run_tasks(pool, 0);
     for (int spins = 0; pool->unfinished; spins += spins < SPINS_BEFORE_YIELD) relax(spins);

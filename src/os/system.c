@@ -36,7 +36,7 @@ int system_cores(void) {
     return (int)MAX(cores, 1);
 }
 
-int64_t system_memory(void) { return room_now().total; }
+int64_t system_memory(void) { return memory_now().total; }
 
 int64_t system_peak_memory(void) {
     struct rusage usage;

@@ -26,10 +26,10 @@ json_t *error_object(int status, const char *message, const char *member, const 
                      status < 500 ? "invalid_request_error" : "server_error", "param", member, "code", code);
 }
 
-void completion_start(Completion *completion, const Offer *offer) {
+void completion_start(Completion *completion, const ServedModel *served) {
     static atomic_ullong serial;
     const Request *request = &completion->request;
-    completion->offer = offer;
+    completion->served = served;
     completion->created = time(NULL);
     snprintf(completion->id, sizeof completion->id, "%s-%llx%08llx", request->is_chat ? "chatcmpl" : "cmpl",
              (unsigned long long)completion->created, serial++ & 0xFFFFFFFF);
@@ -38,13 +38,13 @@ void completion_start(Completion *completion, const Offer *offer) {
     for (size_t i = 0; i < completion->count; i++) {
         Choice *choice = &completion->choices[i];
         const Ints *prompt = &request->prompts.items[i / request->samples];
-        *choice = (Choice){request->settings, .decoder = {.tokenizer = offer->tokenizer},
+        *choice = (Choice){request->settings, .decoder = {.tokenizer = served->tokenizer},
                            .filter = {.stops = request->stops, .count = request->stop_count}};
         choice->job.random = random_stream(request->seed, i % request->samples);
         ints_append(&choice->job.tokens, prompt->items, prompt->count);
-        size_t first = is_token(offer->tokenizer, prompt->items[0], TOKEN_BOS);
+        size_t first = is_token(served->tokenizer, prompt->items[0], TOKEN_BOS);
         if (request->echoes)
-            tokenizer_decode(offer->tokenizer, prompt->items + first, prompt->count - first, &choice->text);
+            tokenizer_decode(served->tokenizer, prompt->items + first, prompt->count - first, &choice->text);
     }
 }
 
@@ -64,9 +64,9 @@ void completion_free(Completion *completion) {
 static void hear_token(const Completion *completion, Choice *choice) {
     const Job *job = &choice->job;
     int32_t token = job->tokens.items[job->prompt_size + choice->heard];
-    if (job->wants_odds) {
-        TokenOdds entry = {completion->offer->tokenizer, token, &job->odds.items[choice->heard],
-                           job->is_forced.items[choice->heard] ? 0 : job->alternatives, choice->offset};
+    if (job->wants_logprobs) {
+        TokenLogprobs entry = {completion->served->tokenizer, token, &job->logprobs.items[choice->heard],
+                               job->is_forced.items[choice->heard] ? 0 : job->top_logprobs, choice->offset};
         (completion->request.is_chat ? add_chat_logprob : add_text_logprob)(&choice->logprobs, entry);
     }
     choice->heard++;
@@ -120,7 +120,7 @@ static json_t *envelope(const Completion *completion, json_t *choices, json_t *u
                        : request->streams ? "chat.completion.chunk"
                                           : "chat.completion";
     return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o*, s:o*}", "id", completion->id, "object", kind, "created",
-                     (json_int_t)completion->created, "model", json_from_path(completion->offer->name), "choices",
+                     (json_int_t)completion->created, "model", json_from_path(completion->served->name), "choices",
                      choices, "usage", usage, "forgotten_turns",
                      request->forgotten_turns ? json_integer((json_int_t)request->forgotten_turns) : NULL);
 }

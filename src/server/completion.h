@@ -19,7 +19,7 @@ typedef struct {
 } Choice;
 
 typedef struct {
-    const Offer *offer;
+    const ServedModel *served;
     Request request;
     char id[40];
     int64_t created;
@@ -27,7 +27,7 @@ typedef struct {
     size_t count, unfinished;
 } Completion;
 
-void completion_start(Completion *completion, const Offer *offer); // once its request is read
+void completion_start(Completion *completion, const ServedModel *served); // once its request is read
 void completion_free(Completion *completion);
 
 // Takes the jobs' new tokens, cancels those that have met a stop string, and appends whatever can now be sent.

@@ -20,13 +20,13 @@ static json_t *chat_entry(const Tokenizer *tokenizer, int32_t token, float logpr
                      "bytes", list);
 }
 
-void add_chat_logprob(json_t **logprobs, TokenOdds entry) {
+void add_chat_logprob(json_t **logprobs, TokenLogprobs entry) {
     if (!*logprobs) *logprobs = json_pack("{s:[], s:n}", "content", "refusal");
-    json_t *object = chat_entry(entry.tokenizer, entry.token, entry.odds->logprob), *likeliest = json_array();
-    for (int64_t i = 0; i < entry.alternatives; i++)
-        json_array_append_new(likeliest, chat_entry(entry.tokenizer, (int32_t)entry.odds->likeliest[i].token,
-                                                    entry.odds->likeliest[i].logprob));
-    json_object_set_new(object, "top_logprobs", likeliest);
+    json_t *object = chat_entry(entry.tokenizer, entry.token, entry.logprobs->logprob), *top = json_array();
+    for (int64_t i = 0; i < entry.top_logprobs; i++)
+        json_array_append_new(
+            top, chat_entry(entry.tokenizer, (int32_t)entry.logprobs->top[i].token, entry.logprobs->top[i].logprob));
+    json_object_set_new(object, "top_logprobs", top);
     json_array_append_new(json_object_get(*logprobs, "content"), object);
 }
 
@@ -41,18 +41,18 @@ static char *token_key(const Tokenizer *tokenizer, int32_t token) {
     return key.items;
 }
 
-void add_text_logprob(json_t **logprobs, TokenOdds entry) {
+void add_text_logprob(json_t **logprobs, TokenLogprobs entry) {
     if (!*logprobs)
         *logprobs = json_pack("{s:[], s:[], s:[], s:[]}", "tokens", "token_logprobs", "top_logprobs", "text_offset");
-    json_t *likeliest = json_object();
-    for (int64_t i = 0; i < entry.alternatives; i++) {
-        AUTO_FREE char *key = token_key(entry.tokenizer, (int32_t)entry.odds->likeliest[i].token);
-        json_object_set_new(likeliest, key, logprob_number(entry.odds->likeliest[i].logprob));
+    json_t *top = json_object();
+    for (int64_t i = 0; i < entry.top_logprobs; i++) {
+        AUTO_FREE char *key = token_key(entry.tokenizer, (int32_t)entry.logprobs->top[i].token);
+        json_object_set_new(top, key, logprob_number(entry.logprobs->top[i].logprob));
     }
     AUTO_FREE char *own = token_key(entry.tokenizer, entry.token);
-    json_object_set_new(likeliest, own, logprob_number(entry.odds->logprob));
+    json_object_set_new(top, own, logprob_number(entry.logprobs->logprob));
     json_array_append_new(json_object_get(*logprobs, "tokens"), json_string(own));
-    json_array_append_new(json_object_get(*logprobs, "token_logprobs"), logprob_number(entry.odds->logprob));
-    json_array_append_new(json_object_get(*logprobs, "top_logprobs"), likeliest);
+    json_array_append_new(json_object_get(*logprobs, "token_logprobs"), logprob_number(entry.logprobs->logprob));
+    json_array_append_new(json_object_get(*logprobs, "top_logprobs"), top);
     json_array_append_new(json_object_get(*logprobs, "text_offset"), json_integer(entry.offset));
 }

@@ -7,11 +7,11 @@
 typedef struct {
     const Tokenizer *tokenizer;
     int32_t token;
-    const Odds *odds;
-    int64_t alternatives;
+    const Logprobs *logprobs;
+    int64_t top_logprobs;
     int64_t offset; // in the text, in characters
-} TokenOdds;
+} TokenLogprobs;
 
 // Each adds a token to the object, which it makes if that is NULL.
-void add_chat_logprob(json_t **logprobs, TokenOdds entry);
-void add_text_logprob(json_t **logprobs, TokenOdds entry);
+void add_chat_logprob(json_t **logprobs, TokenLogprobs entry);
+void add_text_logprob(json_t **logprobs, TokenLogprobs entry);

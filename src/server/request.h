@@ -4,7 +4,7 @@
 #include "engine/job.h"
 #include "formats/json.h"
 
-enum { MOST_CHOICES = 128, MOST_STOPS = 16, LONGEST_STOP = 256 };
+enum { MAX_CHOICES = 128, MAX_STOPS = 16, MAX_STOP_BYTES = 256 };
 
 // What is being served.
 typedef struct {
@@ -13,7 +13,7 @@ typedef struct {
     int64_t context;
     Sampling sampling;  // where a request doesn't say
     int64_t max_tokens; // the same
-} Offer;
+} ServedModel;
 
 typedef struct {
     json_t *body; // once it is read, only the part that `stops` point into
@@ -22,15 +22,15 @@ typedef struct {
     int64_t samples; // of each prompt
     uint64_t seed;
     Job settings; // with no tokens
-    Slice stops[MOST_STOPS];
+    Slice stops[MAX_STOPS];
     size_t stop_count, forgotten_turns;
     const char *wrong_member, *error_code; // after a failure; either may be NULL
 } Request;
 
-bool request_read(Request *request, const Offer *offer, Slice body, bool is_chat); // free it even if this fails
+bool request_read(Request *request, const ServedModel *served, Slice body, bool is_chat); // free it even if this fails
 void request_free(Request *request);
 
 // For the files that read its parts.
-bool request_read_messages(Request *request, const Offer *offer);
+bool request_read_messages(Request *request, const ServedModel *served);
 json_t *request_member(Request *request, const char *name); // NULL if absent or null. A failure now blames it
 #define CONTEXT_EXCEEDED "context_length_exceeded"

@@ -4,13 +4,13 @@
 #include "server/request.h"
 
 typedef struct {
-    Dialogue dialogue;
+    ChatHistory history;
     Text system, question, reply;
     bool has_question, has_reply;
 } Turns;
 
 static void turns_free(Turns *turns) {
-    dialogue_clear(&turns->dialogue);
+    history_clear(&turns->history);
     text_free(&turns->system);
     text_free(&turns->question);
     text_free(&turns->reply);
@@ -30,7 +30,7 @@ static bool add_content(const json_t *content, Text *text) {
 }
 
 static bool end_turn(Turns *turns) {
-    if (!dialogue_record_text(&turns->dialogue, text_slice(&turns->question), text_slice(&turns->reply))) return false;
+    if (!history_record_text(&turns->history, text_slice(&turns->question), text_slice(&turns->reply))) return false;
     turns->question.count = turns->reply.count = 0;
     turns->has_reply = false;
     return true;
@@ -49,27 +49,27 @@ static bool add_message(Turns *turns, const json_t *message) {
     return (!turns->has_reply || end_turn(turns)) && add_content(content, &turns->question);
 }
 
-bool request_read_messages(Request *request, const Offer *offer) {
+bool request_read_messages(Request *request, const ServedModel *served) {
     const json_t *truncation = request_member(request, "truncation");
     bool may_forget = slice_equal(json_slice(truncation), slice_of("auto"));
     if (truncation && !may_forget && !slice_equal(json_slice(truncation), slice_of("disabled")))
         return fail("truncation must be \"auto\" or \"disabled\"");
     const json_t *messages = request_member(request, "messages");
     if (!json_array_size(messages)) return fail("messages must be a list of at least one message");
-    AUTO(turns_free) Turns turns = {.dialogue = {.tokenizer = offer->tokenizer, .context = INT32_MAX}};
+    AUTO(turns_free) Turns turns = {.history = {.tokenizer = served->tokenizer, .context = INT32_MAX}};
     for (size_t i = 0; i < json_array_size(messages); i++)
         if (!add_message(&turns, json_array_get(messages, i))) return fail_in("messages[%zu]", i);
     if (!turns.has_question || turns.has_reply) return fail("the conversation must end with a message from the user");
 
-    turns.dialogue.system = turns.system.items;
-    if (may_forget) turns.dialogue.context = offer->context;
+    turns.history.system = turns.system.items;
+    if (may_forget) turns.history.context = served->context;
     PUSH(&request->prompts, (Ints){0});
     Ints *prompt = request->prompts.items;
     bool ok =
-        dialogue_ask(&turns.dialogue, text_slice(&turns.question),
-                     dialogue_room(offer->context, request->settings.max_tokens), prompt, &request->forgotten_turns);
-    if ((int64_t)prompt->count < offer->context + ok) return ok;
+        history_ask(&turns.history, text_slice(&turns.question),
+                    reply_reserve(served->context, request->settings.max_tokens), prompt, &request->forgotten_turns);
+    if ((int64_t)prompt->count < served->context + ok) return ok;
     request->error_code = CONTEXT_EXCEEDED;
     return fail("the %s %zu tokens, and the model's context is %lld", ok ? "messages have" : "last message has",
-                prompt->count, (long long)offer->context);
+                prompt->count, (long long)served->context);
 }

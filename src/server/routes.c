@@ -64,12 +64,12 @@ static bool show_metrics(HttpCall *call) {
 }
 
 static json_t *model_object(const Server *server) {
-    const Offer *offer = &server->options->offer;
-    return json_pack("{s:o, s:s, s:I, s:s, s:I, s:{s:f, s:I, s:f, s:I}}", "id", json_from_path(offer->name), "object",
+    const ServedModel *served = &server->options->served;
+    return json_pack("{s:o, s:s, s:I, s:s, s:I, s:{s:f, s:I, s:f, s:I}}", "id", json_from_path(served->name), "object",
                      "model", "created", (json_int_t)server->started_at, "owned_by", "nanochat.c", "context_length",
-                     (json_int_t)offer->context, "defaults", "temperature", offer->sampling.temperature, "top_k",
-                     (json_int_t)offer->sampling.top_k, "top_p", offer->sampling.top_p, "max_tokens",
-                     (json_int_t)offer->max_tokens);
+                     (json_int_t)served->context, "defaults", "temperature", served->sampling.temperature, "top_k",
+                     (json_int_t)served->sampling.top_k, "top_p", served->sampling.top_p, "max_tokens",
+                     (json_int_t)served->max_tokens);
 }
 
 static bool list_models(HttpCall *call) {
@@ -79,7 +79,7 @@ static bool list_models(HttpCall *call) {
 
 #define MODEL_PATH "/v1/models/"
 static bool show_model(HttpCall *call) {
-    if (strcmp(call->path + strlen(MODEL_PATH), call->server->options->offer.name) != 0)
+    if (strcmp(call->path + strlen(MODEL_PATH), call->server->options->served.name) != 0)
         return refuse(call, MHD_HTTP_NOT_FOUND, "there is no such model: /v1/models lists the one that is served",
                       "model_not_found");
     return send_json(call, MHD_HTTP_OK, model_object(call->server));
@@ -90,7 +90,7 @@ static ssize_t read_stream_of(void *context, uint64_t position, char *buffer, si
     (void)position;
     HttpCall *call = context;
     AUTO(text_free) Text text = {0};
-    if (!service_read(call->server->service, &call->exchange, KEEP_ALIVE_SECONDS, size, &text))
+    if (!service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, size, &text))
         return MHD_CONTENT_READER_END_OF_STREAM;
     if (!text.count) text_add(&text, size >= 3 ? ":\n\n" : "\n");
     memcpy(buffer, text.items, text.count);
@@ -100,22 +100,22 @@ static ssize_t read_stream_of(void *context, uint64_t position, char *buffer, si
 static bool send_whole_reply(HttpCall *call) {
     AUTO(text_free) Text text = {0};
     MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    while (service_read(call->server->service, &call->exchange, KEEP_ALIVE_SECONDS, SIZE_MAX, &text)) continue;
+    while (service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, SIZE_MAX, &text)) continue;
     MHD_set_connection_option(call->connection, MHD_CONNECTION_OPTION_TIMEOUT, (unsigned)IDLE_SECONDS);
-    return text.count && send_bytes(call, call->exchange.has_failed ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_OK,
+    return text.count && send_bytes(call, call->pending.has_failed ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_OK,
                                     JSON_TYPE, text_slice(&text));
 }
 
 static bool complete(HttpCall *call, bool is_chat) {
-    const Offer *offer = &call->server->options->offer;
-    Request *request = &call->exchange.completion.request;
-    if (!request_read(request, offer, text_slice(&call->body), is_chat))
+    const ServedModel *served = &call->server->options->served;
+    Request *request = &call->pending.completion.request;
+    if (!request_read(request, served, text_slice(&call->body), is_chat))
         return send_json(
             call, MHD_HTTP_BAD_REQUEST,
             error_object(MHD_HTTP_BAD_REQUEST, error_message(), request->wrong_member, request->error_code));
-    completion_start(&call->exchange.completion, offer);
-    call->exchange.socket = MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    call->is_submitted = service_submit(call->server->service, &call->exchange);
+    completion_start(&call->pending.completion, served);
+    call->pending.socket = MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    call->is_submitted = service_submit(call->server->service, &call->pending);
     if (!call->is_submitted) return refuse(call, MHD_HTTP_SERVICE_UNAVAILABLE, error_message(), "unavailable");
     if (!request->streams) return send_whole_reply(call);
     return send_response(

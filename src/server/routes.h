@@ -25,7 +25,7 @@ typedef struct {
     const char *path;
     Text body;
     int64_t body_size; // past the limit, it is only counted
-    Exchange exchange;
+    PendingRequest pending;
     bool is_submitted;
 } HttpCall;
 

@@ -4,9 +4,9 @@
 #include "os/system.h"
 #include "server/routes.h"
 
-enum { MOST_CONNECTIONS = 1000, SECONDS_TO_SEND_THE_REST = 10 };
+enum { MAX_CONNECTIONS = 1000, SECONDS_TO_SEND_THE_REST = 10 };
 // A body of unstated length can be refused only once it has ended. Past this many times the limit, nobody is told.
-enum { MOST_LIMITS_READ = 16 };
+enum { MAX_LIMITS_READ = 16 };
 
 // It is called for the headers, for each piece of the body, and once more at its end.
 static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
@@ -24,7 +24,7 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
     call->body_size += (int64_t)*size;
     if (call->body_size <= server->options->body_limit) text_append(&call->body, data, *size);
     *size = 0;
-    return call->body_size / MOST_LIMITS_READ > server->options->body_limit ? MHD_NO : MHD_YES;
+    return call->body_size / MAX_LIMITS_READ > server->options->body_limit ? MHD_NO : MHD_YES;
 }
 
 static void on_end(void *context, struct MHD_Connection *connection, void **state,
@@ -34,8 +34,8 @@ static void on_end(void *context, struct MHD_Connection *connection, void **stat
     Server *server = context;
     HttpCall *call = *state;
     if (!call) return;
-    if (call->is_submitted) service_release(server->service, &call->exchange);
-    completion_free(&call->exchange.completion);
+    if (call->is_submitted) service_release(server->service, &call->pending);
+    completion_free(&call->pending.completion);
     text_free(&call->body);
     free(call);
     *state = NULL;
@@ -48,7 +48,7 @@ bool serve(Listening *listening, Engine *engine, const ServerOptions *options) {
     struct MHD_Daemon *daemon =
         MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
                          on_request, &server, MHD_OPTION_LISTEN_SOCKET, listening->socket, MHD_OPTION_NOTIFY_COMPLETED,
-                         on_end, &server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MOST_CONNECTIONS,
+                         on_end, &server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
                          MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
     if (daemon) listening->socket = -1;
     bool ok = daemon ? service_run(server.service) : fail_errno("cannot start the server at %s", listening->url);

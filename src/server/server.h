@@ -14,7 +14,7 @@ bool listen_on(const char *host, int port, Listening *listening); // port 0 take
 void listening_close(Listening *listening);
 
 typedef struct {
-    Offer offer;
+    ServedModel served;
     const char *api_key; // NULL for none
     int64_t body_limit, queue_limit;
 } ServerOptions;

@@ -10,10 +10,10 @@ static const double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1;
 
 struct Service {
     Engine *engine;
-    int64_t most_jobs;
+    int64_t max_jobs;
     pthread_mutex_t lock; // over all below, and over the exchanges' output and flags
     pthread_cond_t arrival;
-    ARRAY(Exchange *) exchanges;
+    ARRAY(PendingRequest *) pending_requests;
     size_t started; // the exchanges from here on are not yet in the engine
     int64_t jobs;   // of all of them
     bool is_draining;
@@ -38,7 +38,7 @@ static void wait_for(Service *service, pthread_cond_t *condition, double seconds
 
 Service *service_new(Engine *engine, int64_t queue_limit) {
     Service *service = NEW(Service, 1);
-    *service = (Service){.engine = engine, .most_jobs = engine_stats(engine).rows + queue_limit};
+    *service = (Service){.engine = engine, .max_jobs = engine_stats(engine).rows + queue_limit};
     pthread_mutex_init(&service->lock, NULL);
     condition_start(&service->arrival);
     return service;
@@ -48,72 +48,73 @@ void service_free(Service *service) {
     if (!service) return;
     pthread_cond_destroy(&service->arrival);
     pthread_mutex_destroy(&service->lock);
-    free(service->exchanges.items);
+    free(service->pending_requests.items);
     free(service);
 }
 
 // A reply that is not streamed writes nothing until its end, so only the socket can tell that its client has gone.
 static void notice_hangups(Service *service) {
-    size_t count = service->exchanges.count;
+    size_t count = service->pending_requests.count;
     AUTO_FREE struct pollfd *sockets = NEW(struct pollfd, count + 1);
-    for (size_t i = 0; i < count; i++) sockets[i] = (struct pollfd){service->exchanges.items[i]->socket, POLLRDHUP, 0};
+    for (size_t i = 0; i < count; i++)
+        sockets[i] = (struct pollfd){service->pending_requests.items[i]->socket, POLLRDHUP, 0};
     if (poll(sockets, count, 0) <= 0) return;
-    for (size_t i = 0; i < count; i++) service->exchanges.items[i]->is_abandoned |= sockets[i].revents != 0;
+    for (size_t i = 0; i < count; i++) service->pending_requests.items[i]->is_abandoned |= sockets[i].revents != 0;
 }
 
-static void report_failure(Exchange *exchange) {
+static void report_failure(PendingRequest *pending) {
     json_t *error = error_object(500, error_message(), NULL, NULL);
-    if (exchange->completion.request.streams)
-        add_event(json_incref(error), &exchange->out);
+    if (pending->completion.request.streams)
+        add_event(json_incref(error), &pending->out);
     else
-        add_json(error, &exchange->out);
+        add_json(error, &pending->out);
     json_decref(error);
-    exchange->has_failed = true;
+    pending->has_failed = true;
 }
 
-static void advance(Service *service, Exchange *exchange, bool is_new, bool engine_works) {
-    Completion *completion = &exchange->completion;
+static void advance(Service *service, PendingRequest *pending, bool is_new, bool engine_works) {
+    Completion *completion = &pending->completion;
     bool ok = engine_works;
     for (size_t i = 0; i < completion->count && is_new && ok; i++)
         ok = engine_submit(service->engine, &completion->choices[i].job);
     if (!ok)
-        report_failure(exchange);
-    else if (!exchange->is_abandoned)
-        completion_advance(completion, service->engine, &exchange->out);
-    if (exchange->arrived_at > 0 && (completion->choices->heard || !completion->unfinished)) {
-        count_first_token(&service->metrics, seconds_now() - exchange->arrived_at);
-        exchange->arrived_at = 0;
+        report_failure(pending);
+    else if (!pending->is_abandoned)
+        completion_advance(completion, service->engine, &pending->out);
+    if (pending->arrived_at > 0 && (completion->choices->heard || !completion->unfinished)) {
+        count_first_token(&service->metrics, seconds_now() - pending->arrived_at);
+        pending->arrived_at = 0;
     }
-    exchange->is_over = !ok || exchange->is_abandoned || !completion->unfinished;
-    for (size_t i = 0; i < completion->count && exchange->is_over; i++)
+    pending->is_over = !ok || pending->is_abandoned || !completion->unfinished;
+    for (size_t i = 0; i < completion->count && pending->is_over; i++)
         engine_cancel(service->engine, &completion->choices[i].job);
-    service->metrics.hangups += exchange->is_abandoned;
-    if (exchange->out.count || exchange->is_over) pthread_cond_signal(&exchange->changed);
+    service->metrics.hangups += pending->is_abandoned;
+    if (pending->out.count || pending->is_over) pthread_cond_signal(&pending->changed);
 }
 
 static void advance_all(Service *service, bool engine_works) {
     notice_hangups(service);
     size_t kept = 0;
-    for (size_t i = 0; i < service->exchanges.count; i++) {
-        Exchange *exchange = service->exchanges.items[i];
-        advance(service, exchange, i >= service->started, engine_works);
-        if (exchange->is_over)
-            service->jobs -= (int64_t)exchange->completion.count;
+    for (size_t i = 0; i < service->pending_requests.count; i++) {
+        PendingRequest *pending = service->pending_requests.items[i];
+        advance(service, pending, i >= service->started, engine_works);
+        if (pending->is_over)
+            service->jobs -= (int64_t)pending->completion.count;
         else
-            service->exchanges.items[kept++] = exchange;
+            service->pending_requests.items[kept++] = pending;
     }
-    service->started = service->exchanges.count = kept;
+    service->started = service->pending_requests.count = kept;
     service->metrics.engine = engine_stats(service->engine);
 }
 
 bool service_run(Service *service) {
     for (bool works = true;; works = engine_is_idle(service->engine) || engine_step(service->engine)) {
         pthread_mutex_lock(&service->lock);
-        if (!service->exchanges.count) wait_for(service, &service->arrival, SECONDS_BETWEEN_SIGNAL_CHECKS);
+        if (!service->pending_requests.count) wait_for(service, &service->arrival, SECONDS_BETWEEN_SIGNAL_CHECKS);
         bool begins_draining = interrupted() && !service->is_draining;
         service->is_draining |= begins_draining || !works;
         advance_all(service, works);
-        size_t left = service->exchanges.count;
+        size_t left = service->pending_requests.count;
         bool is_done = service->is_draining && !left;
         pthread_mutex_unlock(&service->lock);
         if (is_done) return works;
@@ -128,41 +129,41 @@ bool service_is_draining(Service *service) {
     return is_draining;
 }
 
-bool service_submit(Service *service, Exchange *exchange) {
-    int64_t count = (int64_t)exchange->completion.count;
+bool service_submit(Service *service, PendingRequest *pending) {
+    int64_t count = (int64_t)pending->completion.count;
     pthread_mutex_lock(&service->lock);
     bool ok = (!service->is_draining || fail("the server is shutting down")) &&
-              (!service->jobs || service->jobs + count <= service->most_jobs ||
+              (!service->jobs || service->jobs + count <= service->max_jobs ||
                fail("the server is busy with %lld replies: try again shortly", (long long)service->jobs));
     if (ok) {
-        condition_start(&exchange->changed);
-        exchange->arrived_at = seconds_now();
+        condition_start(&pending->changed);
+        pending->arrived_at = seconds_now();
         service->jobs += count;
-        PUSH(&service->exchanges, exchange);
+        PUSH(&service->pending_requests, pending);
         pthread_cond_signal(&service->arrival);
     }
     pthread_mutex_unlock(&service->lock);
     return ok;
 }
 
-bool service_read(Service *service, Exchange *exchange, double seconds, size_t size, Text *out) {
+bool service_read(Service *service, PendingRequest *pending, double seconds, size_t size, Text *out) {
     pthread_mutex_lock(&service->lock);
-    if (!exchange->out.count && !exchange->is_over) wait_for(service, &exchange->changed, seconds);
-    size = MIN(size, exchange->out.count);
-    text_append(out, text_slice(&exchange->out).data, size);
-    text_remove_front(&exchange->out, size);
-    bool goes_on = size || !exchange->is_over;
+    if (!pending->out.count && !pending->is_over) wait_for(service, &pending->changed, seconds);
+    size = MIN(size, pending->out.count);
+    text_append(out, text_slice(&pending->out).data, size);
+    text_remove_front(&pending->out, size);
+    bool goes_on = size || !pending->is_over;
     pthread_mutex_unlock(&service->lock);
     return goes_on;
 }
 
-void service_release(Service *service, Exchange *exchange) {
+void service_release(Service *service, PendingRequest *pending) {
     pthread_mutex_lock(&service->lock);
-    exchange->is_abandoned = true;
-    while (!exchange->is_over) pthread_cond_wait(&exchange->changed, &service->lock);
+    pending->is_abandoned = true;
+    while (!pending->is_over) pthread_cond_wait(&pending->changed, &service->lock);
     pthread_mutex_unlock(&service->lock);
-    pthread_cond_destroy(&exchange->changed);
-    text_free(&exchange->out);
+    pthread_cond_destroy(&pending->changed);
+    text_free(&pending->out);
 }
 
 void service_count_response(Service *service, int status) {

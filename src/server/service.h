@@ -14,7 +14,7 @@ typedef struct {
     pthread_cond_t changed;
     Text out;
     bool is_over, has_failed, is_abandoned;
-} Exchange;
+} PendingRequest;
 
 typedef struct Service Service;
 // It takes requests until `queue_limit` replies wait beyond those that the batch holds.
@@ -26,9 +26,9 @@ bool service_run(Service *service);
 
 // The rest is for any thread.
 bool service_is_draining(Service *service);
-bool service_submit(Service *service, Exchange *exchange); // false and an error if it is full or draining
+bool service_submit(Service *service, PendingRequest *pending); // false and an error if it is full or draining
 // Waits up to `seconds` for output, and moves up to `size` bytes of it. False once it is over and all is taken.
-bool service_read(Service *service, Exchange *exchange, double seconds, size_t size, Text *out);
-void service_release(Service *service, Exchange *exchange); // cancels whatever is left of it
+bool service_read(Service *service, PendingRequest *pending, double seconds, size_t size, Text *out);
+void service_release(Service *service, PendingRequest *pending); // cancels whatever is left of it
 void service_count_response(Service *service, int status);
 void service_print_metrics(Service *service, Text *out);

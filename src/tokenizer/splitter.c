@@ -67,8 +67,8 @@ bool splitter_run(const Splitter *splitter, Slice text, void (*visit)(void *cont
     pcre2_match_data *match = pcre2_match_data_create(1, NULL);
     const PCRE2_SIZE *span = pcre2_get_ovector_pointer(match);
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
-    uint32_t most_steps = (uint32_t)MIN(UINT32_MAX, MAX_STEPS + MAX_STEPS_A_BYTE * text.size);
-    pcre2_set_match_limit(limits, most_steps);
+    uint32_t max_steps = (uint32_t)MIN(UINT32_MAX, MAX_STEPS + MAX_STEPS_A_BYTE * text.size);
+    pcre2_set_match_limit(limits, max_steps);
     int status = 0;
     for (size_t at = 0; at < text.size;) {
         status = (splitter->is_native ? pcre2_jit_match : pcre2_match)(
@@ -82,6 +82,6 @@ bool splitter_run(const Splitter *splitter, Slice text, void (*visit)(void *cont
     pcre2_match_data_free(match);
     pcre2_match_context_free(limits);
     if (status == PCRE2_ERROR_MATCHLIMIT)
-        return fail("the tokenizer's pattern takes more than the limit of %u steps to split the text", most_steps);
+        return fail("the tokenizer's pattern takes more than the limit of %u steps to split the text", max_steps);
     return status >= PCRE2_ERROR_NOMATCH || pcre2_failed("cannot split the text", status);
 }

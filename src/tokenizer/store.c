@@ -35,7 +35,7 @@ static bool add_json_token(Tokenizer *tokenizer, const json_t *token, Text *byte
 static bool read_merges(const json_t *root, Tokenizer *tokenizer) {
     const json_t *merges = json_object_get(root, "merges");
     tokenizer->has_merges = merges;
-    tokenizer->keeps_whole_pieces = !json_is_false(json_object_get(root, "keeps_whole_pieces"));
+    tokenizer->ignore_merges = !json_is_false(json_object_get(root, "keeps_whole_pieces"));
     for (size_t i = 0; i < json_array_size(merges); i += 2)
         if (!tokenizer_add_merge(tokenizer, json_integer_value(json_array_get(merges, i)),
                                  json_integer_value(json_array_get(merges, i + 1))))
@@ -143,8 +143,8 @@ void tokenizer_write(const Tokenizer *tokenizer, NewFile *file) {
         json_array_append_new(merges, json_integer(tokenizer_merge_at(tokenizer, i / 2)[i % 2]));
     AUTO_JSON json_t *root =
         json_pack("{s:s, s:i, s:o, s:s*, s:b, s:o, s:o*}", "format", FORMAT, "version", FORMAT_VERSION, "patterns",
-                  patterns, "chat_template", tokenizer->chat_template, "keeps_whole_pieces",
-                  tokenizer->keeps_whole_pieces, "tokens", tokens, "merges", merges);
+                  patterns, "chat_template", tokenizer->chat_template, "keeps_whole_pieces", tokenizer->ignore_merges,
+                  "tokens", tokens, "merges", merges);
     json_write(file, root);
 }
 

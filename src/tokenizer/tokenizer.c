@@ -16,7 +16,7 @@ const char *const SPECIAL_TOKEN_NAMES[SPECIAL_TOKEN_COUNT] = {
 
 Tokenizer *tokenizer_new(void) {
     Tokenizer *tokenizer = NEW(Tokenizer, 1);
-    tokenizer->keeps_whole_pieces = true;
+    tokenizer->ignore_merges = true;
     for (int i = 0; i < SPECIAL_TOKEN_COUNT; i++) tokenizer->special[i] = -1;
     return tokenizer;
 }
@@ -173,7 +173,7 @@ static Slice encodable_part(Encoder *encoder, Slice piece) {
 // A queue keeps a piece of a million letters from taking quadratic time.
 static void encode_piece(Encoder *encoder, Slice piece) {
     const Tokenizer *tokenizer = encoder->tokenizer;
-    int32_t whole = tokenizer->keeps_whole_pieces ? find_token(tokenizer, piece) : -1;
+    int32_t whole = tokenizer->ignore_merges ? find_token(tokenizer, piece) : -1;
     if (whole >= 0) {
         PUSH(encoder->ids, whole);
         return;
@@ -213,8 +213,8 @@ static void split_further(void *context, Slice piece) {
     }
 }
 
-bool tokenizer_has_room(double text_bytes) {
-    return text_bytes <= MAX_PIECE_BYTES || room_check(room_now(), 8 * text_bytes, "encoding so long a text");
+bool tokenizer_check_memory(double text_bytes) {
+    return text_bytes <= MAX_PIECE_BYTES || memory_check(memory_now(), 8 * text_bytes, "encoding so long a text");
 }
 
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids) {

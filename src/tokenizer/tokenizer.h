@@ -40,7 +40,7 @@ typedef struct {
     ARRAY(Token) tokens;                  // by id
     StringTable ordinary;                 // the tokens that text can produce...
     Ints ordinary_ids;                    // ...and the id of each, which without merges is also its rank
-    bool has_merges, keeps_whole_pieces;  // the second: a piece that is a token is not built up by merging
+    bool has_merges, ignore_merges;       // the second: a piece that is a token is not built up by merging
     StringTable merges;                   // pairs of ids, by rank...
     Ints merged_ids;                      // ...and what each becomes
     char *chat_template, *default_system; // may be NULL
@@ -68,7 +68,7 @@ int32_t tokenizer_special_named(const Tokenizer *tokenizer, const char *name); /
 Fingerprint tokenizer_fingerprint(const Tokenizer *tokenizer);
 
 // Whether there is the memory to encode that much text, and to keep a few copies of its ids.
-bool tokenizer_has_room(double text_bytes);
+bool tokenizer_check_memory(double text_bytes);
 // Appends to `ids`. Threads may share a tokenizer.
 bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids);
 // Appends valid UTF-8 to `out`. Special tokens appear as their names.

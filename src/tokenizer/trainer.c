@@ -58,10 +58,10 @@ static void count_document(void *context, int64_t index, int worker) {
 }
 
 // Empties the other threads' tallies into the first, if they have more than `most` pieces.
-static void gather_tallies(BpeTrainer *trainer, size_t most) {
+static void gather_tallies(BpeTrainer *trainer, size_t max) {
     Tally *all = &trainer->tallies[0];
     for (Tally *other = all + 1; other < all + pool_threads(trainer->pool); other++) {
-        if (other->counts.count <= most) continue;
+        if (other->counts.count <= max) continue;
         for (size_t i = 0; i < other->counts.count; i++)
             tally_add(all, other->pieces.keys.items[i], other->counts.items[i]);
         tally_free(other);

@@ -137,7 +137,7 @@ bool read_transformers_tokenizer(const json_t *root, const char *folder, Tokeniz
     if (!is_byte_level) return fail("only byte-level tokenizers are supported");
     if (!add_tokens(*tokenizer, json_member(model, "vocab"), json_member(root, "added_tokens"))) return false;
     (*tokenizer)->has_merges = true;
-    (*tokenizer)->keeps_whole_pieces = is_set(model, "ignore_merges");
+    (*tokenizer)->ignore_merges = is_set(model, "ignore_merges");
     for (size_t i = 0; i < json_array_size(merges); i++)
         if (!add_merge(*tokenizer, json_member(model, "vocab"), json_array_get(merges, i)))
             return fail_in("merge %zu", i);
@@ -195,7 +195,7 @@ static json_t *tokenizer_document(const Tokenizer *tokenizer) {
     json_array_append(stages, bytes);
     return json_pack("{s:s, s:o, s:{s:s, s:o}, s:o, s:{s:s, s:b, s:o, s:o}}", "version", "1.0", "added_tokens", added,
                      "pre_tokenizer", "type", "Sequence", "pretokenizers", stages, "decoder", bytes, "model", "type",
-                     "BPE", "ignore_merges", tokenizer->keeps_whole_pieces, "vocab", vocab, "merges",
+                     "BPE", "ignore_merges", tokenizer->ignore_merges, "vocab", vocab, "merges",
                      merges_of(tokenizer, characters));
 }
 

@@ -69,29 +69,29 @@ static bool learn_from_rows(Loop *loop, StepSettings settings, StepResult *outco
     const Prefetched *next = loop->step + 1 < loop->options->steps ? prefetcher_get(loop->batches, index + 1) : NULL;
     loop->data_state.count = 0;
     ints_append(&loop->data_state, now->state.items, now->state.count);
-    return stepper_step(loop->stepper, (Batch){now->inputs, now->targets},
-                        next ? &(Batch){next->inputs, next->targets} : NULL, settings, outcome) ||
+    return train_step_run(loop->train_step, (Batch){now->inputs, now->targets},
+                          next ? &(Batch){next->inputs, next->targets} : NULL, settings, outcome) ||
            say_what_is_saved(loop);
 }
 
-static bool learn_from_experience(Loop *loop, StepSettings settings, StepResult *outcome, json_t *figures) {
-    Experience *e = &loop->experience;
-    if (!loop->run->explore(loop->run, examinee_of(loop), loop->step, e, figures))
+static bool learn_from_rollouts(Loop *loop, StepSettings settings, StepResult *outcome, json_t *metrics) {
+    RolloutBatch *e = &loop->rollouts;
+    if (!loop->run->rollout(loop->run, eval_model_of(loop), loop->step, e, metrics))
         return error_kind() != ERROR_INTERRUPTED && save_before_failing(loop);
-    int64_t rows = loop->stepper->shape.rows, length = loop->stepper->shape.length;
+    int64_t rows = loop->train_step->shape.rows, length = loop->train_step->shape.length;
     for (int64_t row = e->count; row < rows; row++)
         fill_row(NULL, NULL, 0, length, e->inputs + row * length, e->targets + row * length);
     outcome->signals[SIGNAL_STOP] = interrupted(); // the replies took most of the step's time
-    if (!stepper_step_weighted(loop->stepper, (Batch){e->inputs, e->targets}, e->weights, settings, outcome))
+    if (!train_step_run_weighted(loop->train_step, (Batch){e->inputs, e->targets}, e->weights, settings, outcome))
         return say_what_is_saved(loop);
-    engine_forget(loop->engine);
+    engine_reset_cache(loop->engine);
     PUSH(&loop->result->rewards, (float)e->reward);
     return true;
 }
 
-static void report_step(Loop *loop, Progress *progress, float loss, double seconds, json_t *figures) {
+static void report_step(Loop *loop, Progress *progress, float loss, double seconds, json_t *metrics) {
     TrainResult *result = loop->result;
-    int64_t tokens = loop->engine ? loop->experience.tokens : loop->options->step_tokens;
+    int64_t tokens = loop->engine ? loop->rollouts.tokens : loop->options->step_tokens;
     PUSH(&result->losses, loss);
     if (result->losses.count == 2) { // the first step also pays for touching memory
         loop->timed_seconds = 0;
@@ -100,24 +100,24 @@ static void report_step(Loop *loop, Progress *progress, float loss, double secon
     loop->timed_seconds += seconds;
     loop->timed_tokens += tokens;
     result->tokens_per_second = (double)loop->timed_tokens / loop->timed_seconds;
-    json_object_set_new(figures, "train/loss", json_real(loss));
-    json_object_set_new(figures, "train/dt", json_real(seconds));
-    json_object_set_new(figures, "train/tok_per_sec", json_from_double((double)tokens / seconds));
-    metrics_add(loop->metrics, loop->step, figures);
+    json_object_set_new(metrics, "train/loss", json_real(loss));
+    json_object_set_new(metrics, "train/dt", json_real(seconds));
+    json_object_set_new(metrics, "train/tok_per_sec", json_from_double((double)tokens / seconds));
+    metrics_add(loop->metrics, loop->step, metrics);
     progress_show(progress, loop->step, "step %lld/%lld | %s %.4f | %.0f tokens/s", (long long)loop->step,
                   (long long)loop->options->steps, loop->engine ? "reward" : "loss",
-                  loop->engine ? loop->experience.reward : loss, result->tokens_per_second);
+                  loop->engine ? loop->rollouts.reward : loss, result->tokens_per_second);
 }
 
 // The clock and signals differ between hosts, so what they call for is agreed on through the devices.
 static bool take_step(Loop *loop, Progress *progress, bool *clock_saves) {
     double started = seconds_now();
     StepSettings settings = loop->run->schedule(loop->run, loop->step);
-    AUTO_JSON json_t *figures = json_pack("{s:f}", "train/lrm", settings.lr_factor);
+    AUTO_JSON json_t *metrics = json_pack("{s:f}", "train/lrm", settings.lr_factor);
     StepResult outcome = {.signals = {[SIGNAL_STOP] = interrupted(),
                                       [SIGNAL_SAVE] = loop->options->save_every <= 0 &&
                                                       started - loop->saved_at > SECONDS_BETWEEN_SAVES}};
-    if (!(loop->engine ? learn_from_experience(loop, settings, &outcome, figures)
+    if (!(loop->engine ? learn_from_rollouts(loop, settings, &outcome, metrics)
                        : learn_from_rows(loop, settings, &outcome)))
         return false;
     loop->stopping = outcome.signals[SIGNAL_STOP] > 0;
@@ -127,7 +127,7 @@ static bool take_step(Loop *loop, Progress *progress, bool *clock_saves) {
             "the loss became %s at step %lld, so the run stopped and saved nothing more: try lower learning rates",
             isnan(outcome.loss) ? "NaN" : "infinite", (long long)loop->step + 1);
     loop->step++;
-    report_step(loop, progress, outcome.loss, seconds_now() - started, figures);
+    report_step(loop, progress, outcome.loss, seconds_now() - started, metrics);
     return true;
 }
 

@@ -14,11 +14,11 @@ typedef struct {
     int64_t count;
     int64_t tokens; // that were generated
     double reward;  // the mean
-} Experience;
+} RolloutBatch;
 
 typedef struct Run Run;
 // It adds what it measures to the object `figures`, by name.
-typedef bool Measure(const Run *run, Examinee examinee, json_t *figures);
+typedef bool Measure(const Run *run, EvalModel eval_model, json_t *metrics);
 
 struct Run {
     Stage stage;
@@ -32,12 +32,12 @@ struct Run {
     StepSettings (*schedule)(const Run *run, int64_t step);
     // Batches come from one of these two. The second must depend on nothing but the step and the weights.
     RowSource *rows;
-    bool (*explore)(const Run *run, Examinee examinee, int64_t step, Experience *experience, json_t *figures);
+    bool (*rollout)(const Run *run, EvalModel eval_model, int64_t step, RolloutBatch *rollouts, json_t *metrics);
     // Any of these may be NULL. The first, for bits per byte, and the second go by eval_every.
     RowSource *(*open_validation)(const Run *run);
     Measure *validate;
     Measure *benchmark; // only with `explore` does this one get an engine
-    bool (*upstreams_place)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);
+    bool (*upstream_position)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);
     void *stage_data;
 };
 
@@ -45,7 +45,7 @@ struct Run {
 bool train(const Run *run, TrainResult *result);
 
 // Adds each of `values` as <group>/<name>, which makes it a detail for the metrics alone.
-void add_details(json_t *figures, const char *group, const json_t *values);
+void add_details(json_t *metrics, const char *group, const json_t *values);
 
 // 1 until the last `warmdown` of the run, then falling in a line to `final` at its end. All are fractions.
 double warmdown_factor(double progress, double warmdown, double final);

@@ -6,9 +6,10 @@
 
 enum { FIRST_TRACED_STEP = 2, TRACED_STEPS = 3 }; // counted within this call
 
-static bool measure_bits_per_byte(Loop *loop, json_t *figures) {
+static bool measure_bits_per_byte(Loop *loop, json_t *metrics) {
     const Run *run = loop->run;
-    if (!loop->scorer) loop->scorer = compile_scorer(loop->model, loop->stepper->shape.micro_rows, run->shape.length);
+    if (!loop->scorer)
+        loop->scorer = compile_scorer(loop->model, loop->train_step->shape.micro_rows, run->shape.length);
     if (!loop->scorer) return false;
     RowSource *rows = run->open_validation(run);
     double *bpb = &loop->result->validation_bpb;
@@ -17,31 +18,31 @@ static bool measure_bits_per_byte(Loop *loop, json_t *figures) {
     rows_close(rows);
     if (!ok || isnan(*bpb)) return ok;
     loop->validated_step = loop->step;
-    json_object_set_new(figures, "val/bpb", json_from_double(*bpb));
+    json_object_set_new(metrics, "val/bpb", json_from_double(*bpb));
     note("step %lld | validation bpb %.6f", (long long)loop->step, *bpb);
     return true;
 }
 
-void add_details(json_t *figures, const char *group, const json_t *values) {
+void add_details(json_t *metrics, const char *group, const json_t *values) {
     const char *name;
     json_t *value;
     json_object_foreach((json_t *)values, name, value) {
         AUTO_FREE char *whole = format_string("%s/%s", group, name);
-        json_object_set(figures, whole, value);
+        json_object_set(metrics, whole, value);
     }
 }
 
 static bool measure(Loop *loop, Measure *stages_own, json_t *all) {
-    AUTO_JSON json_t *figures = json_object();
+    AUTO_JSON json_t *metrics = json_object();
     AUTO(text_free) Text line = {0};
-    if (!stages_own(loop->run, examinee_of(loop), figures)) return false;
+    if (!stages_own(loop->run, eval_model_of(loop), metrics)) return false;
     const char *name;
     json_t *value;
-    json_object_foreach(figures, name, value) {
+    json_object_foreach(metrics, name, value) {
         if (!strchr(name, '/')) text_printf(&line, " | %s %.4f", name, json_number_value(value));
     }
     if (line.count) note("step %lld%s", (long long)loop->step, line.items);
-    json_object_update(all, figures);
+    json_object_update(all, metrics);
     return true;
 }
 
@@ -49,18 +50,18 @@ bool loop_evaluate(Loop *loop) {
     const Run *run = loop->run;
     bool validates = is_due(loop, loop->options->eval_every) && (run->open_validation || run->validate);
     bool benchmarks = loop->step && is_due(loop, loop->options->benchmark_every) && run->benchmark;
-    AUTO_JSON json_t *figures = json_object();
+    AUTO_JSON json_t *metrics = json_object();
     loop->evaluation_pending = validates || benchmarks;
     if (!loop->evaluation_pending || should_stop(loop)) return true;
     bool ok =
-        !validates || (run->validate ? measure(loop, run->validate, figures) : measure_bits_per_byte(loop, figures));
-    ok = ok && (!benchmarks || should_stop(loop) || measure(loop, run->benchmark, figures));
+        !validates || (run->validate ? measure(loop, run->validate, metrics) : measure_bits_per_byte(loop, metrics));
+    ok = ok && (!benchmarks || should_stop(loop) || measure(loop, run->benchmark, metrics));
     if (!ok && error_kind() != ERROR_INTERRUPTED) return loop->evaluation_pending = false;
     loop->stopping |= !ok;
     if (should_stop(loop)) return true;
     loop->evaluation_pending = false;
-    metrics_add(loop->metrics, loop->step, figures);
-    json_object_update(loop->result->scores, figures);
+    metrics_add(loop->metrics, loop->step, metrics);
+    json_object_update(loop->result->scores, metrics);
     return true;
 }
 

@@ -11,11 +11,11 @@ void loop_close(Loop *loop) {
     metrics_close(loop->metrics);
     prefetcher_free(loop->batches);
     engine_free(loop->engine);
-    free(loop->experience.inputs);
-    free(loop->experience.targets);
-    free(loop->experience.weights);
+    free(loop->rollouts.inputs);
+    free(loop->rollouts.targets);
+    free(loop->rollouts.weights);
     program_free(loop->scorer);
-    stepper_free(loop->stepper);
+    train_step_free(loop->train_step);
     optimizer_free(loop->optimizer);
     model_free(loop->model);
     device_close(loop->device);
@@ -44,13 +44,12 @@ static bool check_hosts_agree(Loop *loop) {
     AUTO_FREE char *recipe = json_dumps(loop->recipe, JSON_SORT_KEYS);
     Fingerprint fingerprint = fingerprint_of(slice_of(recipe));
     fingerprint.hex[7] = '\0';
-    int32_t least, most;
-    if (!hosts_range(loop->device, (int32_t)loop->step, &least, &most)) return false;
-    if (least != most)
-        return fail("one host is at step %d and another at %d: all must see the same %s", least, most,
-                    loop->folder.path);
-    return hosts_range(loop->device, (int32_t)strtol(fingerprint.hex, NULL, 16), &least, &most) &&
-           (least == most || fail("the hosts differ in their options, data or starting weights"));
+    int32_t min, max;
+    if (!hosts_range(loop->device, (int32_t)loop->step, &min, &max)) return false;
+    if (min != max)
+        return fail("one host is at step %d and another at %d: all must see the same %s", min, max, loop->folder.path);
+    return hosts_range(loop->device, (int32_t)strtol(fingerprint.hex, NULL, 16), &min, &max) &&
+           (min == max || fail("the hosts differ in their options, data or starting weights"));
 }
 
 static char *tag_of(const Run *run) {
@@ -71,7 +70,7 @@ bool loop_open(Loop *loop, const Run *run, TrainResult *result) {
                    .saver = {.folder = &loop->folder},
                    .saved_step = -1,
                    .validated_step = -1};
-    *result = (TrainResult){.has_rewards = run->explore, .validation_bpb = NAN, .scores = json_object()};
+    *result = (TrainResult){.has_rewards = run->rollout, .validation_bpb = NAN, .scores = json_object()};
     if (!config_check(&run->config)) return fail_usage("--max-seq-len: %s", error_message());
     loop->device = device_open(options->device);
     if (!loop->device ||
@@ -88,12 +87,12 @@ bool loop_open(Loop *loop, const Run *run, TrainResult *result) {
     return check_hosts_agree(loop);
 }
 
-static bool restore_place(Loop *loop) {
+static bool restore_position(Loop *loop) {
     const Checkpoint *checkpoint = &loop->folder.resumed;
     const Run *run = loop->run;
     bool has_place = checkpoint->is_ours
                          ? loop->folder.same_data
-                         : run->upstreams_place && run->upstreams_place(run, checkpoint, &loop->data_state);
+                         : run->upstream_position && run->upstream_position(run, checkpoint, &loop->data_state);
     if (has_place) return run->rows->restore(run->rows, &loop->data_state) || fail_in("%s", checkpoint->path);
     note("The data differs from the saved run's, so it is read from its start");
     loop->data_state.count = 0;
@@ -108,19 +107,20 @@ static bool load_state(Loop *loop) {
     if (!loop->model || (!from && !model_initialize(loop->model, loop->options->seed))) return false;
     loop->optimizer = optimizer_new(loop->model);
     if (!resumed->path) return !run->start_with_optimizer || checkpoint_load_optimizer(from, loop->optimizer, NULL);
-    if (!checkpoint_load_optimizer(resumed, loop->optimizer, &loop->data_state) || (run->rows && !restore_place(loop)))
+    if (!checkpoint_load_optimizer(resumed, loop->optimizer, &loop->data_state) ||
+        (run->rows && !restore_position(loop)))
         return false;
     note("Resuming from step %lld of %s", (long long)loop->step, loop->folder.path);
     return true;
 }
 
 static void open_metrics(Loop *loop) {
-    Census census = census_of(&loop->run->config);
+    ModelStats stats = model_stats(&loop->run->config);
     AUTO_JSON json_t *facts =
         json_pack("{s:s, s:s, s:s, s:I, s:I, s:f, s:O}", "stage", stage_name(loop->run->stage), "device",
                   loop->device->description, "dtype", dtype_name(loop->device->dtype), "parameters",
-                  (json_int_t)census.parameters, "scaling_parameters", (json_int_t)census.scaling_parameters,
-                  "flops_per_token", census.flops_per_token, "recipe", loop->recipe);
+                  (json_int_t)stats.parameters, "scaling_parameters", (json_int_t)stats.scaling_parameters,
+                  "flops_per_token", stats.flops_per_token, "recipe", loop->recipe);
     // The metrics of a run that is being replaced last as long as its checkpoints.
     loop->metrics = metrics_open(loop->metrics_name, facts, loop->step ? loop->step : -1, loop->folder.replaced.count);
 }
@@ -128,21 +128,21 @@ static void open_metrics(Loop *loop) {
 bool loop_prepare(Loop *loop) {
     const Run *run = loop->run;
     if ((loop->folder.writes && !make_writable_folder(loop->folder.path)) ||
-        !stepper_make_room(&run->config, loop->device, run->shape) || !load_state(loop))
+        !train_step_check_memory(&run->config, loop->device, run->shape) || !load_state(loop))
         return false;
     if (!loop->device->compiles_quickly) note("Compiling for %s, unless that is cached", loop->device->description);
     // The engine comes first, so that the micro-batch is chosen to fit beside its memory.
-    if (run->explore) loop->engine = engine_new(loop->model, run->tokenizer, (EngineOptions){0});
-    loop->stepper = (run->explore ? stepper_new_weighted : stepper_new)(loop->optimizer, run->shape);
-    if (!loop->stepper) return false;
-    BatchShape shape = loop->stepper->shape;
+    if (run->rollout) loop->engine = engine_new(loop->model, run->tokenizer, (EngineOptions){0});
+    loop->train_step = (run->rollout ? train_step_new_weighted : train_step_new)(loop->optimizer, run->shape);
+    if (!loop->train_step) return false;
+    BatchShape shape = loop->train_step->shape;
     note("Training %.2fM parameters on %s in %s: %lld steps of %s%lld tokens, %lld x %lld at a time%s",
-         (double)census_of(&run->config).parameters / 1e6, loop->device->description, dtype_name(loop->device->dtype),
-         (long long)loop->options->steps, run->explore ? "up to " : "", (long long)loop->options->step_tokens,
+         (double)model_stats(&run->config).parameters / 1e6, loop->device->description, dtype_name(loop->device->dtype),
+         (long long)loop->options->steps, run->rollout ? "up to " : "", (long long)loop->options->step_tokens,
          (long long)shape.micro_rows, (long long)shape.length, shape.recompute ? ", with recomputation" : "");
     if (loop->folder.writes) open_metrics(loop);
-    if (run->explore) {
-        loop->experience = (Experience){NEW(int32_t, shape.rows * shape.length),
+    if (run->rollout) {
+        loop->rollouts = (RolloutBatch){NEW(int32_t, shape.rows * shape.length),
                                         NEW(int32_t, shape.rows * shape.length), .weights = NEW(float, shape.rows)};
         return true;
     }

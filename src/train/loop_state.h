@@ -24,11 +24,11 @@ typedef struct {
     Device *device;
     Model *model;
     Optimizer *optimizer;
-    Stepper *stepper;
+    TrainStep *train_step;
     Program *scorer;
     Prefetcher *batches; // either these...
     Engine *engine;      // ...or these two
-    Experience experience;
+    RolloutBatch rollouts;
     Ints data_state; // after the last step
     bool stopping, tracing, evaluation_pending;
     int64_t step, saved_step, validated_step;
@@ -44,8 +44,8 @@ void loop_close(Loop *loop);
 bool loop_evaluate(Loop *loop);            // whatever is due at this step. A signal cuts it short, and is no failure
 bool loop_trace(Loop *loop, bool is_over); // call it before each step and after the last
 
-static inline Examinee examinee_of(const Loop *loop) {
-    return (Examinee){loop->model, loop->run->tokenizer, loop->engine};
+static inline EvalModel eval_model_of(const Loop *loop) {
+    return (EvalModel){loop->model, loop->run->tokenizer, loop->engine};
 }
 static inline bool is_due(const Loop *loop, int64_t every) {
     return every > 0 && (loop->step % every == 0 || loop->step == loop->options->steps);

@@ -8,7 +8,7 @@
 #include "os/system.h"
 
 // A mounted bucket may remember for a minute, by default, that a file was not there.
-static const double MOST_SECONDS_UNSEEN = 150;
+static const double MAX_SECONDS_UNSEEN = 150;
 
 static bool claim(RunFolder *folder) {
     AUTO_FREE char *lock_path = path_join(folder->path, ".lock");
@@ -36,7 +36,7 @@ static bool refuse(const RunFolder *folder, const char *difference) {
                 folder->path, difference);
 }
 
-static bool examine(RunFolder *folder, const Ints *steps, const json_t *recipe, const TrainOptions *options) {
+static bool evaluate(RunFolder *folder, const Ints *steps, const json_t *recipe, const TrainOptions *options) {
     bool chosen = options->resume_step >= 0;
     for (size_t i = 0; i < steps->count; i++) {
         AUTO_FREE char *weights = step_weights_path(folder->path, steps->items[i]);
@@ -82,7 +82,7 @@ bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json
         .writes = writes, .path = stage_folder(stage, tag), .lock = -1, .protected_step = options->resume_step};
     folder->keep = options->keep || options->save_every > 0 ? options->keep : 2;
     AUTO(ints_free) Ints steps = {0};
-    return (!writes || claim(folder)) && list_steps(folder->path, &steps) && examine(folder, &steps, recipe, options);
+    return (!writes || claim(folder)) && list_steps(folder->path, &steps) && evaluate(folder, &steps, recipe, options);
 }
 
 void run_folder_close(RunFolder *folder) {
@@ -122,7 +122,7 @@ int64_t run_folder_last_step(const RunFolder *folder) {
 }
 
 bool run_folder_await(const RunFolder *folder, int64_t step) {
-    for (double deadline = seconds_now() + MOST_SECONDS_UNSEEN; seconds_now() < deadline; sleep(1)) {
+    for (double deadline = seconds_now() + MAX_SECONDS_UNSEEN; seconds_now() < deadline; sleep(1)) {
         AUTO(ints_free) Ints steps = {0};
         if (!list_steps(folder->path, &steps)) return false;
         for (size_t i = 0; i < steps.count; i++)

@@ -14,7 +14,7 @@ static void *save(void *argument) {
 // It is decided once, so that the note is given once.
 static bool has_room(Saver *saver) {
     if (saver->room == ROOM_UNKNOWN) {
-        saver->room = snapshot_bytes(&saver->snapshot) <= room_now().available / 2 ? ROOM_FOR_COPY : NO_ROOM;
+        saver->room = snapshot_bytes(&saver->snapshot) <= memory_now().available / 2 ? ROOM_FOR_COPY : NO_ROOM;
         if (saver->room == NO_ROOM) note("Memory is short for a copy of the model, so training waits for each save");
     }
     return saver->room == ROOM_FOR_COPY;

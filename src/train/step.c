@@ -9,8 +9,8 @@
 // passes over all the weights and gradients.
 enum { CPU_MICRO_TOKENS = 4096, TPU_MICRO_TOKENS = 8192, GPU_MICRO_TOKENS = 65536 };
 
-static int64_t largest_divisor(int64_t n, int64_t most) {
-    int64_t divisor = MAX(1, MIN(n, most));
+static int64_t largest_divisor(int64_t n, int64_t max) {
+    int64_t divisor = MAX(1, MIN(n, max));
     while (n % divisor) divisor--;
     return divisor;
 }
@@ -61,33 +61,34 @@ BatchShape guess_fitting_shape(const Model *model, BatchShape shape) {
     return shape;
 }
 
-static Program *compile_accumulate(const Stepper *stepper) {
-    const Model *model = stepper->optimizer->model;
+static Program *compile_accumulate(const TrainStep *train_step) {
+    const Model *model = train_step->optimizer->model;
     Graph *graph = graph_new_for(model->device, "accumulate");
-    Type rows = TYPE(I32, stepper->shape.micro_rows, stepper->shape.length);
+    Type rows = TYPE(I32, train_step->shape.micro_rows, train_step->shape.length);
     Value inputs = graph_feed_split(graph, rows), targets = graph_feed_split(graph, rows);
-    Value weight = stepper->weighs_rows ? graph_feed_split(graph, TYPE(F32, stepper->shape.micro_rows, 1))
-                                        : graph_feed(graph, SCALAR(F32));
+    Value weight = train_step->weighs_rows ? graph_feed_split(graph, TYPE(F32, train_step->shape.micro_rows, 1))
+                                           : graph_feed(graph, SCALAR(F32));
     Pass pass = pass_over_rows(model, inputs);
-    pass.recomputes = stepper->shape.recompute;
+    pass.recomputes = train_step->shape.recompute;
     Objective objective = pass_objective(&pass, targets, op_broadcast(weight, rows));
-    graph_assign(stepper->loss, op_add(graph_read(graph, stepper->loss), objective.loss));
-    optimizer_accumulate(stepper->optimizer, objective.minimized);
+    graph_assign(train_step->loss, op_add(graph_read(graph, train_step->loss), objective.loss));
+    optimizer_accumulate(train_step->optimizer, objective.minimized);
     return program_compile(model->device, graph);
 }
 
-static Program *compile_update(const Stepper *stepper) {
-    Device *device = stepper->optimizer->model->device;
+static Program *compile_update(const TrainStep *train_step) {
+    Device *device = train_step->optimizer->model->device;
     Graph *graph = graph_new_for(device, "update");
-    optimizer_update(stepper->optimizer, graph);
-    Value parts[] = {RESHAPE(graph_read(graph, stepper->loss), 1), graph_feed(graph, TYPE(F32, SIGNAL_COUNT))};
+    optimizer_update(train_step->optimizer, graph);
+    Value parts[] = {RESHAPE(graph_read(graph, train_step->loss), 1), graph_feed(graph, TYPE(F32, SIGNAL_COUNT))};
     graph_fetch(op_all_reduce(op_concat(parts, 2, 0), device->replicas));
-    graph_assign(stepper->loss, op_constant(graph, SCALAR(F32), 0));
+    graph_assign(train_step->loss, op_constant(graph, SCALAR(F32), 0));
     return program_compile(device, graph);
 }
 
-int64_t stepper_memory_bytes(const Stepper *stepper) {
-    const Program *update = stepper->update, *accumulate = stepper->accumulate ? stepper->accumulate : &(Program){0};
+int64_t train_step_memory_bytes(const TrainStep *train_step) {
+    const Program *update = train_step->update,
+                  *accumulate = train_step->accumulate ? train_step->accumulate : &(Program){0};
     return update->device->variable_bytes + update->code_bytes + accumulate->code_bytes +
            MAX(update->temporary_bytes, accumulate->temporary_bytes);
 }
@@ -117,64 +118,66 @@ static int64_t count_variables(const Config *config, const Device *device, int64
     return bytes;
 }
 
-bool stepper_make_room(const Config *config, Device *device, BatchShape shape) {
+bool train_step_check_memory(const Config *config, Device *device, BatchShape shape) {
     int64_t largest = 0, variables = count_variables(config, device, &largest);
     int64_t on_host = largest + shape.rows * shape.length * PREFETCH_SLOTS * 2 * (int64_t)sizeof(int32_t);
-    Room room = room_now();
-    if (!room_check(room, (double)(on_host + (device->is_accelerator ? 0 : variables * device->replicas)), "training"))
+    MemoryInfo memory = memory_now();
+    if (!memory_check(memory, (double)(on_host + (device->is_accelerator ? 0 : variables * device->replicas)),
+                      "training"))
         return fail_memory("%s: try a smaller model or --total-batch-size", error_message());
     if (!device->is_accelerator)
-        device->memory_bytes = MIN(device->memory_bytes, (room.available - on_host) / device->replicas);
+        device->memory_bytes = MIN(device->memory_bytes, (memory.available - on_host) / device->replicas);
     return fits(device, variables);
 }
 
 // Compiling takes minutes on a TPU, so a guess goes first. Only the compiler's figures decide.
-static bool compile_to_fit(Stepper *stepper, BatchShape wanted) {
-    const Model *model = stepper->optimizer->model;
+static bool compile_to_fit(TrainStep *train_step, BatchShape wanted) {
+    const Model *model = train_step->optimizer->model;
     if (!fits(model->device, model->device->variable_bytes)) return false;
-    stepper->update = compile_update(stepper);
-    if (!stepper->update || !fits(model->device, stepper_memory_bytes(stepper))) return false;
-    stepper->shape = guess_fitting_shape(model, wanted);
-    if (!stepper->shape.micro_rows)
-        stepper->shape = (BatchShape){wanted.length, wanted.rows, MAX(1, wanted.micro_rows), true};
+    train_step->update = compile_update(train_step);
+    if (!train_step->update || !fits(model->device, train_step_memory_bytes(train_step))) return false;
+    train_step->shape = guess_fitting_shape(model, wanted);
+    if (!train_step->shape.micro_rows)
+        train_step->shape = (BatchShape){wanted.length, wanted.rows, MAX(1, wanted.micro_rows), true};
     for (;;) {
-        stepper->accumulate = compile_accumulate(stepper);
-        if (stepper->accumulate && fits(model->device, stepper_memory_bytes(stepper))) return true;
-        program_free(stepper->accumulate);
-        stepper->accumulate = NULL;
-        stepper->shape = smaller(model->device, stepper->shape, wanted);
-        if (error_kind() != ERROR_MEMORY || !stepper->shape.micro_rows) return false;
-        note("That did not fit in memory: trying %lld rows%s", (long long)stepper->shape.micro_rows,
-             stepper->shape.recompute ? ", with recomputation" : "");
+        train_step->accumulate = compile_accumulate(train_step);
+        if (train_step->accumulate && fits(model->device, train_step_memory_bytes(train_step))) return true;
+        program_free(train_step->accumulate);
+        train_step->accumulate = NULL;
+        train_step->shape = smaller(model->device, train_step->shape, wanted);
+        if (error_kind() != ERROR_MEMORY || !train_step->shape.micro_rows) return false;
+        note("That did not fit in memory: trying %lld rows%s", (long long)train_step->shape.micro_rows,
+             train_step->shape.recompute ? ", with recomputation" : "");
     }
 }
 
-static Stepper *make_stepper(Optimizer *optimizer, BatchShape shape, bool weighs_rows) {
+static TrainStep *make_train_step(Optimizer *optimizer, BatchShape shape, bool weighs_rows) {
     Device *device = optimizer->model->device;
     if (!check_batch_shape(shape.rows * shape.length, shape.length, shape.micro_rows, device->replicas, &shape))
         return NULL;
-    Stepper *stepper = NEW(Stepper, 1);
-    *stepper = (Stepper){.optimizer = optimizer, .weighs_rows = weighs_rows, .loss = variable_new(device, SCALAR(F32))};
-    if (compile_to_fit(stepper, shape)) return stepper;
-    stepper_free(stepper);
+    TrainStep *train_step = NEW(TrainStep, 1);
+    *train_step =
+        (TrainStep){.optimizer = optimizer, .weighs_rows = weighs_rows, .loss = variable_new(device, SCALAR(F32))};
+    if (compile_to_fit(train_step, shape)) return train_step;
+    train_step_free(train_step);
     return NULL;
 }
 
-Stepper *stepper_new(Optimizer *optimizer, BatchShape shape) { return make_stepper(optimizer, shape, false); }
+TrainStep *train_step_new(Optimizer *optimizer, BatchShape shape) { return make_train_step(optimizer, shape, false); }
 
-Stepper *stepper_new_weighted(Optimizer *optimizer, BatchShape shape) {
+TrainStep *train_step_new_weighted(Optimizer *optimizer, BatchShape shape) {
     int replicas = optimizer->model->device->replicas;
     shape.micro_rows = MIN(shape.micro_rows, divide_up(shape.rows, replicas));
     shape.rows = round_up(shape.rows, MAX(1, shape.micro_rows) * replicas);
-    return make_stepper(optimizer, shape, true);
+    return make_train_step(optimizer, shape, true);
 }
 
-void stepper_free(Stepper *stepper) {
-    if (!stepper) return;
-    program_free(stepper->accumulate);
-    program_free(stepper->update);
-    variable_free(stepper->loss);
-    free(stepper);
+void train_step_free(TrainStep *train_step) {
+    if (!train_step) return;
+    program_free(train_step->accumulate);
+    program_free(train_step->update);
+    variable_free(train_step->loss);
+    free(train_step);
 }
 
 static int64_t count_targets(const int32_t *targets, int64_t size) {
@@ -183,38 +186,39 @@ static int64_t count_targets(const int32_t *targets, int64_t size) {
     return count;
 }
 
-static bool start_micro_batches(const Stepper *stepper, Batch batch, const float *weights, int64_t first, int64_t end) {
-    int64_t size = stepper->shape.rows * stepper->shape.length;
-    int64_t micro_size = stepper->shape.micro_rows * stepper->shape.length * stepper->update->device->replicas;
+static bool start_micro_batches(const TrainStep *train_step, Batch batch, const float *weights, int64_t first,
+                                int64_t end) {
+    int64_t size = train_step->shape.rows * train_step->shape.length;
+    int64_t micro_size = train_step->shape.micro_rows * train_step->shape.length * train_step->update->device->replicas;
     // Without weights every target weighs the same, however they fall among the micro-batches and devices.
     float weight = 1 / (float)count_targets(batch.targets, size);
     for (int64_t at = first * micro_size; at < size && at / micro_size < end; at += micro_size)
         if (count_targets(batch.targets + at, micro_size) &&
-            !program_start(
-                stepper->accumulate,
-                FEEDS(batch.inputs + at, batch.targets + at, weights ? weights + at / stepper->shape.length : &weight),
-                NULL))
+            !program_start(train_step->accumulate,
+                           FEEDS(batch.inputs + at, batch.targets + at,
+                                 weights ? weights + at / train_step->shape.length : &weight),
+                           NULL))
             return false;
     return true;
 }
 
-static bool start_update(Stepper *stepper, StepSettings settings, StepResult *result) {
-    UpdateFeed feed = optimizer_advance(stepper->optimizer, settings);
+static bool start_update(TrainStep *train_step, StepSettings settings, StepResult *result) {
+    UpdateFeed feed = optimizer_advance(train_step->optimizer, settings);
     StepResult raised = *result;
-    return program_start(stepper->update, FEEDS(&feed, raised.signals), FETCHES(result));
+    return program_start(train_step->update, FEEDS(&feed, raised.signals), FETCHES(result));
 }
 
-bool stepper_step(Stepper *stepper, Batch batch, const Batch *next, StepSettings settings, StepResult *result) {
-    if (!start_micro_batches(stepper, batch, NULL, stepper->has_head_start, INT64_MAX) ||
-        !start_update(stepper, settings, result))
+bool train_step_run(TrainStep *train_step, Batch batch, const Batch *next, StepSettings settings, StepResult *result) {
+    if (!start_micro_batches(train_step, batch, NULL, train_step->has_head_start, INT64_MAX) ||
+        !start_update(train_step, settings, result))
         return false;
-    stepper->has_head_start = next && stepper->update->device->backend->finish;
-    bool ok = !stepper->has_head_start || start_micro_batches(stepper, *next, NULL, 0, 1);
-    return program_finish(stepper->update) && ok;
+    train_step->has_head_start = next && train_step->update->device->backend->finish;
+    bool ok = !train_step->has_head_start || start_micro_batches(train_step, *next, NULL, 0, 1);
+    return program_finish(train_step->update) && ok;
 }
 
-bool stepper_step_weighted(Stepper *stepper, Batch batch, const float *weights, StepSettings settings,
-                           StepResult *result) {
-    return start_micro_batches(stepper, batch, weights, 0, INT64_MAX) && start_update(stepper, settings, result) &&
-           program_finish(stepper->update);
+bool train_step_run_weighted(TrainStep *train_step, Batch batch, const float *weights, StepSettings settings,
+                             StepResult *result) {
+    return start_micro_batches(train_step, batch, weights, 0, INT64_MAX) &&
+           start_update(train_step, settings, result) && program_finish(train_step->update);
 }

@@ -28,17 +28,17 @@ typedef struct {
     Program *accumulate, *update;
     bool weighs_rows;
     bool has_head_start; // the coming step's first micro-batch is already running
-} Stepper;
+} TrainStep;
 
 // Call it before making the model. It refuses one whose weights, gradients and moments cannot fit, and holds a device
 // that uses this machine's memory to the part of it that is free.
-bool stepper_make_room(const Config *config, Device *device, BatchShape shape);
+bool train_step_check_memory(const Config *config, Device *device, BatchShape shape);
 
 // Chooses the largest micro-batch that fits in memory, unless one is given, and recomputes only if nothing else fits.
 // If even that doesn't, the error's kind is ERROR_MEMORY.
-Stepper *stepper_new(Optimizer *optimizer, BatchShape shape);
-void stepper_free(Stepper *stepper);
-int64_t stepper_memory_bytes(const Stepper *stepper); // at the peak, on each device
+TrainStep *train_step_new(Optimizer *optimizer, BatchShape shape);
+void train_step_free(TrainStep *train_step);
+int64_t train_step_memory_bytes(const TrainStep *train_step); // at the peak, on each device
 // The largest micro-batch that is likely to fit, without compiling. Its micro_rows is 0 if there is none.
 BatchShape guess_fitting_shape(const Model *model, BatchShape shape);
 
@@ -47,10 +47,10 @@ typedef struct {
 } Batch;
 
 // `next`, if given, must be the next call's batch. The devices start on it before the host waits for this step's loss.
-bool stepper_step(Stepper *stepper, Batch batch, const Batch *next, StepSettings settings, StepResult *result);
+bool train_step_run(TrainStep *train_step, Batch batch, const Batch *next, StepSettings settings, StepResult *result);
 
 // The same two for a loss that is the sum, over the targets, of their rows' weights [rows] times their losses. The rows
 // are rounded up to whole micro-batches. Those with no targets cost nothing.
-Stepper *stepper_new_weighted(Optimizer *optimizer, BatchShape shape);
-bool stepper_step_weighted(Stepper *stepper, Batch batch, const float *weights, StepSettings settings,
-                           StepResult *result);
+TrainStep *train_step_new_weighted(Optimizer *optimizer, BatchShape shape);
+bool train_step_run_weighted(TrainStep *train_step, Batch batch, const float *weights, StepSettings settings,
+                             StepResult *result);

@@ -11,13 +11,13 @@ static bool count_corpus(BpeTrainer *trainer, Documents *documents, TokenizerOpt
     do {
         if (!documents_read(documents, &batch)) return false;
         size_t used = 0;
-        for (size_t taken; used < batch.count && *characters <= options.most_characters; used++) {
+        for (size_t taken; used < batch.count && *characters <= options.max_characters; used++) {
             batch.documents[used].size = utf8_take(batch.documents[used], options.document_cap, &taken);
             *characters += (int64_t)taken;
         }
         if (!bpe_trainer_count(trainer, batch.documents, used)) return false;
         progress_show(&progress, *characters + 1, "read %.1fM characters", (double)*characters / 1e6);
-    } while (batch.count && *characters <= options.most_characters);
+    } while (batch.count && *characters <= options.max_characters);
     return true;
 }
 

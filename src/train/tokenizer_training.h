@@ -5,7 +5,7 @@
 
 typedef struct {
     int64_t vocab_size;
-    int64_t most_characters, document_cap; // in all, and from each document
+    int64_t max_characters, document_cap; // in all, and from each document
     int64_t threads;
 } TokenizerOptions;
 

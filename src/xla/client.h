@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     int64_t length, heads, groups, head_dim, window;
     bool passed;
-} Verdict;
+} KernelCheck;
 
 typedef struct {
     Device device;
@@ -26,7 +26,7 @@ typedef struct {
     char *cuda_folder; // with the ptxas that came with a CUDA plugin; or NULL
     char *dump_folder;
     FusedAttention attention;
-    ARRAY(Verdict) verdicts;
+    ARRAY(KernelCheck) kernel_checks;
     int *device_ids; // of each replica
     // The rest is unused by a device that is only planned for.
     PJRT_Client *client;

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <dlfcn.h>
 
-enum { MOST_MESSAGE_BYTES = 1500, MOST_ARGUMENT_BYTES = 256 };
+enum { MAX_MESSAGE_BYTES = 1500, MAX_ARGUMENT_BYTES = 256 };
 
 static bool take_error(const PJRT_Api *api, PJRT_Error *error, const char *function) {
     PJRT_WITH_SPARE(PJRT_Error_Message_Args) text = {.value = {PJRT_Error_Message_Args_STRUCT_SIZE, .error = error}};
@@ -15,7 +15,7 @@ static bool take_error(const PJRT_Api *api, PJRT_Error *error, const char *funct
     const char *end = memmem(message.data, message.size, "\n\n", 2);
     size_t size = end ? (size_t)(end - message.data) : message.size;
     error_set(code.value.code == PJRT_Error_Code_RESOURCE_EXHAUSTED ? ERROR_MEMORY : ERROR_FAILURE, "XLA (%s): %.*s",
-              function, (int)MIN(size, MOST_MESSAGE_BYTES), message.data);
+              function, (int)MIN(size, MAX_MESSAGE_BYTES), message.data);
     PJRT_WITH_SPARE(PJRT_Error_Destroy_Args) destroy = {.value = {PJRT_Error_Destroy_Args_STRUCT_SIZE, .error = error}};
     api->PJRT_Error_Destroy(&destroy.value);
     return false;
@@ -28,8 +28,8 @@ bool pjrt_call(const PJRT_Api *api, size_t offset, const char *function, void *a
         return fail("the XLA plugin has PJRT API %d.%d, which lacks %s; this program was built for %d.%d",
                     api->pjrt_api_version.major_version, api->pjrt_api_version.minor_version, function, PJRT_API_MAJOR,
                     PJRT_API_MINOR);
-    _Alignas(max_align_t) char padded[MOST_ARGUMENT_BYTES + PJRT_SPARE_BYTES] = {0};
-    assert(size <= MOST_ARGUMENT_BYTES);
+    _Alignas(max_align_t) char padded[MAX_ARGUMENT_BYTES + PJRT_SPARE_BYTES] = {0};
+    assert(size <= MAX_ARGUMENT_BYTES);
     memcpy(padded, arguments, size);
     PJRT_Error *error = entry(padded);
     memcpy(arguments, padded, size);

@@ -20,14 +20,14 @@ static void destroy_buffer(const Xla *xla, PJRT_Buffer *buffer) {
     if (buffer) (void)PJRT_DO(xla->api, Buffer_Destroy, .buffer = buffer);
 }
 
-static PJRT_Buffer *upload(const Xla *xla, LocalDevice to, Type type, const void *data, bool is_split) {
+static PJRT_Buffer *upload(const Xla *xla, LocalDevice to, Type type, const void *data, bool is_sharded) {
     static const PJRT_Buffer_Type elements[] = {[F32] = PJRT_Buffer_Type_F32,
                                                 [BF16] = PJRT_Buffer_Type_BF16,
                                                 [I32] = PJRT_Buffer_Type_S32,
                                                 [BOOL] = PJRT_Buffer_Type_PRED,
                                                 [I8] = PJRT_Buffer_Type_S8};
     PJRT_ARGUMENTS(send, Client_BufferFromHostBuffer, .client = xla->client, .device = to.device,
-                   .data = (const char *)data + (is_split ? to.replica * type_bytes(type) : 0),
+                   .data = (const char *)data + (is_sharded ? to.replica * type_bytes(type) : 0),
                    .type = elements[type.dtype], .dims = type.dims, .num_dims = type.rank,
                    .host_buffer_semantics = PJRT_HostBufferSemantics_kImmutableOnlyDuringCall);
     if (!PJRT_CALL(xla->api, Client_BufferFromHostBuffer, &send)) return NULL;
@@ -70,7 +70,8 @@ bool xla_write(Variable *variable, const void *data) {
     PJRT_Buffer **buffers = variable->storage = NEW(PJRT_Buffer *, xla->local.count);
     bool ok = data || zeros;
     for (size_t i = 0; i < xla->local.count && ok; i++) {
-        buffers[i] = upload(xla, xla->local.items[i], variable->type, data ? data : zeros, data && variable->is_split);
+        buffers[i] =
+            upload(xla, xla->local.items[i], variable->type, data ? data : zeros, data && variable->is_sharded);
         ok = buffers[i];
     }
     pages_free(zeros, bytes);
@@ -134,7 +135,7 @@ static bool gather_arguments(const Program *program, size_t local, const void *c
         arguments[graph->feeds.count + i] = *buffer_of(graph->bindings.items[i], local);
     for (size_t i = 0; i < graph->feeds.count; i++) {
         Value feed = graph->feeds.items[i];
-        arguments[i] = upload(xla, xla->local.items[local], feed->type, feeds[i], feed->attributes.is_split);
+        arguments[i] = upload(xla, xla->local.items[local], feed->type, feeds[i], feed->attributes.is_sharded);
         if (!arguments[i]) return false;
     }
     return true;

@@ -20,7 +20,7 @@ void xla_adapt_to_chip(Xla *xla, XlaOptions options) {
 void xla_free_settings(Xla *xla) {
     free(xla->cuda_folder);
     free(xla->dump_folder);
-    free(xla->verdicts.items);
+    free(xla->kernel_checks.items);
     free(xla->device_ids);
 }
 

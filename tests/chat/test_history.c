@@ -33,14 +33,14 @@ TEST(calculator_calls_are_visible) {
 
 TEST(a_long_chat_loses_its_oldest_whole_turns) {
     Tokenizer *tokenizer = golden_tokenizer();
-    Dialogue dialogue = {.tokenizer = tokenizer, .system = "S", .context = 40};
+    ChatHistory history = {.tokenizer = tokenizer, .system = "S", .context = 40};
     AUTO(ints_free) Ints prompt = {0};
     size_t forgotten, total = 0;
     for (int turn = 0; turn < 200; turn++) {
         Slice question = {&(char){(char)('A' + turn % 26)}, 1};
-        OK(dialogue_ask(&dialogue, question, 18, &prompt, &forgotten));
+        OK(history_ask(&history, question, 18, &prompt, &forgotten));
         total += forgotten;
-        dialogue_record(&dialogue, question, (int32_t[]){'x'}, 1);
+        history_record(&history, question, (int32_t[]){'x'}, 1);
     }
     const int32_t expected[] = {BOS,      USER_START,      'S', '\n',          '\n',       'P',
                                 USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'Q',
@@ -49,10 +49,10 @@ TEST(a_long_chat_loses_its_oldest_whole_turns) {
     assert_int_equal(prompt.count, COUNT_OF(expected));
     assert_memory_equal(prompt.items, expected, sizeof expected);
     assert_int_equal(total, 197);
-    REFUSED(dialogue_ask(&dialogue, slice_of("0123456789012345678901234567890123456789"), 1, &prompt, &forgotten),
+    REFUSED(history_ask(&history, slice_of("0123456789012345678901234567890123456789"), 1, &prompt, &forgotten),
             "context is 40");
-    assert_int_equal(dialogue.turns.count, 3);
-    dialogue_clear(&dialogue);
+    assert_int_equal(history.turns.count, 3);
+    history_clear(&history);
     tokenizer_free(tokenizer);
 }
 

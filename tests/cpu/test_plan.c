@@ -66,16 +66,16 @@ static Fingerprint weights_after_training(int threads) {
     Model *model = model_new(&config, device);
     OK(model && model_initialize(model, 1));
     Optimizer *optimizer = optimizer_new(model);
-    Stepper *stepper = stepper_new(optimizer, (BatchShape){LENGTH, ROWS, ROWS / 2, false});
+    TrainStep *train_step = train_step_new(optimizer, (BatchShape){LENGTH, ROWS, ROWS / 2, false});
     int32_t tokens[ROWS * LENGTH + 1];
     for (int i = 0; i < COUNT_OF(tokens); i++) tokens[i] = i * i % VOCAB;
     for (int step = 0; step < 3; step++)
-        OK(stepper && stepper_step(stepper, (Batch){tokens, tokens + 1}, NULL,
-                                   (StepSettings){0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1}, &(StepResult){0}));
+        OK(train_step && train_step_run(train_step, (Batch){tokens, tokens + 1}, NULL,
+                                        (StepSettings){0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1}, &(StepResult){0}));
     AUTO(text_free) Text all = {0};
     for (size_t i = 0; i < model->parameters.count; i++)
         text_append(&all, model->parameters.items[i].variable->storage, type_bytes(model->parameters.items[i].type));
-    stepper_free(stepper);
+    train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
     device_close(device);

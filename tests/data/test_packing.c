@@ -63,10 +63,10 @@ static double check_nothing_is_dropped(const Strings *paths, Slice all, int64_t 
     AUTO(data_close) Data data = data_open(paths, held_out_tokens);
     AUTO(text_free) Text seen = {0};
     append_targets(&data, data.training, &seen);
-    size_t trained = seen.count;
+    size_t loss_mask = seen.count;
     append_targets(&data, data.validation, &seen);
     assert_true(slice_equal(text_slice(&seen), all));
-    return 1 - (double)trained / (double)all.size;
+    return 1 - (double)loss_mask / (double)all.size;
 }
 
 TEST(three_long_files_are_all_trained_on) {

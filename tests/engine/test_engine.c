@@ -9,7 +9,7 @@
 enum { CONTEXT = 256, VOCAB = 330, JOBS = 24 };
 
 static Job job_on(const Ints *prompt, size_t count, int64_t max_tokens) {
-    Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens, .wants_odds = true, .alternatives = 2};
+    Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens, .wants_logprobs = true, .top_logprobs = 2};
     ints_append(&job.tokens, prompt->items, count);
     return job;
 }
@@ -36,8 +36,8 @@ static void check_same_replies(const Job *actual, const Job *expected, int count
         assert_int_equal(actual[i].tokens.count, expected[i].tokens.count);
         assert_memory_equal(actual[i].tokens.items, expected[i].tokens.items,
                             expected[i].tokens.count * sizeof(int32_t));
-        for (size_t at = 0; at < expected[i].odds.count; at++)
-            NEAR(actual[i].odds.items[at].logprob, expected[i].odds.items[at].logprob, 1e-4);
+        for (size_t at = 0; at < expected[i].logprobs.count; at++)
+            NEAR(actual[i].logprobs.items[at].logprob, expected[i].logprobs.items[at].logprob, 1e-4);
     }
 }
 
@@ -51,16 +51,16 @@ static EngineStats run_jobs(const Model *model, EngineOptions options, Job *jobs
     return stats;
 }
 
-static void check_odds(const Model *reference, const Job *job) {
-    float logprobs[CONTEXT];
-    OK(score_sequence(reference, &job->tokens, logprobs));
+static void check_logprobs(const Model *reference, const Job *job) {
+    float expected[CONTEXT];
+    OK(score_sequence(reference, &job->tokens, expected));
     assert_int_equal(job_reply_size(job), MIN(job->max_tokens, CONTEXT + 1 - (int64_t)job->prompt_size));
-    for (size_t i = 0; i < job->odds.count; i++) {
-        const Odds *odds = &job->odds.items[i];
-        NEAR(odds->logprob, logprobs[job->prompt_size - 1 + i], 1e-4);
-        assert_true(odds->likeliest[0].logprob >= odds->likeliest[1].logprob &&
-                    odds->likeliest[0].token != odds->likeliest[1].token);
-        if (job->sampling.temperature == 0) NEAR(odds->likeliest[0].token, job->tokens.items[job->prompt_size + i], 0);
+    for (size_t i = 0; i < job->logprobs.count; i++) {
+        const Logprobs *logprobs = &job->logprobs.items[i];
+        NEAR(logprobs->logprob, expected[job->prompt_size - 1 + i], 1e-4);
+        assert_true(logprobs->top[0].logprob >= logprobs->top[1].logprob &&
+                    logprobs->top[0].token != logprobs->top[1].token);
+        if (job->sampling.temperature == 0) NEAR(logprobs->top[0].token, job->tokens.items[job->prompt_size + i], 0);
     }
 }
 
@@ -71,7 +71,7 @@ TEST(a_crowded_batch_gives_each_job_what_it_gets_alone) {
     EngineStats stats = run_jobs(model, (EngineOptions){.rows = 4, .cache_tokens = 448, .steps = 8}, together, JOBS);
     assert_true(stats.reused > 0);
     check_same_replies(together, alone, JOBS);
-    for (int i = 0; i < JOBS; i++) check_odds(reference, &together[i]);
+    for (int i = 0; i < JOBS; i++) check_logprobs(reference, &together[i]);
     free_jobs(alone, JOBS);
     free_jobs(together, JOBS);
     model_free(model);
@@ -86,7 +86,7 @@ TEST(replies_that_outgrow_the_cache_take_turns) {
     OK(engine_run(engine, jobs, COUNT_OF(jobs)));
     assert_true(engine_stats(engine).evictions > 0);
     for (int i = 0; i < COUNT_OF(jobs); i++) {
-        check_odds(model, &jobs[i]);
+        check_logprobs(model, &jobs[i]);
         assert_int_equal(jobs[i].finish, FINISH_CONTEXT);
     }
     free_jobs(jobs, COUNT_OF(jobs));
@@ -104,7 +104,7 @@ TEST(a_chat_computes_each_turn_once_and_a_cancelled_job_leaves_at_once) {
         AUTO(job_free) Job job = job_on(&history, history.count, 7);
         OK(engine_run(engine, &job, 1));
         assert_int_equal(job.reused, computed);
-        check_odds(model, &job);
+        check_logprobs(model, &job);
         ints_append(&history, job.tokens.items + job.prompt_size, 7);
     }
     AUTO(job_free) Job job = job_on(&history, 9, 100);
@@ -138,7 +138,7 @@ TEST(scoring_computes_a_shared_start_once) {
         ints_free(&items[i].tokens);
     }
     AUTO(job_free) Job job = job_on(&(Ints){(int32_t[]){1}, 1, 1}, 1, 9);
-    job.wants_odds = false;
+    job.wants_logprobs = false;
     int64_t bytes = model->device->stats.bytes_to_host;
     OK(engine_run(engine, &job, 1));
     assert_int_equal(model->device->stats.bytes_to_host - bytes, 9 * sizeof(int32_t));
@@ -191,7 +191,7 @@ TEST(a_skipped_layer_still_gives_its_keys_and_values) {
     assert_in_range(engine_stats(engine).exited, 5, LENGTH - 5);
     Graph *graph = graph_new("masked");
     Pass pass = pass_over_rows(model, graph_feed(graph, TYPE(I32, 1, LENGTH)));
-    Stream stream = pass_embed(&pass);
+    Residual stream = pass_embed(&pass);
     pass_layers(&pass, 0, exit_layers(&model->config), &stream);
     pass.skipping = op_equal(graph_feed(graph, TYPE(I32, LENGTH, 1)), op_constant(graph, SCALAR(I32), 1));
     pass_layers(&pass, exit_layers(&model->config), (int)model->config.layers, &stream);
@@ -199,7 +199,7 @@ TEST(a_skipped_layer_still_gives_its_keys_and_values) {
     Program *program = program_compile(model->device, graph);
     float logprobs[LENGTH];
     OK(program && program_run(program, FEEDS(job.tokens.items, exited, job.tokens.items + 1), FETCHES(logprobs)));
-    for (int i = 0; i < LENGTH; i++) NEAR(job.odds.items[i].logprob, logprobs[i], 1e-4);
+    for (int i = 0; i < LENGTH; i++) NEAR(job.logprobs.items[i].logprob, logprobs[i], 1e-4);
     program_free(program);
     engine_free(engine);
     model_free(model);
@@ -209,17 +209,16 @@ TEST(a_skipped_layer_still_gives_its_keys_and_values) {
 TEST(no_program_copies_the_cache) {
     Model *model = golden_model(test_device(*state));
     for (ExitMode exit = EXIT_NEVER; exit <= EXIT_LOSSLESS; exit++) {
-        Launcher launcher =
-            launcher_new(model, NULL, (EngineOptions){.rows = 1024, .cache_tokens = 1 << 18, .exit = exit});
-        int64_t pool_bytes = (int64_t)type_bytes(launcher.cache.pools[0]->type);
+        Runner runner = runner_new(model, NULL, (EngineOptions){.rows = 1024, .cache_tokens = 1 << 18, .exit = exit});
+        int64_t pool_bytes = (int64_t)type_bytes(runner.cache.pools[0]->type);
         const int64_t shapes[][2] = {{LAUNCH_DECODE, 1}, {LAUNCH_DECODE, 4}, {LAUNCH_PREFILL, 16}};
         for (int i = 0; i < (exit ? 1 : COUNT_OF(shapes)); i++) {
-            const Launch *launch = launch_begin(&launcher, launch_shape(&launcher, shapes[i][0], shapes[i][1], 1));
+            const Launch *launch = launch_begin(&runner, launch_shape(&runner, shapes[i][0], shapes[i][1], 1));
             OK(launch);
             CHECK(launch->program->temporary_bytes < pool_bytes / 4, "%s, exit mode %d: %lld bytes",
                   launch->program->graph->name, exit, (long long)launch->program->temporary_bytes);
         }
-        launcher_free(&launcher);
+        runner_free(&runner);
     }
     model_free(model);
 }

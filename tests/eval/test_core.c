@@ -64,16 +64,16 @@ TEST(spans_and_cuts) {
 
 // Its published accuracy on each task, with the task's chance in percent.
 TEST(the_core_of_gpt2_xl) {
-    static const double figures[][2] = {
+    static const double metrics[][2] = {
         {0.502, 25},   {0.092, 0},   {0.531, 0},  {0.595, 25},    {0.299, 25}, {0.67, 50}, {0.227, 20},    {0.725, 50},
         {0.346, 25},   {0.523, 0},   {0.512, 25}, {0.714286, 50}, {0.569, 50}, {0.247, 0}, {0.273913, 20}, {0.417, 0},
         {0.157143, 0}, {0.09375, 0}, {0.309, 0},  {0.28, 0},      {0.619, 62}, {0.25, 9.1}};
     AUTO(core_tasks_free) CoreTasks tasks = {0};
     json_t *results = json_object();
     AUTO_JSON json_t *scores = json_pack("{s:o}", "results", results);
-    for (int i = 0; i < COUNT_OF(figures); i++) {
-        PUSH(&tasks, (CoreTask){.label = format_string("%d", i), .chance = figures[i][1] / 100});
-        json_object_set_new(results, tasks.items[i].label, json_real(figures[i][0]));
+    for (int i = 0; i < COUNT_OF(metrics); i++) {
+        PUSH(&tasks, (CoreTask){.label = format_string("%d", i), .chance = metrics[i][1] / 100});
+        json_object_set_new(results, tasks.items[i].label, json_real(metrics[i][0]));
     }
     core_summarize(&tasks, scores);
     assert_int_equal(tasks.count, 22);

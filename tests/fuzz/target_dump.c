@@ -12,7 +12,7 @@ bool fuzz_dump(Slice input) {
     GpuMachine machine;
     REQUIRE(gpu_machine_named("h100-8", &machine));
     AUTO(estimate_free) Estimate estimate = {0};
-    bool taken = price_gpu_program(parts[0], parts[1], machine.gpu, machine.cards, &estimate);
+    bool taken = estimate_gpu_program(parts[0], parts[1], machine.gpu, machine.cards, &estimate);
     if (taken) REQUIRE(estimate.counts.kernels > 0 && !(estimate_seconds(&estimate, PART_COUNT) <= 0));
     for (int i = 0; i < COUNT_OF(parts); i++) free((char *)parts[i].data);
     return taken;

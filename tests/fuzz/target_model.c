@@ -20,7 +20,7 @@ bool fuzz_model(Slice input) {
     AUTO_JSON json_t *written = config_to_json(&checkpoint.config);
     REQUIRE(config_from_json(written, &(Config){0}));
     json_decref(config_to_upstream(&checkpoint.config, &(const char *){NULL}));
-    REQUIRE(census_of(&checkpoint.config).parameters > 0);
+    REQUIRE(model_stats(&checkpoint.config).parameters > 0);
     checkpoint_fingerprint(&checkpoint);
     Model *model = model_new_quantized(&checkpoint.config, NULL, checkpoint.weight_bits);
     checkpoint_fits(&checkpoint, model);

@@ -6,7 +6,7 @@
 enum { CONTEXT = 96 };
 
 static void check_request(const Request *request) {
-    REQUIRE(request->prompts.count && request->samples * request->prompts.count <= MOST_CHOICES);
+    REQUIRE(request->prompts.count && request->samples * request->prompts.count <= MAX_CHOICES);
     for (const Ints *ids = request->prompts.items; ids < request->prompts.items + request->prompts.count; ids++) {
         REQUIRE(ids->count && ids->count <= CONTEXT);
         for (size_t i = 0; i < ids->count; i++)
@@ -20,9 +20,9 @@ static void check_request(const Request *request) {
 }
 
 static bool read_request(Slice body, bool is_chat) {
-    Offer offer = {"fuzz", byte_tokenizer(), CONTEXT, {.temperature = 1, .top_p = 1}, 16};
+    ServedModel served = {"fuzz", byte_tokenizer(), CONTEXT, {.temperature = 1, .top_p = 1}, 16};
     AUTO(request_free) Request request = {0};
-    bool ok = request_read(&request, &offer, body, is_chat);
+    bool ok = request_read(&request, &served, body, is_chat);
     if (ok) check_request(&request);
     return ok;
 }

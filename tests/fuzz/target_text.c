@@ -16,7 +16,7 @@ static bool read_documents(const char *name, Slice contents) {
     for (int round = 0; round < 4 && (ok = documents_read(documents, &batch)) && batch.count; round++) {
         for (const Slice *text = batch.documents; text < batch.documents + batch.count; text++)
             REQUIRE(utf8_valid_prefix(*text) == text->size);
-        if (!round) documents_seek(documents, (Place){0, 1, 0});
+        if (!round) documents_seek(documents, (DataPosition){0, 1, 0});
     }
     documents_close(documents);
     return ok;

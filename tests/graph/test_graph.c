@@ -79,19 +79,20 @@ TEST(a_window_of_128_at_position_300_sees_keys_172_to_300) {
     Value index = op_iota(graph, KEYS); // with equal scores and one-hot values, the result is each key's weight
     Value v = RESHAPE(op_cast(op_equal(RESHAPE(index, KEYS, 1), index), F32), 1, KEYS, KEYS);
     Value q = op_constant(graph, TYPE(F32, 1, 1, KEYS), 0), sequences = op_constant(graph, TYPE(I32, 1), 0);
-    Value positions = op_constant(graph, TYPE(I32, 1), 300), visits = graph_feed(graph, TYPE(I32, 1, VISIT_WORDS));
+    Value positions = op_constant(graph, TYPE(I32, 1), 300),
+          block_refs = graph_feed(graph, TYPE(I32, 1, BLOCK_REF_WORDS));
     PagedAttention attention = {q,
                                 op_concat((Value[]){v, v}, 2, 0),
                                 sequences,
                                 positions,
-                                visits,
+                                block_refs,
                                 op_constant(graph, SCALAR(I32), 1),
                                 {.window = 128, .scale = 1, .tiles = 1}};
     graph_fetch(op_paged_attention(&attention));
     attention.options.is_dense = true;
     graph_fetch(op_paged_attention(&attention));
     float weights[2][KEYS];
-    run_once(test_device(*state), graph, FEEDS(&(Visit){.size = KEYS}), FETCHES(weights[0], weights[1]));
+    run_once(test_device(*state), graph, FEEDS(&(BlockRef){.size = KEYS}), FETCHES(weights[0], weights[1]));
     for (int way = 0; way < 2; way++)
         for (int key = 0; key < KEYS; key++) NEAR(weights[way][key], key >= 172 && key <= 300 ? 1.0 / 129 : 0, 1e-8);
 }

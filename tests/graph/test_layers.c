@@ -36,7 +36,7 @@ static int32_t *last_leaf(const Trial *t) { return t->data[t->leaf_count - 1]; }
 
 // Sequences in part-filled blocks from anywhere in the pool, with padding among the queries and rubbish after the list.
 static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
-    enum { BLOCKS = 9, MOST_VISITS = 24 };
+    enum { BLOCKS = 9, MAX_BLOCK_REFS = 24 };
     int64_t sequences = pick(t, 1, 5), each = awkward_size(t, is_tiled ? 3 : 65), block = awkward_size(t, 33);
     int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 5), size = awkward_size(t, 65) + pick(t, 0, 1);
     PagedAttention a = {.q = fixed_floats(t, TYPE(F32, sequences * each, heads, size), -2, 2)};
@@ -45,16 +45,17 @@ static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
     int32_t *owners = last_leaf(t);
     a.positions = integers(t, a.sequences->type, 0, 0);
     int32_t *positions = last_leaf(t);
-    a.visits = integers(t, TYPE(I32, sequences * MOST_VISITS, VISIT_WORDS), 0, 1);
-    Visit *visits = (Visit *)last_leaf(t);
-    a.visit_count = integers(t, SCALAR(I32), 0, 0);
+    a.block_refs = integers(t, TYPE(I32, sequences * MAX_BLOCK_REFS, BLOCK_REF_WORDS), 0, 1);
+    BlockRef *block_refs = (BlockRef *)last_leaf(t);
+    a.block_ref_count = integers(t, SCALAR(I32), 0, 0);
     for (int32_t sequence = 0, *count = last_leaf(t); sequence < sequences; sequence++) {
         int32_t length = 0;
-        for (int64_t left = pick(t, 0, MOST_VISITS); left--; length += visits[(*count)++].size) {
-            visits[*count] = (Visit){(int32_t)pick(t, 0, BLOCKS - 1), sequence, length, 0};
-            visits[*count].size = (int32_t)pick(t, 1, block);
+        for (int64_t left = pick(t, 0, MAX_BLOCK_REFS); left--; length += block_refs[(*count)++].size) {
+            block_refs[*count] = (BlockRef){(int32_t)pick(t, 0, BLOCKS - 1), sequence, length, 0};
+            block_refs[*count].size = (int32_t)pick(t, 1, block);
         }
-        while (is_dense && *count < (sequence + 1) * MOST_VISITS) visits[(*count)++] = (Visit){.sequence = sequence};
+        while (is_dense && *count < (sequence + 1) * MAX_BLOCK_REFS)
+            block_refs[(*count)++] = (BlockRef){.sequence = sequence};
         for (int64_t i = sequence * each; i < (sequence + 1) * each; i++) {
             owners[i] = sequence;
             positions[i] = (int32_t)pick(t, -1, length - 1);

@@ -160,9 +160,9 @@ static Value sum_of_a_long_chain(Trial *t) {
     return op_sum_all(y);
 }
 
-static Value matmul_with(Trial *t, Type shape, int64_t most) {
+static Value matmul_with(Trial *t, Type shape, int64_t max) {
     int flags = (int)pick(t, 0, 3), m = shape.rank;
-    int64_t rows = awkward_size(t, most), columns = awkward_size(t, most), depth = awkward_size(t, most);
+    int64_t rows = awkward_size(t, max), columns = awkward_size(t, max), depth = awkward_size(t, max);
     shape.rank += 2;
     Type a = with_dim(with_dim(shape, m + (flags & 1), rows), m + !(flags & 1), depth);
     Type b = with_dim(with_dim(shape, m + flags / 2, depth), m + !(flags / 2), columns);

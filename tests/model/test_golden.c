@@ -32,9 +32,9 @@ static void check_chunks(const Model *model, const int *chunks) {
     AUTO_FREE float *expected = golden_tensor("logits_row0", F32);
     const int64_t counts[] = {LENGTH / CACHE_BLOCK, LENGTH / CACHE_BLOCK};
     KvCache cache = kv_cache_new(model, counts);
-    Blocks *blocks = blocks_new(counts, model->config.short_window);
-    Chain chain = {0};
-    OK(chain_reserve(blocks, &chain, LENGTH));
+    PrefixCache *blocks = prefix_cache_new(counts, model->config.short_window);
+    BlockTable table = {0};
+    OK(block_table_reserve(blocks, &table, LENGTH));
     Program *program = NULL;
     for (int32_t start = 0; *chunks; start += *chunks++) {
         Layout layout = layout_of(&model->config, (LaunchShape){.kind = LAUNCH_PREFILL, .size = *chunks}, 1, 1);
@@ -44,14 +44,14 @@ static void check_chunks(const Model *model, const int *chunks) {
         }
         AUTO_FREE int32_t *words = NEW(int32_t, layout_words(&layout));
         feed_clear((HostFeed){&layout, words});
-        feed_add_span((HostFeed){&layout, words}, 0, &chain, inputs, start, start + *chunks);
+        feed_add_span((HostFeed){&layout, words}, 0, &table, inputs, start, start + *chunks);
         static float logits[LENGTH * VOCAB];
         OK(program && program_run(program, FEEDS(words), FETCHES(logits)));
         NEAR(largest_error(logits, expected + (int64_t)start * VOCAB, (int64_t)*chunks * VOCAB), 0, 1e-4);
     }
     program_free(program);
-    chain_close(blocks, &chain);
-    blocks_free(blocks);
+    block_table_close(blocks, &table);
+    prefix_cache_free(blocks);
     kv_cache_free(&cache);
 }
 

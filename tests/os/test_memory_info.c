@@ -8,19 +8,20 @@ static void put(const char *machine, const char *name, const char *contents) {
     free(temporary_file(path, slice_of(contents)));
 }
 
-static Room room_of(const char *machine) {
+static MemoryInfo memory_of(const char *machine) {
     put(machine, "proc/meminfo", "MemTotal: 900000 kB\nMemAvailable:   400000 kB\nSwapFree: 100000 kB\n");
     AUTO_FREE char *root = base_dir_path(machine);
-    return room_under(root);
+    return memory_under(root);
 }
 
 TEST(a_machine_offers_what_is_unused_and_its_swap) {
     put("bare", "proc/self/cgroup", "0::/\n");
     put("bare", "sys/fs/cgroup/memory.max", "max\n");
-    Room room = room_of("bare");
-    assert_int_equal(room.available, 512000000);
-    OK(room_check(room, 512e6, "it"));
-    REFUSED(room_check(room, 3e9, "it"), "it needs about 3.00 GB of memory, and 0.51 GB is available on this machine");
+    MemoryInfo memory = memory_of("bare");
+    assert_int_equal(memory.available, 512000000);
+    OK(memory_check(memory, 512e6, "it"));
+    REFUSED(memory_check(memory, 3e9, "it"),
+            "it needs about 3.00 GB of memory, and 0.51 GB is available on this machine");
     assert_int_equal(error_kind(), ERROR_MEMORY);
 }
 
@@ -31,9 +32,9 @@ TEST(the_tightest_group_above_counts_and_its_cache_does_not) {
     put("v2", "sys/fs/cgroup/pod/memory.max", "400000000\n");
     put("v2", "sys/fs/cgroup/pod/memory.current", "390000000\n");
     put("v2", "sys/fs/cgroup/pod/memory.stat", "anon 7\ninactive_file 80000000\nactive_file 10000000\n");
-    Room room = room_of("v2");
-    assert_int_equal(room.total, 300000000);
-    REFUSED(room_check(room, 2e8, "it"), "0.10 GB is available within the container's limit");
+    MemoryInfo memory = memory_of("v2");
+    assert_int_equal(memory.total, 300000000);
+    REFUSED(memory_check(memory, 2e8, "it"), "0.10 GB is available within the container's limit");
 }
 
 // Such a container is told its path on the host, but has its own group at the mount.
@@ -42,9 +43,9 @@ TEST(the_older_kind_of_group_counts_too) {
     put("v1", "sys/fs/cgroup/memory/memory.limit_in_bytes", "200000000\n");
     put("v1", "sys/fs/cgroup/memory/memory.usage_in_bytes", "60000000\n");
     put("v1", "sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 10000000\n");
-    Room room = room_of("v1");
-    assert_int_equal(room.total, 200000000);
-    assert_int_equal(room.available, 150000000);
+    MemoryInfo memory = memory_of("v1");
+    assert_int_equal(memory.total, 200000000);
+    assert_int_equal(memory.available, 150000000);
 }
 
 RUN_TESTS(ONCE(a_machine_offers_what_is_unused_and_its_swap),

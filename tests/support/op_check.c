@@ -6,22 +6,22 @@
 
 enum { SEEDS = 8, PROBES = 6 };
 
-int64_t pick(Trial *trial, int64_t least, int64_t most) {
-    return least + (int64_t)random_below(&trial->random, most - least + 1);
+int64_t pick(Trial *trial, int64_t min, int64_t max) {
+    return min + (int64_t)random_below(&trial->random, max - min + 1);
 }
 
-int64_t awkward_size(Trial *trial, int64_t most) {
+int64_t awkward_size(Trial *trial, int64_t max) {
     static const int64_t sizes[] = {1,  1,  2,  3,  5,  7,  8,   9,   13,  15,  16,  17,  31,
                                     33, 47, 49, 64, 65, 97, 127, 129, 193, 257, 385, 513, 1031};
     int64_t count = 0;
-    while (count < COUNT_OF(sizes) && sizes[count] <= most) count++;
+    while (count < COUNT_OF(sizes) && sizes[count] <= max) count++;
     return sizes[pick(trial, 0, count - 1)];
 }
 
 Type awkward_type(Trial *trial, int rank) {
-    static const int64_t most_by_rank[] = {1, 1031, 257, 49, 17, 9};
+    static const int64_t max_by_rank[] = {1, 1031, 257, 49, 17, 9};
     Type type = {F32, rank, {0}};
-    for (int axis = 0; axis < rank; axis++) type.dims[axis] = awkward_size(trial, most_by_rank[rank]);
+    for (int axis = 0; axis < rank; axis++) type.dims[axis] = awkward_size(trial, max_by_rank[rank]);
     return type;
 }
 
@@ -32,22 +32,22 @@ static Value add_leaf(Trial *trial, Type type, void *data, bool learned) {
     return trial->leaves[trial->leaf_count++] = graph_feed(trial->graph, type);
 }
 
-Value fixed_floats(Trial *trial, Type shape, double least, double most) {
+Value fixed_floats(Trial *trial, Type shape, double min, double max) {
     float *data = NEW(float, type_count(shape));
     for (int64_t i = 0; i < type_count(shape); i++)
-        data[i] = (float)(least + (most - least) * random_uniform(&trial->random));
+        data[i] = (float)(min + (max - min) * random_uniform(&trial->random));
     return add_leaf(trial, with_dtype(shape, F32), data, false);
 }
 
-Value floats(Trial *trial, Type shape, double least, double most) {
-    Value leaf = fixed_floats(trial, shape, least, most);
+Value floats(Trial *trial, Type shape, double min, double max) {
+    Value leaf = fixed_floats(trial, shape, min, max);
     trial->learned[trial->leaf_count - 1] = true;
     return leaf;
 }
 
-Value integers(Trial *trial, Type shape, int64_t least, int64_t most) {
+Value integers(Trial *trial, Type shape, int64_t min, int64_t max) {
     int32_t *data = NEW(int32_t, type_count(shape));
-    for (int64_t i = 0; i < type_count(shape); i++) data[i] = (int32_t)pick(trial, least, most);
+    for (int64_t i = 0; i < type_count(shape); i++) data[i] = (int32_t)pick(trial, min, max);
     return add_leaf(trial, with_dtype(shape, I32), data, false);
 }
 

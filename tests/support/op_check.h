@@ -19,13 +19,13 @@ typedef struct {
     int leaf_count;
 } Trial;
 
-int64_t pick(Trial *trial, int64_t least, int64_t most);
-int64_t awkward_size(Trial *trial, int64_t most); // often 1, a prime, or one off a vector's width
+int64_t pick(Trial *trial, int64_t min, int64_t max);
+int64_t awkward_size(Trial *trial, int64_t max); // often 1, a prime, or one off a vector's width
 Type awkward_type(Trial *trial, int rank);
 
-Value floats(Trial *trial, Type shape, double least, double most);       // its gradient is checked
-Value fixed_floats(Trial *trial, Type shape, double least, double most); // its gradient is not
-Value integers(Trial *trial, Type shape, int64_t least, int64_t most);
+Value floats(Trial *trial, Type shape, double min, double max);       // its gradient is checked
+Value fixed_floats(Trial *trial, Type shape, double min, double max); // its gradient is not
+Value integers(Trial *trial, Type shape, int64_t min, int64_t max);
 
 typedef Value (*Builder)(Trial *trial);
 void check_op(void **state); // *state points to a Builder

@@ -12,7 +12,7 @@ enum { LENGTH = 128, ROWS = 3, TABLE_SIZE = 384 * 32 };
 static float step_in_micro_batches(Device *device, int64_t micro_rows, bool recompute, float *moment) {
     Model *model = golden_model(device);
     Optimizer *optimizer = optimizer_new(model);
-    Stepper *stepper = stepper_new(optimizer, (BatchShape){LENGTH, ROWS, micro_rows, recompute});
+    TrainStep *train_step = train_step_new(optimizer, (BatchShape){LENGTH, ROWS, micro_rows, recompute});
     int32_t inputs[ROWS * LENGTH], targets[ROWS * LENGTH];
     for (int i = 0; i < ROWS * LENGTH; i++) {
         inputs[i] = i * 7 % 330;
@@ -20,19 +20,19 @@ static float step_in_micro_batches(Device *device, int64_t micro_rows, bool reco
     }
     StepResult first = {0}, later = {0};
     StepSettings settings = {0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1};
-    OK(stepper);
+    OK(train_step);
     int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
-    OK(stepper_step(stepper, (Batch){inputs, targets}, NULL, settings, &first));
+    OK(train_step_run(train_step, (Batch){inputs, targets}, NULL, settings, &first));
     assert_int_equal(device->stats.bytes_to_host - fetched, sizeof first);
     assert_true(device->stats.bytes_to_device - fed <= (int64_t)(sizeof inputs + sizeof targets + 128));
     OK(variable_read(optimizer->groups.items[0].moments[0], moment));
 
     for (int i = 0; i < ROWS * LENGTH; i++) targets[i] = IGNORED;
-    OK(stepper_step(stepper, (Batch){inputs, targets}, NULL, settings, &later));
+    OK(train_step_run(train_step, (Batch){inputs, targets}, NULL, settings, &later));
     NEAR(later.loss, 0, 0);
-    OK(stepper_step(stepper, (Batch){inputs, inputs}, NULL, settings, &later));
+    OK(train_step_run(train_step, (Batch){inputs, inputs}, NULL, settings, &later));
     assert_true(isfinite(later.loss));
-    stepper_free(stepper);
+    train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
     return first.loss;
@@ -53,7 +53,7 @@ TEST(the_optimizers_state_shrinks_with_more_devices) {
         Device *device = device_open((DeviceOptions){.name = "xla-cpu", .replicas = replicas});
         OK(device);
         Model *model = golden_model(device);
-        int64_t weights_and_gradients = device->variable_bytes + 4 * census_of(&model->config).parameters;
+        int64_t weights_and_gradients = device->variable_bytes + 4 * model_stats(&model->config).parameters;
         Optimizer *optimizer = optimizer_new(model);
         bytes[replicas] = device->variable_bytes - weights_and_gradients;
         NEAR(bytes[replicas] * replicas, bytes[1], 0.01 * (double)bytes[1]);
@@ -69,10 +69,11 @@ static BatchShape shape_within(int64_t spare) {
     Model *model = golden_model(device);
     Optimizer *optimizer = optimizer_new(model);
     device->memory_bytes = device->variable_bytes + spare;
-    Stepper *stepper = stepper_new(optimizer, (BatchShape){256, 16, 0, false});
-    BatchShape shape = stepper ? stepper->shape : (BatchShape){0};
-    assert_true(stepper ? stepper_memory_bytes(stepper) <= device->memory_bytes : error_kind() == ERROR_MEMORY);
-    stepper_free(stepper);
+    TrainStep *train_step = train_step_new(optimizer, (BatchShape){256, 16, 0, false});
+    BatchShape shape = train_step ? train_step->shape : (BatchShape){0};
+    assert_true(train_step ? train_step_memory_bytes(train_step) <= device->memory_bytes
+                           : error_kind() == ERROR_MEMORY);
+    train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
     device_close(device);
@@ -97,7 +98,7 @@ static Recipe recipe_at_depth(int64_t depth) {
 
 TEST(the_depth_dial) {
     Recipe d12 = recipe_at_depth(12), d24 = recipe_at_depth(24);
-    assert_int_equal(census_of(&d12.config).parameters, 286261730);
+    assert_int_equal(model_stats(&d12.config).parameters, 286261730);
     assert_int_equal(d12.options.train.step_tokens, 1 << 19);
     assert_int_equal(d12.options.train.steps, 2520);
     NEAR(d12.weight_decay, 0.28, 1e-12);
@@ -107,7 +108,7 @@ TEST(the_depth_dial) {
     assert_int_equal(config_window(&d24.config, 3), 2048);
     assert_int_equal(d24.options.train.step_tokens, 1 << 20);
     assert_int_equal(d24.options.train.steps, 8352);
-    NEAR(census_of(&d24.config).flops_per_token, 6.0 * (729810624 + 24) + 12.0 * 1536 * (18 * 512 + 6 * 2048), 0);
+    NEAR(model_stats(&d24.config).flops_per_token, 6.0 * (729810624 + 24) + 12.0 * 1536 * (18 * 512 + 6 * 2048), 0);
     assert_int_equal(recipe_at_depth(5).config.width, 384);
 }
 

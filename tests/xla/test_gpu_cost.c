@@ -50,9 +50,9 @@ static const char on_the_card[] = "000: kCommandBuffer [source] \n"
                                   "        002: kCustomKernel [source] fusion\n"
                                   "    003: kConditional [prev=001]";
 
-TEST(every_op_has_its_price) {
+TEST(every_op_has_its_cost) {
     AUTO(estimate_free) Estimate estimate = {0};
-    OK(price_gpu_program(slice_of(hlo), slice_of(on_the_host), &gpu, 4, &estimate));
+    OK(estimate_gpu_program(slice_of(hlo), slice_of(on_the_host), &gpu, 4, &estimate));
     NEAR(estimate_seconds(&estimate, PART_PRODUCTS), 14000 / 700.0 + 1400 / 70.0, 1e-9); // tensor cores; f32 without
     NEAR(estimate_seconds(&estimate, PART_KERNELS), 5 * 2 * 320 * 7.5 / 400, 1e-9);
     NEAR(estimate_seconds(&estimate, PART_FUSIONS), 2 + 3 + 4 + 1, 1e-9);
@@ -67,7 +67,7 @@ TEST(every_op_has_its_price) {
 
 TEST(inside_a_command_buffer_the_host_does_not_wait) {
     AUTO(estimate_free) Estimate estimate = {0};
-    OK(price_gpu_program(slice_of(hlo), slice_of(on_the_card), &gpu, 4, &estimate));
+    OK(estimate_gpu_program(slice_of(hlo), slice_of(on_the_card), &gpu, 4, &estimate));
     NEAR(estimate_seconds(&estimate, PART_WAITS), 20e-6, 1e-12);
     GpuCounts expected = {.kernels = 1, .loops = 1, .branches = 1, .command_buffers = 1};
     assert_memory_equal(&estimate.counts, &expected, sizeof expected);
@@ -75,8 +75,8 @@ TEST(inside_a_command_buffer_the_host_does_not_wait) {
 
 TEST(a_list_in_another_format_is_no_free_program) {
     AUTO(estimate_free) Estimate estimate = {0};
-    REFUSED(price_gpu_program(slice_of(hlo), slice_of("fusion, copy\n"), &gpu, 1, &estimate), "lists no kernel");
+    REFUSED(estimate_gpu_program(slice_of(hlo), slice_of("fusion, copy\n"), &gpu, 1, &estimate), "lists no kernel");
 }
 
-RUN_TESTS(ONCE(every_op_has_its_price), ONCE(inside_a_command_buffer_the_host_does_not_wait),
+RUN_TESTS(ONCE(every_op_has_its_cost), ONCE(inside_a_command_buffer_the_host_does_not_wait),
           ONCE(a_list_in_another_format_is_no_free_program))

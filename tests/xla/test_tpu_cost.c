@@ -31,9 +31,9 @@ static const char dump[] =
     "}\n";
 
 TEST(nothing_is_free) {
-    KernelPrices kernels = {(KernelPrice[]){{"slow", 15, 4}, {"quick", 1, 1}}, 2, 2};
+    KernelCosts kernels = {(KernelCost[]){{"slow", 15, 4}, {"quick", 1, 1}}, 2, 2};
     AUTO(estimate_free) Estimate estimate = {0};
-    OK(price_program(slice_of(dump), &chip, 4, &kernels, &estimate));
+    OK(estimate_tpu_program(slice_of(dump), &chip, 4, &kernels, &estimate));
     NEAR(estimate_seconds(&estimate, PART_FUSIONS), 2 + 0.2 + 25 * 0.004, 1e-9); // its cycles; its traffic; each round
     NEAR(estimate_seconds(&estimate, PART_KERNELS), 6 + 2, 1e-9);                // its bundles; its traffic
     NEAR(estimate_seconds(&estimate, PART_COLLECTIVES), 30 + 15, 1e-9);
@@ -41,7 +41,7 @@ TEST(nothing_is_free) {
     NEAR(estimate.hidden_copy_seconds, 1, 1e-9); // the fusion leaves half of its two seconds' bandwidth
     NEAR(estimate_seconds(&estimate, PART_COPIES), 3, 1e-9);
     kernels.count = 1;
-    REFUSED(price_program(slice_of(dump), &chip, 4, &kernels, &estimate), "quick has no schedule");
+    REFUSED(estimate_tpu_program(slice_of(dump), &chip, 4, &kernels, &estimate), "quick has no schedule");
 }
 
 TEST(slices_as_google_sells_them) {

@@ -18,7 +18,7 @@ static bool bench_train(Flags *flags) {
     ok = ok && recipe_decide(&recipe, &options, vocab_size, NULL) && measure_training(&recipe, &speed);
     train_options_free(&options.train);
     if (!ok) return false;
-    double flops = speed * census_of(&recipe.config).flops_per_token;
+    double flops = speed * model_stats(&recipe.config).flops_per_token;
     if (flags->json)
         print_json(json_pack("{s:f, s:f, s:I}", "tokens_per_second", speed, "flops_per_second", flops,
                              "peak_memory_bytes", (json_int_t)system_peak_memory()));

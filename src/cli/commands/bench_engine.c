@@ -57,8 +57,8 @@ static bool add_prompt(Bench *bench, Slice document) {
     PUSH(&ids, tokenizer->special[TOKEN_BOS]);
     if (!tokenizer_encode(tokenizer, document, &ids)) return false;
     PUSH(&bench->prompts, (Ints){0});
-    size_t most = (size_t)MIN(EXIT_PROMPT_TOKENS, divide_up(bench->loaded.model->config.context, 2));
-    ints_append(&bench->prompts.items[bench->prompts.count - 1], ids.items, MIN(ids.count, most));
+    size_t max = (size_t)MIN(EXIT_PROMPT_TOKENS, divide_up(bench->loaded.model->config.context, 2));
+    ints_append(&bench->prompts.items[bench->prompts.count - 1], ids.items, MIN(ids.count, max));
     return true;
 }
 

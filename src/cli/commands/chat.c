@@ -13,7 +13,7 @@
 
 typedef struct {
     Engine *engine;
-    Dialogue dialogue;
+    ChatHistory history;
     Job next; // the settings of the next reply
     ReplyText stream;
     json_t *replies; // with --json
@@ -38,8 +38,8 @@ static json_t *reply_to_json(Chat *chat, const Ints *sequence, size_t prompt_siz
 static bool answer(Chat *chat, Slice question) {
     AUTO(job_free) Job job = chat->next;
     size_t forgotten;
-    int64_t room = dialogue_room(chat->dialogue.context, job.max_tokens);
-    if (!dialogue_ask(&chat->dialogue, question, room, &job.tokens, &forgotten)) {
+    int64_t memory = reply_reserve(chat->history.context, job.max_tokens);
+    if (!history_ask(&chat->history, question, memory, &job.tokens, &forgotten)) {
         if (chat->interactive) note("%s", error_message());
         return chat->interactive;
     }
@@ -59,7 +59,7 @@ static bool answer(Chat *chat, Slice question) {
         stream_end(&chat->stream);
     if (ok && job.finish == FINISH_CONTEXT) note("(The reply reached the end of the context.)");
     if (chat->interactive) putchar('\n');
-    dialogue_record(&chat->dialogue, question, reply, job.tokens.count - prompt_size);
+    history_record(&chat->history, question, reply, job.tokens.count - prompt_size);
     return ok;
 }
 
@@ -85,7 +85,7 @@ static bool converse(Chat *chat) {
         while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';
         if (!strcasecmp(text, "quit") || !strcasecmp(text, "exit")) return true;
         if (!strcasecmp(text, "clear"))
-            dialogue_clear(&chat->dialogue);
+            history_clear(&chat->history);
         else if (*text && !answer(chat, slice_of(text)))
             return false;
     }
@@ -108,8 +108,8 @@ static bool run(Flags *flags) {
 
     chat.next.random = random_stream(seed, 0);
     chat.stream.tokenizer = loaded.tokenizer;
-    chat.dialogue =
-        (Dialogue){.tokenizer = loaded.tokenizer, .system = system, .context = loaded.model->config.context};
+    chat.history =
+        (ChatHistory){.tokenizer = loaded.tokenizer, .system = system, .context = loaded.model->config.context};
     chat.engine = engine_new(loaded.model, loaded.tokenizer, engine.options);
     chat.replies = flags->json ? json_array() : NULL;
     bool is_single = prompt && *prompt; // upstream's default is ""
@@ -117,7 +117,7 @@ static bool run(Flags *flags) {
     bool ok = is_single ? answer(&chat, slice_of(prompt)) : converse(&chat);
     if (ok && chat.replies) print_json(json_pack("{s:O}", "replies", chat.replies));
     json_decref(chat.replies);
-    dialogue_clear(&chat.dialogue);
+    history_clear(&chat.history);
     engine_free(chat.engine);
     return ok;
 }

@@ -12,7 +12,7 @@ typedef struct {
     Loaded loaded;
     const char *names;
     Strings data;
-    ExamOptions exam;
+    TaskEvalOptions eval_options;
     EngineOptions engine_options;
     bool named[CHATCORE_TASK_COUNT];
     ChatCore chatcore;
@@ -28,10 +28,10 @@ static void chat_eval_close(ChatEval *e) {
 }
 
 static void declare_flags(Flags *flags, ChatEval *e) {
-    ExamOptions *o = &e->exam;
+    TaskEvalOptions *o = &e->eval_options;
     flag_text(flags, "task-name|a", &e->names, "any of ARC-Easy|ARC-Challenge|MMLU|GSM8K|HumanEval (default: all)");
     flag_list(flags, "data", &e->data, "or a file or folder of your own problems; may be repeated");
-    flag_integer(flags, "max-problems|x", &o->most_problems, 1, INT32_MAX, "most from each task (default: all)");
+    flag_integer(flags, "max-problems|x", &o->max_problems, 1, INT32_MAX, "most from each task (default: all)");
     flag_integer(flags, "max-new-tokens|m", &o->max_tokens, 1, INT32_MAX, "most tokens in a reply");
     flag_integer(flags, "num-samples|n", &o->samples, 1, 1 << 16,
                  "replies to each problem, of which one must be right");
@@ -69,17 +69,18 @@ static bool read_tasks(ChatEval *e) {
     return has_any || fail("there is no data to measure the model on");
 }
 
-static bool take_exams(ChatEval *e) {
+static bool evaluate_tasks(ChatEval *e) {
     const Loaded *loaded = &e->loaded;
-    Examinee examinee = {loaded->model, loaded->tokenizer,
-                         engine_new(loaded->model, loaded->tokenizer, e->engine_options)};
-    AUTO_FREE double *pass_at = NEW(double, e->exam.samples);
+    EvalModel eval_model = {loaded->model, loaded->tokenizer,
+                            engine_new(loaded->model, loaded->tokenizer, e->engine_options)};
+    AUTO_FREE double *pass_at = NEW(double, e->eval_options.samples);
     bool has_own = json_array_size(e->own_problems);
-    e->exam.threads = loaded->device_options.threads;
-    bool ok = chatcore_run(&e->chatcore, examinee, e->exam, e->exam.most_problems, e->accuracies) &&
-              (!has_own || take_exam(examinee, &OWN_PROBLEMS, e->own_problems, e->exam, pass_at));
-    if (ok && has_own) json_object_set_new(e->accuracies, OWN_PROBLEMS.name, json_real(pass_at[e->exam.samples - 1]));
-    engine_free(examinee.engine);
+    e->eval_options.threads = loaded->device_options.threads;
+    bool ok = chatcore_run(&e->chatcore, eval_model, e->eval_options, e->eval_options.max_problems, e->accuracies) &&
+              (!has_own || evaluate_task(eval_model, &OWN_PROBLEMS, e->own_problems, e->eval_options, pass_at));
+    if (ok && has_own)
+        json_object_set_new(e->accuracies, OWN_PROBLEMS.name, json_real(pass_at[e->eval_options.samples - 1]));
+    engine_free(eval_model.engine);
     return ok;
 }
 
@@ -87,18 +88,21 @@ static void record(const ChatEval *e, double chatcore) {
     AUTO_JSON json_t *scores = json_copy(e->accuracies);
     AUTO(text_free) Text remark = {0};
     if (!isnan(chatcore)) json_object_set_new(scores, "ChatCORE", json_real(chatcore));
-    if (e->exam.most_problems) text_printf(&remark, ", up to %lld problems a task", (long long)e->exam.most_problems);
-    if (e->exam.samples > 1) text_printf(&remark, ", best of %lld", (long long)e->exam.samples);
-    if (e->exam.sampling.temperature > 0) text_printf(&remark, ", temperature %g", e->exam.sampling.temperature);
-    if (e->exam.max_tokens != exam_defaults().max_tokens)
-        text_printf(&remark, ", up to %lld tokens", (long long)e->exam.max_tokens);
+    if (e->eval_options.max_problems)
+        text_printf(&remark, ", up to %lld problems a task", (long long)e->eval_options.max_problems);
+    if (e->eval_options.samples > 1) text_printf(&remark, ", best of %lld", (long long)e->eval_options.samples);
+    if (e->eval_options.sampling.temperature > 0)
+        text_printf(&remark, ", temperature %g", e->eval_options.sampling.temperature);
+    if (e->eval_options.max_tokens != task_eval_defaults().max_tokens)
+        text_printf(&remark, ", up to %lld tokens", (long long)e->eval_options.max_tokens);
     record_scores(&e->loaded.checkpoint, scores, remark.count ? remark.items + strlen(", ") : NULL);
 }
 
 static bool run(Flags *flags) {
     AUTO(chat_eval_close)
-    ChatEval e = {
-        .loaded = {.source = "sft", .chips = CHIPS_ALL}, .exam = exam_defaults(), .accuracies = json_object()};
+    ChatEval e = {.loaded = {.source = "sft", .chips = CHIPS_ALL},
+                  .eval_options = task_eval_defaults(),
+                  .accuracies = json_object()};
     Loaded *loaded = &e.loaded;
     declare_flags(flags, &e);
     if (!flags_parse(flags) || !parse_names(&e) || !loaded_open_checkpoint(loaded) ||
@@ -106,7 +110,7 @@ static bool run(Flags *flags) {
         return false;
     if (!loaded_open_device(loaded) || !read_tasks(&e)) return false;
     loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
-    if (!loaded->model || !take_exams(&e)) return false;
+    if (!loaded->model || !evaluate_tasks(&e)) return false;
     double chatcore = chatcore_metric(e.accuracies, false);
     if (!loaded->device->host && !loaded->model->weight_bits) record(&e, chatcore);
     if (flags->json) {

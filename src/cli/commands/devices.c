@@ -9,7 +9,7 @@ static json_t *try_device(const char *name, DeviceOptions options) {
     const Plugin *plugin = plugin_named(name);
     AUTO_FREE char *path = plugin ? plugin_find(plugin) : NULL;
     options.name = name;
-    options.only_infers = true; // or it would take all of a GPU's memory
+    options.inference_only = true; // or it would take all of a GPU's memory
     Device *device = device_open(options);
     json_t *entry = json_pack(
         "{s:s, s:b, s:o, s:o*}", "name", name, "available", device != NULL, device ? "description" : "reason",

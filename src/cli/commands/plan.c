@@ -30,7 +30,7 @@ static void add_estimates(const Report *report, json_t *root) {
         set_number(root, "estimated_batch_tokens_per_second", plan->batch_speed);
         json_object_set_new(root, "batch_size", json_integer(plan->batch_rows));
     } else {
-        double at_peak = tokens * census_of(&report->recipe->config).flops_per_token / plan->peak_flops;
+        double at_peak = tokens * model_stats(&report->recipe->config).flops_per_token / plan->peak_flops;
         double hours = seconds * (double)train->steps / 3600;
         set_number(root, "estimated_mfu", at_peak / seconds);
         set_number(root, "estimated_mfu_if_copies_never_overlap",

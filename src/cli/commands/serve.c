@@ -16,9 +16,9 @@ static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *lis
         interrupts_catch();
         if (!listening->is_loopback && !options->api_key)
             note("Anyone who can reach this address can use the model: consider --api-key");
-        note("Serving %s on %s at %s", options->offer.name, device->description, listening->url);
+        note("Serving %s on %s at %s", options->served.name, device->description, listening->url);
         if (flags->json)
-            print_json(json_pack("{s:s, s:o}", "url", listening->url, "model", json_from_path(options->offer.name)));
+            print_json(json_pack("{s:s, s:o}", "url", listening->url, "model", json_from_path(options->served.name)));
         fflush(stdout);
         ok = serve(listening, engine, options);
         interrupts_release();
@@ -30,17 +30,17 @@ static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *lis
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {.source = "sft", .chips = CHIPS_ALL};
     AUTO(listening_close) Listening listening = {.socket = -1};
-    ServerOptions options = {.offer = {.name = "nanochat"}, .body_limit = 1 << 20, .queue_limit = 256};
+    ServerOptions options = {.served = {.name = "nanochat"}, .body_limit = 1 << 20, .queue_limit = 256};
     EngineFlags engine = {0};
     const char *host = "127.0.0.1";
     int64_t port = 8000;
     flag_text(flags, "host", &host, "the address to listen on; 0.0.0.0 for all");
     flag_integer(flags, "port", &port, 0, 65535, "0 for any that is free");
     flag_text(flags, "api-key", &options.api_key, "that clients must send (default: $NANOCHAT_API_KEY, else none)");
-    flag_text(flags, "name", &options.offer.name, "of the model, in replies");
+    flag_text(flags, "name", &options.served.name, "of the model, in replies");
     flag_integer(flags, "max-body", &options.body_limit, 1, 1 << 30, "most bytes in a request");
     flag_integer(flags, "max-queue", &options.queue_limit, 0, 1 << 16, "most replies that wait for the batch");
-    declare_sampling(flags, &options.offer.sampling, &options.offer.max_tokens, NULL);
+    declare_sampling(flags, &options.served.sampling, &options.served.max_tokens, NULL);
     declare_engine(flags, &engine);
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
@@ -50,8 +50,8 @@ static bool run(Flags *flags) {
     if (!listen_on(host, (int)port, &listening) || !loaded_open(&loaded, true) ||
         !decide_engine(engine, &loaded.model->config, &engine.options))
         return false;
-    options.offer.tokenizer = loaded.tokenizer;
-    options.offer.context = loaded.model->config.context;
+    options.served.tokenizer = loaded.tokenizer;
+    options.served.context = loaded.model->config.context;
     return serve_model(flags, &loaded, &listening, engine.options, &options);
 }
 

@@ -7,12 +7,12 @@
 #include "train/tokenizer_training.h"
 
 static bool run(Flags *flags) {
-    TokenizerOptions options = {.vocab_size = 32768, .most_characters = 2000000000, .document_cap = DOCUMENT_CAP};
+    TokenizerOptions options = {.vocab_size = 32768, .max_characters = 2000000000, .document_cap = DOCUMENT_CAP};
     AUTO(strings_free) Strings data = {0};
     const char *output = NULL;
     flag_list(flags, "data", &data, "a file or folder of text; may be repeated (default: upstream's shards)");
     flag_integer(flags, "vocab-size", &options.vocab_size, 256 + SPECIAL_TOKEN_COUNT, MAX_VOCAB_SIZE, "tokens in all");
-    flag_integer(flags, "max-chars", &options.most_characters, 1, 0x1p53, "most characters to read");
+    flag_integer(flags, "max-chars", &options.max_characters, 1, 0x1p53, "most characters to read");
     flag_integer(flags, "doc-cap", &options.document_cap, 1, 1 << 28, "most characters from one document");
     flag_text(flags, "output", &output, "the folder to write to (default: tokenizer/ in the base directory)");
     declare_threads(flags, &options.threads);

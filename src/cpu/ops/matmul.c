@@ -3,7 +3,7 @@
 
 enum {
     ROW_GRAIN = 48,          // whole tiles, and more than GEMM_FEW_ROWS
-    MOST_ROWS = 1536,        // in one piece; more would not make packing b noticeably cheaper
+    MAX_ROWS = 1536,         // in one piece; more would not make packing b noticeably cheaper
     WORK_PER_TASK = 1 << 16, // multiplications
 };
 
@@ -51,9 +51,9 @@ static void multiply(Pieces *pieces, int64_t batches) {
     }
     pieces->column_parts = divide_up(g->n, pieces->columns);
     // A few pieces must divide evenly among the threads. Many even out by themselves.
-    int64_t most_parts = MAX(1, g->m / ROW_GRAIN), others = batches * pieces->column_parts;
-    pieces->row_parts = divide_up(g->m, MOST_ROWS);
-    while (pieces->row_parts < most_parts && others * pieces->row_parts < 8 * wanted &&
+    int64_t max_parts = MAX(1, g->m / ROW_GRAIN), others = batches * pieces->column_parts;
+    pieces->row_parts = divide_up(g->m, MAX_ROWS);
+    while (pieces->row_parts < max_parts && others * pieces->row_parts < 8 * wanted &&
            others * pieces->row_parts % wanted)
         pieces->row_parts++;
     pool_run(pieces->machine->pool, others * pieces->row_parts, multiply_piece, pieces);

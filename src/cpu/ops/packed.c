@@ -4,7 +4,7 @@
 
 #include "cpu/steps.h"
 
-enum { WORK_PER_TASK = 1 << 16, MOST_ROWS = 256, TASKS_PER_THREAD = 4 }; // multiplications; rows of x that stay in L2
+enum { WORK_PER_TASK = 1 << 16, MAX_ROWS = 256, TASKS_PER_THREAD = 4 }; // multiplications; rows of x that stay in L2
 
 typedef struct {
     const Call *call;
@@ -41,10 +41,10 @@ static Pieces pieces_of(const Call *call, const Step *step) {
     for (int i = 0; i < step->output_count; i++) out += step->outputs[i].type.dims[1];
 
     // With few rows it is bound by reading the matrix, which goes fastest as one long stream for each thread.
-    int64_t most_tasks =
+    int64_t max_tasks =
         (int64_t)pool_threads(call->machine->pool) * (pieces.rows > GEMM_BLOCK_M ? TASKS_PER_THREAD : 1);
     pieces.columns =
-        round_up(divide_up(out, MAX(1, MIN(most_tasks, type_count(x) * out / WORK_PER_TASK))), PACKED_ROW_GRAIN);
+        round_up(divide_up(out, MAX(1, MIN(max_tasks, type_count(x) * out / WORK_PER_TASK))), PACKED_ROW_GRAIN);
     assert(pieces.columns > 0);
     pieces.column_parts = divide_up(out, pieces.columns);
     return pieces;
@@ -55,8 +55,8 @@ static void multiply_piece(void *context, int64_t task, int worker) {
     const Pieces *pieces = context;
     const Call *call = pieces->call;
     const Step *step = call->step, *next = step->next_packed;
-    int64_t row = task / pieces->column_parts * MOST_ROWS, part = task % pieces->column_parts;
-    PackedGemm piece = {MIN(MOST_ROWS, pieces->rows - row), pieces->in / PACKED_COLUMNS, .bits = pieces->bits};
+    int64_t row = task / pieces->column_parts * MAX_ROWS, part = task % pieces->column_parts;
+    PackedGemm piece = {MIN(MAX_ROWS, pieces->rows - row), pieces->in / PACKED_COLUMNS, .bits = pieces->bits};
     if (pieces->bits == 16)
         piece.x = input(call, 0) + row * pieces->in;
     else
@@ -79,5 +79,5 @@ void run_packed_matmul(const Call *call) {
     Pieces pieces = pieces_of(call, call->step);
     if (pieces.bits < 16)
         run_ranges(call->machine, pieces.rows * pieces.in / PACKED_GROUP, PACKED_GROUP, round_groups, &pieces);
-    pool_run(call->machine->pool, divide_up(pieces.rows, MOST_ROWS) * pieces.column_parts, multiply_piece, &pieces);
+    pool_run(call->machine->pool, divide_up(pieces.rows, MAX_ROWS) * pieces.column_parts, multiply_piece, &pieces);
 }

@@ -5,8 +5,8 @@
 #include "cpu/steps.h"
 #include "graph/layers.h"
 
-enum { Q, POOL, SEQUENCES, POSITIONS, VISITS, VISIT_COUNT };
-enum { LEAST_PROMPT_TILE = 8, MOST_SEGMENTS = 8, LEAST_SEGMENT = 2 * KEY_BATCH };
+enum { Q, POOL, SEQUENCES, POSITIONS, BLOCK_REFS, BLOCK_REF_COUNT };
+enum { MIN_PROMPT_TILE = 8, MAX_SEGMENTS = 8, MIN_SEGMENT = 2 * KEY_BATCH };
 
 typedef struct {
     int32_t begin, end;
@@ -26,15 +26,15 @@ typedef struct {
     float *sums;
     Part *parts;
     int64_t part_count;
-    Range *visits_of; // each sequence
+    Range *block_refs_of; // each sequence
 } Paging;
 
 static Paging paging_of(Value node) {
     const int64_t *q = node->inputs[Q]->type.dims, *pool = node->inputs[POOL]->type.dims;
     Paging p = {NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool[2] / q[2]};
     p.group_size = p.heads / p.groups;
-    p.is_prompt = p.queries / p.options.tiles >= LEAST_PROMPT_TILE && p.group_size <= QUERY_TILE;
-    p.part_limit = p.queries * (p.is_prompt ? 1 : MOST_SEGMENTS);
+    p.is_prompt = p.queries / p.options.tiles >= MIN_PROMPT_TILE && p.group_size <= QUERY_TILE;
+    p.part_limit = p.queries * (p.is_prompt ? 1 : MAX_SEGMENTS);
     p.sum_words = round_up(
         p.is_prompt ? QUERY_TILE * (2 * p.size + 2) + attention_scratch(p.size) : p.group_size * (p.size + 2), 16);
     return p;
@@ -84,18 +84,19 @@ static void attend_to_keys(const Paging *p, Part part, int64_t group, const Quer
     const char *keys = (const char *)input(p->call, POOL);
     const char *values = keys + p->block * p->groups * p->size * dtype_size(dtype);
     KeyBatch batch = {keys, values, dtype == BF16, .size = p->size};
-    Range listed = p->visits_of[input_ints(p->call, SEQUENCES)[part.queries.begin]];
-    const Visit *visits = (const Visit *)input(p->call, VISITS);
+    Range listed = p->block_refs_of[input_ints(p->call, SEQUENCES)[part.queries.begin]];
+    const BlockRef *block_refs = (const BlockRef *)input(p->call, BLOCK_REFS);
     int64_t batch_end = 0;
-    for (const Visit *visit = visits + listed.begin; visit < visits + listed.end; visit++) {
-        int32_t end = MIN(part.keys.end, visit->first + visit->size);
-        for (int32_t position = MAX(part.keys.begin, visit->first); position < end; position++) {
+    for (const BlockRef *block_ref = block_refs + listed.begin; block_ref < block_refs + listed.end; block_ref++) {
+        int32_t end = MIN(part.keys.end, block_ref->first + block_ref->size);
+        for (int32_t position = MAX(part.keys.begin, block_ref->first); position < end; position++) {
             if (position >= batch_end || batch.count == KEY_BATCH) {
                 attend_to_batch(p, part, &batch, queries);
                 batch_end = round_up(position + 1, KEY_BATCH);
             }
             batch.offsets[batch.count] =
-                ((2 * (int64_t)visit->block * p->block + position - visit->first) * p->groups + group) * p->size;
+                ((2 * (int64_t)block_ref->block * p->block + position - block_ref->first) * p->groups + group) *
+                p->size;
             batch.positions[batch.count++] = position;
         }
     }
@@ -173,7 +174,7 @@ static void join_segments(const Paging *p, int64_t first, int64_t count, int64_t
     int64_t own = head % p->group_size, stride = p->groups * p->sum_words;
     const float *room = p->sums + (first * p->groups + head / p->group_size) * p->sum_words;
     const float *mixed = room + own * p->size, *largest = room + p->group_size * p->size + own;
-    float top = NO_SCORE, total = 0, fades[MOST_SEGMENTS];
+    float top = NO_SCORE, total = 0, fades[MAX_SEGMENTS];
     for (int64_t i = 0; i < count; i++) top = MAX(top, largest[i * stride]);
     for (int64_t i = 0; i < count; i++) {
         fades[i] = count == 1 ? 1 : expf(largest[i * stride] - top);
@@ -190,7 +191,7 @@ static void attend_to_replies(Paging *p) {
     for (int32_t query = 0; query < p->queries; query++) {
         Range seen = keys_seen_by(p, query);
         int64_t begin = seen.begin - seen.begin % KEY_BATCH;
-        int64_t length = MAX(LEAST_SEGMENT, round_up(divide_up(seen.end - begin, MOST_SEGMENTS), KEY_BATCH));
+        int64_t length = MAX(MIN_SEGMENT, round_up(divide_up(seen.end - begin, MAX_SEGMENTS), KEY_BATCH));
         do {
             p->parts[p->part_count++] =
                 (Part){{query, query + 1}, {(int32_t)MAX(begin, seen.begin), (int32_t)MIN(begin + length, seen.end)}};
@@ -211,10 +212,10 @@ void run_paged_attention(const Call *call) {
     p.call = call;
     p.sums = step_scratch(call);
     p.parts = (Part *)(p.sums + all_sum_words(&p, pool_threads(call->machine->pool)));
-    p.visits_of = memset(p.parts + p.part_limit, 0, p.queries * sizeof(Range));
-    const Visit *visits = (const Visit *)input(call, VISITS);
-    for (int32_t at = 0; at < *input_ints(call, VISIT_COUNT); at++) {
-        Range *listed = &p.visits_of[visits[at].sequence];
+    p.block_refs_of = memset(p.parts + p.part_limit, 0, p.queries * sizeof(Range));
+    const BlockRef *block_refs = (const BlockRef *)input(call, BLOCK_REFS);
+    for (int32_t at = 0; at < *input_ints(call, BLOCK_REF_COUNT); at++) {
+        Range *listed = &p.block_refs_of[block_refs[at].sequence];
         *listed = (Range){listed->end ? listed->begin : at, at + 1};
     }
     (p.is_prompt ? attend_to_prompts : attend_to_replies)(&p);

@@ -45,15 +45,15 @@ Value sample_step(const Decoding *decoding, Value logits, Value step) {
     return sample_rows(decoding, logits, decoding_sampling(decoding), of_step(decoding_keys(decoding), step));
 }
 
-Value odds_of(const Decoding *decoding, Value logits, Value tokens) {
-    return token_odds(logits, tokens, feed_field(decoding->feed, FIELD_ALTERNATIVES, SCALAR(I32)));
+Value logprobs_of(const Decoding *decoding, Value logits, Value tokens) {
+    return token_logprobs(logits, tokens, feed_field(decoding->feed, FIELD_TOP_LOGPROBS, SCALAR(I32)));
 }
 
 Decoded nothing_decoded(const Decoding *decoding) {
     const Layout *layout = decoding->feed.layout;
     Graph *graph = decoding->feed.words->graph;
     return (Decoded){op_constant(graph, TYPE(I32, layout->steps, layout->size), -1),
-                     op_constant(graph, TYPE(F32, layout->steps, layout->size, ODDS_WORDS), 0)};
+                     op_constant(graph, TYPE(F32, layout->steps, layout->size, LOGPROBS_WORDS), 0)};
 }
 
 void steps_begin(StepLoop *loop, const Decoding *decoding, Value *own, int own_count) {

@@ -46,7 +46,7 @@ Value of_step(Value by_step, Value step);                              // [S, ..
 Value with_step(Value by_step, Value step, Value part);
 
 typedef struct {
-    Value tokens, odds; // i32 [S, N] and f32 [S, N, ODDS_WORDS]
+    Value tokens, logprobs; // i32 [S, N] and f32 [S, N, LOGPROBS_WORDS]
 } Decoded;
-Value odds_of(const Decoding *decoding, Value logits, Value tokens); // [R, ODDS_WORDS]
+Value logprobs_of(const Decoding *decoding, Value logits, Value tokens); // [R, LOGPROBS_WORDS]
 Decoded nothing_decoded(const Decoding *decoding);

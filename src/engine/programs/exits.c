@@ -3,7 +3,7 @@
 #include "model/exit.h"
 
 typedef struct {
-    Stream stream;
+    Residual residual;
     Value logits, is_confident; // f32 [N, V] and bool [N]
 } Probe;
 
@@ -11,18 +11,18 @@ typedef struct {
 // squares of the probabilities, which the gate guesses, add up to at least P².
 static Probe probe_exit(const Decoding *decoding, const Pass *pass, Value eligible) {
     const Config *config = &pass->model->config;
-    Stream stream = pass_embed(pass);
-    pass_layers(pass, 0, exit_layers(config), &stream);
-    Value hidden = exit_hidden(pass, stream), least = decoding_confidence(decoding);
-    Value guess = config->has_exit ? op_reshape(exit_gate(pass, hidden), eligible->type) : op_scalar_like(least, 1);
-    eligible = op_and(eligible, op_less(op_mul(least, least), guess));
+    Residual residual = pass_embed(pass);
+    pass_layers(pass, 0, exit_layers(config), &residual);
+    Value hidden = exit_hidden(pass, residual), min = decoding_confidence(decoding);
+    Value guess = config->has_exit ? op_reshape(exit_gate(pass, hidden), eligible->type) : op_scalar_like(min, 1);
+    eligible = op_and(eligible, op_less(op_mul(min, min), guess));
     Value found[] = {op_constant(pass->graph, TYPE(F32, pass->length, config->vocab_size), 0), eligible};
     Region *branch = if_begin(op_any(eligible), found, COUNT_OF(found));
     found[0] = pass_logits(pass, hidden);
-    Value inverse = op_sum(op_exp(op_sub(found[0], op_largest(found[0], 1))), 1); // of the highest probability
-    found[1] = op_and(eligible, op_less(op_mul(op_reshape(inverse, eligible->type), least), op_scalar_like(least, 1)));
+    Value inverse = op_sum(op_exp(op_sub(found[0], op_reduce_max(found[0], 1))), 1); // of the highest probability
+    found[1] = op_and(eligible, op_less(op_mul(op_reshape(inverse, eligible->type), min), op_scalar_like(min, 1)));
     region_end(branch, found);
-    return (Probe){stream, found[0], found[1]};
+    return (Probe){residual, found[0], found[1]};
 }
 
 // A branch that may write the later layers' pools. It is a loop of at most one round, which XLA passes them through in
@@ -61,8 +61,8 @@ static void branch_end(const Branch *branch, Value *own) {
 static Value run_later_layers(Pass pass, Value condition, Probe probe) {
     const Config *config = &pass.model->config;
     Branch branch = branch_begin(config, pass.cache->pools, condition, &probe.logits, !pass.skips);
-    pass_layers(&pass, exit_layers(config), (int)config->layers, &probe.stream);
-    if (!pass.skips) probe.logits = pass_logits(&pass, pass_finish(&pass, probe.stream));
+    pass_layers(&pass, exit_layers(config), (int)config->layers, &probe.residual);
+    if (!pass.skips) probe.logits = pass_logits(&pass, pass_finish(&pass, probe.residual));
     branch_end(&branch, &probe.logits);
     return probe.logits;
 }
@@ -97,8 +97,8 @@ static void draft(const Decoding *decoding, Value *trail) {
     Region *branch = if_begin(op_any(probe.is_confident), &drafts, 1);
     drafts = sample_step(decoding, probe.logits, at.step);
     region_end(branch, &drafts);
-    Value parts[TRAIL_COUNT] = {at.tokens,      loop.pass.positions, op_keep(probe.is_confident, drafts, -1),
-                                probe.stream.x, probe.stream.first,  probe.stream.middle};
+    Value parts[TRAIL_COUNT] = {at.tokens,        loop.pass.positions,  op_keep(probe.is_confident, drafts, -1),
+                                probe.residual.x, probe.residual.first, probe.residual.middle};
     for (int i = 0; i < TRAIL_COUNT; i++) trail[i] = with_step(trail[i], at.step, parts[i]);
     steps_end(&loop, decoding, drafts, probe.is_confident);
 }
@@ -119,24 +119,25 @@ static Value verified_logits(const Decoding *decoding, const Value *trail, int64
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++)
         cache.kinds[kind].slots = op_keep(was_live, by_row(cache.kinds[kind].slots, steps), NO_SLOT);
     Pass pass = pass_over_cache(decoding->model, by_row(trail[INPUTS], steps), NULL, positions, &cache);
-    Stream stream = {by_row(trail[X], steps), by_row(trail[FIRST], steps), by_row(trail[MIDDLE], steps)};
-    pass_layers(&pass, exit_layers(config), (int)config->layers, &stream);
-    return pass_logits(&pass, pass_finish(&pass, stream));
+    Residual residual = {by_row(trail[X], steps), by_row(trail[FIRST], steps), by_row(trail[MIDDLE], steps)};
+    pass_layers(&pass, exit_layers(config), (int)config->layers, &residual);
+    return pass_logits(&pass, pass_finish(&pass, residual));
 }
 
 // If the condition holds, fills the first steps of the whole model's tokens and odds.
 static Decoded verify(const Decoding *decoding, const Value *trail, int64_t steps, Value condition, Decoded before) {
     int64_t rows = decoding->feed.layout->size;
-    bool with_odds = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_ODDS;
-    Value out[] = {before.tokens, before.odds};
-    Branch branch = branch_begin(&decoding->model->config, decoding->pools, condition, out, 1 + with_odds);
+    bool with_logprobs = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS;
+    Value out[] = {before.tokens, before.logprobs};
+    Branch branch = branch_begin(&decoding->model->config, decoding->pools, condition, out, 1 + with_logprobs);
     Value logits = verified_logits(decoding, trail, steps), start = op_scalar_like(out[0], 0);
     Value sampling = by_row(op_broadcast(decoding_sampling(decoding), TYPE(F32, steps, rows, 3)), steps);
     Value tokens = sample_rows(decoding, logits, sampling, by_row(decoding_keys(decoding), steps));
     out[0] = op_update_slice(out[0], 0, start, TRANSPOSE(RESHAPE(tokens, rows, steps), 1, 0));
-    if (with_odds)
+    if (with_logprobs)
         out[1] = op_update_slice(
-            out[1], 0, start, TRANSPOSE(RESHAPE(odds_of(decoding, logits, tokens), rows, steps, ODDS_WORDS), 1, 0, 2));
+            out[1], 0, start,
+            TRANSPOSE(RESHAPE(logprobs_of(decoding, logits, tokens), rows, steps, LOGPROBS_WORDS), 1, 0, 2));
     branch_end(&branch, out);
     return (Decoded){out[0], out[1]};
 }
@@ -158,5 +159,5 @@ Decoded draft_and_verify(const Decoding *decoding) {
         results[step] = op_keep(stands, op_select(was_drafted, op_offset(token, EXITED), token), -1);
         stands = op_and(stands, was_drafted);
     }
-    return (Decoded){op_concat(results, (int)steps, 0), whole.odds};
+    return (Decoded){op_concat(results, (int)steps, 0), whole.logprobs};
 }

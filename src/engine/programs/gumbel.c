@@ -14,6 +14,6 @@ static Value uniform(Value key, int64_t count) { // [R, count], strictly between
     return op_scale(op_offset(op_cast(op_shift_right(bits, op_scalar_like(bits, 9)), F32), 0.5), 0x1p-23);
 }
 
-Value race_speeds(Value weights, Value key) {
+Value gumbel_rates(Value weights, Value key) {
     return op_div(weights, op_negate(op_log(uniform(key, weights->type.dims[1]))));
 }

@@ -4,4 +4,4 @@
 
 #include "graph/graph.h"
 
-Value race_speeds(Value weights, Value key); // f32 [R, V] and i32 [R, 2] -> [R, V]; the largest wins
+Value gumbel_rates(Value weights, Value key); // f32 [R, V] and i32 [R, 2] -> [R, V]; the largest wins

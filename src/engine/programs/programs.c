@@ -13,17 +13,17 @@ static void read_tokens(const Model *model, Feed feed, Value *pools) {
     Value hidden = pass_forward(&pass);
     if (feed.layout->kind != LAUNCH_SCORE) return;
     Value logits = pass_logits(&pass, hidden), targets = feed_field(feed, FIELD_TARGETS, TYPE(I32, pass.length, 1));
-    Value columns[] = {op_logprobs(logits, targets), op_cast(op_equal(first_largest(logits), targets), F32)};
+    Value columns[] = {op_logprobs(logits, targets), op_cast(op_equal(argmax(logits), targets), F32)};
     fetch_from_all(model, op_concat(columns, 2, 1));
 }
 
 static Decoded decode_in_steps(const Decoding *decoding, bool may_exit) {
-    bool with_odds = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_ODDS;
+    bool with_logprobs = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS;
     Decoded nothing = nothing_decoded(decoding);
-    enum { TOKENS, ODDS };
-    Value out[] = {nothing.tokens, nothing.odds};
+    enum { TOKENS, LOGPROBS };
+    Value out[] = {nothing.tokens, nothing.logprobs};
     StepLoop loop;
-    steps_begin(&loop, decoding, out, with_odds ? 2 : 1);
+    steps_begin(&loop, decoding, out, with_logprobs ? 2 : 1);
     Cursor at = loop.cursor;
     Value exited = NULL;
     Value logits =
@@ -31,9 +31,9 @@ static Decoded decode_in_steps(const Decoding *decoding, bool may_exit) {
     Value tokens = sample_step(decoding, logits, at.step);
     Value marked = exited ? op_select(exited, op_offset(tokens, EXITED), tokens) : tokens;
     out[TOKENS] = with_step(out[TOKENS], at.step, op_keep(at.live, marked, -1));
-    if (with_odds) out[ODDS] = with_step(out[ODDS], at.step, odds_of(decoding, logits, tokens));
+    if (with_logprobs) out[LOGPROBS] = with_step(out[LOGPROBS], at.step, logprobs_of(decoding, logits, tokens));
     steps_end(&loop, decoding, tokens, at.live);
-    return (Decoded){out[TOKENS], out[ODDS]};
+    return (Decoded){out[TOKENS], out[LOGPROBS]};
 }
 
 // A fetch for each step, so that the host takes only those that it asked for. The chips exchange them all at once.
@@ -48,7 +48,7 @@ static void decode(const Model *model, Feed feed, const KvCache *cache, Value *p
     Decoded decoded =
         exit == EXIT_LOSSLESS ? draft_and_verify(&decoding) : decode_in_steps(&decoding, exit == EXIT_CONFIDENT);
     fetch_steps(model, decoded.tokens);
-    if (feed.layout->kind == LAUNCH_DECODE_WITH_ODDS) fetch_steps(model, decoded.odds);
+    if (feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS) fetch_steps(model, decoded.logprobs);
 }
 
 Graph *engine_graph(const Model *model, const KvCache *cache, const Layout *layout, ExitMode exit) {

@@ -12,6 +12,6 @@ typedef enum {
 enum { EXITED = 1 << 30 }; // added to a token that came from the exit
 
 // Prefill fetches nothing. Score fetches f32 [N, 2]: each target's log-probability, and 1 if it was the likeliest.
-// Decode fetches each step's tokens, i32 [N], with -1 for a row that has stopped; then each step's Odds, if it has
+// Decode fetches each step's tokens, i32 [N], with -1 for a row that has stopped; then each step's Logprobs, if it has
 // them.
 Graph *engine_graph(const Model *model, const KvCache *cache, const Layout *layout, ExitMode exit);

@@ -6,10 +6,10 @@
 #include "graph/layers.h"
 #include "graph/ops.h"
 
-Value first_largest(Value x) {
+Value argmax(Value x) {
     Value index = op_cast(op_iota(x->graph, x->type.dims[1]), F32);
-    Value found = op_keep(op_less(x, op_largest(x, 1)), op_scalar_like(x, -(double)x->type.dims[1]), 0);
-    return op_cast(op_negate(op_largest(op_sub(found, index), 1)), I32); // [R, 1]
+    Value found = op_keep(op_less(x, op_reduce_max(x, 1)), op_scalar_like(x, -(double)x->type.dims[1]), 0);
+    return op_cast(op_negate(op_reduce_max(op_sub(found, index), 1)), I32); // [R, 1]
 }
 
 // Zeroes the weights below the highest threshold that leaves `wanted` of them, by count or by mass. Floats from 0 to 1
@@ -38,29 +38,30 @@ static Value keep_heaviest(Value weights, Value applies, Value wanted, bool by_m
 
 Value sample_tokens(Value logits, SamplerInputs inputs) {
     Value zero = op_scalar_like(logits, 0), is_random = op_less(zero, inputs.temperature);
-    Value tokens = first_largest(logits);
+    Value tokens = argmax(logits);
     Region *branch = if_begin(op_any(is_random), &tokens, 1);
-    Value weights = op_exp(op_div(op_sub(logits, op_largest(logits, 1)), op_at_least(inputs.temperature, 1e-20)));
+    Value weights = op_exp(op_div(op_sub(logits, op_reduce_max(logits, 1)), op_at_least(inputs.temperature, 1e-20)));
     weights = keep_heaviest(weights, op_less(zero, inputs.top_k), inputs.top_k, false);
     weights = keep_heaviest(weights, op_less(inputs.top_p, op_scalar_like(zero, 1)),
                             op_mul(inputs.top_p, op_sum(weights, 1)), true);
-    tokens = op_select(is_random, first_largest(race_speeds(weights, inputs.key)), tokens);
+    tokens = op_select(is_random, argmax(gumbel_rates(weights, inputs.key)), tokens);
     region_end(branch, &tokens);
     return RESHAPE(tokens, logits->type.dims[0]);
 }
 
-Value token_odds(Value logits, Value tokens, Value count) {
+Value token_logprobs(Value logits, Value tokens, Value count) {
     Graph *graph = logits->graph;
     Value none = op_constant(graph, SCALAR(I32), 0);
-    enum { MORE, FOUND, LEFT, ODDS };
+    enum { MORE, FOUND, LEFT, LOGPROBS };
     Value state[] = {op_less(none, count), none, op_log_softmax(logits),
-                     op_pad(op_logprobs(logits, tokens), 1, 0, ODDS_WORDS - 1, 0)};
+                     op_pad(op_logprobs(logits, tokens), 1, 0, LOGPROBS_WORDS - 1, 0)};
     Region *loop = while_begin(state, COUNT_OF(state));
-    Value best = first_largest(state[LEFT]), pair[] = {op_cast(best, F32), op_largest(state[LEFT], 1)};
-    state[ODDS] = op_update_slice(state[ODDS], 1, op_offset(op_scale(state[FOUND], 2), 1), op_concat(pair, 2, 1));
+    Value best = argmax(state[LEFT]), pair[] = {op_cast(best, F32), op_reduce_max(state[LEFT], 1)};
+    state[LOGPROBS] =
+        op_update_slice(state[LOGPROBS], 1, op_offset(op_scale(state[FOUND], 2), 1), op_concat(pair, 2, 1));
     state[LEFT] = op_keep(op_not(op_equal(op_iota(graph, logits->type.dims[1]), best)), state[LEFT], -INFINITY);
     state[FOUND] = op_offset(state[FOUND], 1);
     state[MORE] = op_less(state[FOUND], count);
     region_end(loop, state);
-    return state[ODDS];
+    return state[LOGPROBS];
 }

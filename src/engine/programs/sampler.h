@@ -19,9 +19,9 @@ enum { BITS_OF_ONE = 0x3F800000, WEIGHT_BITS = 30 };
 Value sample_tokens(Value logits, SamplerInputs inputs);
 Value sample_tokens_unrolled(Value logits, SamplerInputs inputs);
 
-Value first_largest(Value x); // [R, V] -> i32 [R, 1]: the first index of each row's largest element; 0 for a row of NaN
+Value argmax(Value x); // [R, V] -> i32 [R, 1]: the first index of each row's largest element; 0 for a row of NaN
 
-// For each row, f32 [R, 1 + 2 * MOST_ALTERNATIVES]: the log-probability of its token, and then the id and
+// For each row, f32 [R, 1 + 2 * MAX_TOP_LOGPROBS]: the log-probability of its token, and then the id and
 // log-probability of each of the `count` likeliest. `count` is a scalar i32.
-enum { MOST_ALTERNATIVES = 20, ODDS_WORDS = 1 + 2 * MOST_ALTERNATIVES };
-Value token_odds(Value logits, Value tokens, Value count);
+enum { MAX_TOP_LOGPROBS = 20, LOGPROBS_WORDS = 1 + 2 * MAX_TOP_LOGPROBS };
+Value token_logprobs(Value logits, Value tokens, Value count);

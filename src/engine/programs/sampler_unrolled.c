@@ -38,12 +38,12 @@ static Value find_threshold(Value weights, Value wanted, Value floor) {
         Value amounts = reduce_vocabulary(REDUCE_SUM, op_keep(is_left, worth, 0));         // [R, W, 1]
         if (finds_total) wanted = op_mul(wanted, op_slice(amounts, 1, 0, 1));
         Value is_enough = op_less_equal(wanted, amounts);
-        threshold = op_bitcast(op_largest(op_bitcast(op_select(is_enough, trials, threshold), F32), 1), I32);
+        threshold = op_bitcast(op_reduce_max(op_bitcast(op_select(is_enough, trials, threshold), F32), 1), I32);
     }
     return threshold;
 }
 
-// As first_largest, for [R, 1, V].
+// As argmax, for [R, 1, V].
 static Value first_winner(Value x) {
     op_barrier(&x, 1); // computed twice it might round in two ways, and then nothing would equal the largest
     Value index = op_cast(op_iota(x->graph, x->type.dims[2]), F32);
@@ -67,6 +67,6 @@ Value sample_tokens_unrolled(Value logits, SamplerInputs inputs) {
     Value by_mass = find_threshold(weights, share, by_count);
     weights = op_keep(op_less_equal(op_max(by_count, by_mass), op_bitcast(weights, I32)), weights, 0);
 
-    Value speeds = by_row(race_speeds(RESHAPE(weights, rows, padded), inputs.key));
+    Value speeds = by_row(gumbel_rates(RESHAPE(weights, rows, padded), inputs.key));
     return RESHAPE(first_winner(op_select(op_less(zero, temperature), speeds, logits)), rows);
 }

@@ -59,18 +59,18 @@ static Value embed(const Pass *pass) {
     return RESHAPE(x, pass->batch * pass->length, c);
 }
 
-static void run_layer(const Pass *pass, int i, Stream *stream) {
+static void run_layer(const Pass *pass, int i, Residual *residual) {
     int64_t c = pass->model->config.width;
     AUTO_FREE char *first_norm = format_string("h.%d.ln_1", i);
     AUTO_FREE char *second_norm = format_string("h.%d.ln_2", i);
-    Value qkv = affine(pass, layer_norm(pass, stream->x, first_norm), i, "attn.c_attn"); // [N, 3C]
+    Value qkv = affine(pass, layer_norm(pass, residual->x, first_norm), i, "attn.c_attn"); // [N, 3C]
     Value q = op_slice(qkv, 1, 0, c), k = op_slice(qkv, 1, c, c), v = op_slice(qkv, 1, 2 * c, c);
-    Value x = pass_add(pass, stream->x, affine(pass, pass_attend(pass, i, q, k, v), i, "attn.c_proj")); // [N, C]
-    Value hidden = gelu(affine(pass, layer_norm(pass, x, second_norm), i, "mlp.c_fc"));                 // [N, 4C]
-    stream->x = pass_add(pass, x, affine(pass, hidden, i, "mlp.c_proj"));
+    Value x = pass_add(pass, residual->x, affine(pass, pass_attend(pass, i, q, k, v), i, "attn.c_proj")); // [N, C]
+    Value hidden = gelu(affine(pass, layer_norm(pass, x, second_norm), i, "mlp.c_fc"));                   // [N, 4C]
+    residual->x = pass_add(pass, x, affine(pass, hidden, i, "mlp.c_proj"));
 }
 
-static Value finish(const Pass *pass, Stream stream) { return layer_norm(pass, stream.x, "ln_f"); }
+static Value finish(const Pass *pass, Residual residual) { return layer_norm(pass, residual.x, "ln_f"); }
 
 const Architecture GPT2 = {"gpt2", "GPT2LMHeadModel", "transformer.wte.weight", 0, declare, embed, run_layer, finish,
                            true};

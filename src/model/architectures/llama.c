@@ -45,15 +45,15 @@ static Value mlp(const Pass *pass, int i, Value x) {
 
 static Value embed(const Pass *pass) { return pass_lookup(pass, pass->tokens, "model.embed_tokens.weight"); }
 
-static void run_layer(const Pass *pass, int i, Stream *stream) {
-    Value x = stream->x; // [N, C]
+static void run_layer(const Pass *pass, int i, Residual *residual) {
+    Value x = residual->x; // [N, C]
     x = pass_add(pass, x, attention(pass, i, op_mul(pass_norm(pass, x), weight(pass, i, "input_layernorm"))));
-    stream->x =
+    residual->x =
         pass_add(pass, x, mlp(pass, i, op_mul(pass_norm(pass, x), weight(pass, i, "post_attention_layernorm"))));
 }
 
-static Value finish(const Pass *pass, Stream stream) {
-    return op_mul(pass_norm(pass, stream.x), pass_weight(pass, "model.norm.weight"));
+static Value finish(const Pass *pass, Residual residual) {
+    return op_mul(pass_norm(pass, residual.x), pass_weight(pass, "model.norm.weight"));
 }
 
 const Architecture LLAMA = {

@@ -85,19 +85,19 @@ static Value mlp(const Pass *pass, int i, Value x) {
     return linear(hidden, pass_weight(pass, "transformer.h.%d.mlp.c_proj.weight", i));                   // [N, C]
 }
 
-static void run_layer(const Pass *pass, int i, Stream *stream) {
-    Value x = stream->x; // [N, C]
+static void run_layer(const Pass *pass, int i, Residual *residual) {
+    Value x = residual->x; // [N, C]
     if (pass->model->config.has_lambdas)
         x = op_add(op_mul(x, op_element(pass_weight(pass, "resid_lambdas"), i)),
-                   op_mul(stream->first, op_element(pass_weight(pass, "x0_lambdas"), i)));
+                   op_mul(residual->first, op_element(pass_weight(pass, "x0_lambdas"), i)));
     x = pass_add(pass, x, attention(pass, i, pass_norm(pass, x)));
-    stream->x = pass_add(pass, x, mlp(pass, i, pass_norm(pass, x)));
-    if (i == pass->model->config.layers / 2) stream->middle = stream->x;
+    residual->x = pass_add(pass, x, mlp(pass, i, pass_norm(pass, x)));
+    if (i == pass->model->config.layers / 2) residual->middle = residual->x;
 }
 
-static Value finish(const Pass *pass, Stream stream) {
-    if (!pass->model->config.has_backout) return pass_norm(pass, stream.x);
-    return pass_norm(pass, op_sub(stream.x, op_mul(stream.middle, pass_weight(pass, "backout_lambda"))));
+static Value finish(const Pass *pass, Residual residual) {
+    if (!pass->model->config.has_backout) return pass_norm(pass, residual.x);
+    return pass_norm(pass, op_sub(residual.x, op_mul(residual.middle, pass_weight(pass, "backout_lambda"))));
 }
 
 const Architecture NANOCHAT = {

@@ -40,20 +40,20 @@ static RowSource *open_validation(const Run *run) {
 }
 
 // Data that is missing or damaged is no reason to stop training, nor worth looking for again.
-static bool measure_core(const Run *run, Examinee examinee, json_t *figures) {
+static bool measure_core(const Run *run, EvalModel eval_model, json_t *metrics) {
     Pretraining *p = run->stage_data;
     AUTO_JSON json_t *scores = NULL;
     if (p->lacks_core) return true;
-    if (!core_evaluate(examinee.model, examinee.tokenizer, (CoreOptions){.max_per_task = run->options->benchmark_items},
-                       &scores)) {
-        if (examinee.model->device->hosts > 1) return false; // the others cannot know
+    if (!core_evaluate(eval_model.model, eval_model.tokenizer,
+                       (CoreOptions){.max_per_task = run->options->benchmark_items}, &scores)) {
+        if (eval_model.model->device->hosts > 1) return false; // the others cannot know
         note("Skipping CORE: %s", error_message());
     }
     p->lacks_core = !scores;
     if (!scores) return true;
     json_t *whole = json_member(scores, "core_metric");
-    json_object_set(figures, whole ? "core_metric" : "core_partial", json_object_get(scores, "mean_centered"));
-    add_details(figures, "core", json_object_get(scores, "centered_results"));
+    json_object_set(metrics, whole ? "core_metric" : "core_partial", json_object_get(scores, "mean_centered"));
+    add_details(metrics, "core", json_object_get(scores, "centered_results"));
     return true;
 }
 
@@ -62,7 +62,7 @@ static StepSettings schedule(const Run *run, int64_t step) {
 }
 
 // Upstream goes on with the row group after those that its processes were last reading.
-static bool upstreams_place(const Run *run, const Checkpoint *checkpoint, Ints *data_state) {
+static bool upstream_position(const Run *run, const Checkpoint *checkpoint, Ints *data_state) {
     const Pretraining *p = run->stage_data;
     int file, group, epoch = 1, processes = checkpoint_processes(checkpoint);
     return p->corpus.is_shards && processes &&
@@ -75,7 +75,7 @@ static bool upstreams_place(const Run *run, const Checkpoint *checkpoint, Ints *
 static json_t *stage_recipe(const Pretraining *p) {
     const PretrainOptions *o = &p->recipe.options;
     Strings files = {p->corpus.files.items, p->corpus.training_files, 0};
-    Place end = p->training.end;
+    DataPosition end = p->training.end;
     return json_pack("{s:{s:s, s:s, s:[III]}, s:f, s:I}", "data", "files", files_fingerprint(&files).hex, "packing",
                      p->packing == PACKING_CROP ? "crop" : "split", "end", (json_int_t)end.file,
                      (json_int_t)end.document, (json_int_t)end.byte, "weight_decay", o->weight_decay, "warmup_steps",
@@ -111,7 +111,7 @@ static bool pretraining_open(Pretraining *p, const PretrainOptions *options) {
         .open_validation = open_validation,
         .benchmark = measure_core,
         .schedule = schedule,
-        .upstreams_place = upstreams_place,
+        .upstream_position = upstream_position,
         .stage_data = p,
     };
     return true;

@@ -78,14 +78,14 @@ static bool size_from_dial(Recipe *recipe, int64_t vocab_size) {
 }
 
 // The horizon as a multiple of depth 12's, on which the batch size and weight decay were tuned.
-static double relative_horizon(const Recipe *recipe, Census census) {
+static double relative_horizon(const Recipe *recipe, ModelStats stats) {
     Config reference = recipe->config;
     reference.layers = REFERENCE_DEPTH;
     reference.width = round_up(REFERENCE_DEPTH * recipe->options.aspect_ratio, reference.head_dim);
     reference.heads = reference.width / reference.head_dim;
     reference.kv_heads = MAX(1, reference.heads * recipe->config.kv_heads / recipe->config.heads);
     reference.mlp_width = reference.width * recipe->config.mlp_width / recipe->config.width;
-    return (double)census.scaling_parameters / (double)census_of(&reference).scaling_parameters;
+    return (double)stats.scaling_parameters / (double)model_stats(&reference).scaling_parameters;
 }
 
 static bool check_horizon(const PretrainOptions *o) {
@@ -107,13 +107,13 @@ bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab
     if (!check_horizon(options) || !(start ? adopt_start(recipe, start) : size_from_dial(recipe, vocab_size)))
         return false;
 
-    Census census = census_of(&recipe->config);
-    double horizon = relative_horizon(recipe, census);
+    ModelStats stats = model_stats(&recipe->config);
+    double horizon = relative_horizon(recipe, stats);
     int64_t best_batch = (int64_t)exp2(rint(log2(REFERENCE_BATCH * pow(horizon, 0.383))));
     default_to(&train->step_tokens, round_up(best_batch, train->length * MAX(1, train->micro_rows)));
     double batch = (double)train->step_tokens;
-    double steps = options->target_flops > 0 ? rint(options->target_flops / (census.flops_per_token * batch))
-                                             : floor(options->data_ratio * (double)census.scaling_parameters / batch);
+    double steps = options->target_flops > 0 ? rint(options->target_flops / (stats.flops_per_token * batch))
+                                             : floor(options->data_ratio * (double)stats.scaling_parameters / batch);
     if (train->steps <= 0 && (steps < 1 || steps > INT32_MAX))
         return fail_usage("the training horizon comes to %.0f steps of %.0f tokens: pass --num-iterations or another "
                           "--total-batch-size",

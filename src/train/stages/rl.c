@@ -7,7 +7,7 @@
 #include "train/stages/rollouts.h"
 #include "train/stages/sft.h"
 
-enum { DEFAULT_EVAL_SAMPLES = 8, MOST_STEP_TOKENS = 1 << 28 };
+enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28 };
 
 typedef struct {
     RlOptions options;
@@ -67,27 +67,27 @@ static StepSettings schedule(const Run *run, int64_t step) {
     };
 }
 
-static bool explore(const Run *run, Examinee examinee, int64_t step, Experience *experience, json_t *figures) {
+static bool rollout(const Run *run, EvalModel eval_model, int64_t step, RolloutBatch *rollouts, json_t *metrics) {
     const Reinforcement *r = run->stage_data;
-    const char *log_path = examinee.model->device->host ? NULL : r->options.rollouts;
+    const char *log_path = eval_model.model->device->host ? NULL : r->options.rollouts;
     AUTO(text_free) Text log = {0};
-    return roll_out(&r->prompts, &r->options, examinee, step, experience, figures, log_path ? &log : NULL) &&
+    return roll_out(&r->prompts, &r->options, eval_model, step, rollouts, metrics, log_path ? &log : NULL) &&
            (!log_path || append_file(log_path, text_slice(&log)));
 }
 
-static bool measure_pass_at_k(const Run *run, Examinee examinee, json_t *figures) {
+static bool measure_pass_at_k(const Run *run, EvalModel eval_model, json_t *metrics) {
     const Reinforcement *r = run->stage_data;
-    ExamOptions exam = exam_defaults();
-    exam.sampling.temperature = 1;
-    exam.max_tokens = r->options.max_tokens;
-    exam.samples = r->options.eval_samples;
-    exam.most_problems = r->options.eval_problems;
-    exam.seed = r->options.train.seed;
-    AUTO_FREE double *pass_at = NEW(double, exam.samples);
-    if (!take_exam(examinee, r->task, r->validation, exam, pass_at)) return false;
-    for (int64_t k = 1; k <= exam.samples; k++) {
+    TaskEvalOptions eval_options = task_eval_defaults();
+    eval_options.sampling.temperature = 1;
+    eval_options.max_tokens = r->options.max_tokens;
+    eval_options.samples = r->options.eval_samples;
+    eval_options.max_problems = r->options.eval_problems;
+    eval_options.seed = r->options.train.seed;
+    AUTO_FREE double *pass_at = NEW(double, eval_options.samples);
+    if (!evaluate_task(eval_model, r->task, r->validation, eval_options, pass_at)) return false;
+    for (int64_t k = 1; k <= eval_options.samples; k++) {
         AUTO_FREE char *name = format_string("pass@%lld", (long long)k);
-        json_object_set_new(figures, name, json_real(pass_at[k - 1]));
+        json_object_set_new(metrics, name, json_real(pass_at[k - 1]));
     }
     return true;
 }
@@ -104,9 +104,9 @@ static bool find_files(Reinforcement *r) {
            fail_in("with no --data, GSM8K is needed");
 }
 
-static void hold_out(json_t *problems, int64_t most, json_t *held_out) {
+static void hold_out(json_t *problems, int64_t max, json_t *held_out) {
     int64_t count = (int64_t)json_array_size(problems);
-    for (int64_t moved = 0; moved < MIN(most, MIN(count - 1, divide_up(count, 20))); moved++) {
+    for (int64_t moved = 0; moved < MIN(max, MIN(count - 1, divide_up(count, 20))); moved++) {
         json_array_append(held_out, json_array_get(problems, count - 1 - moved));
         json_array_remove(problems, count - 1 - moved);
     }
@@ -136,7 +136,7 @@ static bool decide_sizes(Reinforcement *r) {
     if (o->steps <= 0) o->steps = MAX(1, (int64_t)r->prompts.ends.count / options->problems_per_step) * options->epochs;
     if (!options->eval_samples) options->eval_samples = o->micro_rows ? o->micro_rows : DEFAULT_EVAL_SAMPLES;
     r->run.shape = (BatchShape){o->length, rows, o->micro_rows, o->recompute};
-    return (o->step_tokens <= MOST_STEP_TOKENS ||
+    return (o->step_tokens <= MAX_STEP_TOKENS ||
             fail_usage("a step of %lld replies is too large: lower --examples-per-step or --num-samples",
                        (long long)rows)) &&
            (o->steps <= INT32_MAX ||
@@ -145,7 +145,7 @@ static bool decide_sizes(Reinforcement *r) {
 
 static void decide_rates(TrainOptions *o, const Config *config) {
     TrainOptions usual = {.embedding_lr = 0.2, .unembedding_lr = 0.004, .matrix_lr = 0.02, .scalar_lr = 0.5};
-    if (config->architecture != &NANOCHAT) usual = GENTLE_OPTIONS;
+    if (config->architecture != &NANOCHAT) usual = FINETUNE_DEFAULTS;
     if (o->embedding_lr < 0) o->embedding_lr = usual.embedding_lr;
     if (o->unembedding_lr < 0) o->unembedding_lr = usual.unembedding_lr;
     if (o->matrix_lr < 0) o->matrix_lr = usual.matrix_lr;
@@ -173,7 +173,7 @@ bool reinforce(const RlOptions *options, TrainResult *result) {
                   .config = r.start.config,
                   .start = &r.start,
                   .schedule = schedule,
-                  .explore = explore,
+                  .rollout = rollout,
                   .stage_data = &r};
     if (o->length <= 0) o->length = r.start.config.context;
     decide_rates(o, &r.start.config);

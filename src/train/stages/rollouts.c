@@ -5,12 +5,12 @@
 #include "device/hosts.h"
 #include "os/progress.h"
 
-bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t most_tokens) {
+bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens) {
     prompts->problems = json_array();
     for (size_t i = 0; i < json_array_size(problems); i++) {
         AUTO(ints_free) Ints ids = {0};
         if (!render_for_last_reply(tokenizer, problem_messages(json_array_get(problems, i)), &ids)) return false;
-        if ((int64_t)ids.count > most_tokens) continue;
+        if ((int64_t)ids.count > max_tokens) continue;
         json_array_append(prompts->problems, json_array_get(problems, i));
         ints_append(&prompts->tokens, ids.items, ids.count);
         PUSH(&prompts->ends, prompts->tokens.count);
@@ -18,9 +18,9 @@ bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *t
     }
     size_t skipped = json_array_size(problems) - prompts->ends.count;
     if (!prompts->ends.count)
-        return fail("no problem's question fits the context of %lld tokens", (long long)most_tokens);
+        return fail("no problem's question fits the context of %lld tokens", (long long)max_tokens);
     if (skipped)
-        note("Skipped %zu problems whose questions exceed the context of %lld tokens", skipped, (long long)most_tokens);
+        note("Skipped %zu problems whose questions exceed the context of %lld tokens", skipped, (long long)max_tokens);
     return true;
 }
 
@@ -77,7 +77,7 @@ static int64_t sampled_tokens(const Job *job) {
     return count;
 }
 
-static void add_row(Experience *e, const Job *job, int64_t length, double weight) {
+static void add_row(RolloutBatch *e, const Job *job, int64_t length, double weight) {
     AUTO_FREE int32_t *trained = NEW(int32_t, job->tokens.count);
     for (size_t i = job->prompt_size; i < job->tokens.count; i++)
         trained[i] = !job->is_forced.items[i - job->prompt_size];
@@ -87,7 +87,7 @@ static void add_row(Experience *e, const Job *job, int64_t length, double weight
 }
 
 // A problem's loss is -sum(advantage * log p) over its sampled tokens, divided by their count. Problems weigh the same.
-static void add_group(const Rollouts *r, int64_t group, Experience *e) {
+static void add_group(const Rollouts *r, int64_t group, RolloutBatch *e) {
     const RlOptions *o = r->options;
     const Job *jobs = r->jobs.items + group * o->samples;
     const json_t *problem = json_array_get(r->prompts->problems, problem_index(r, group));
@@ -106,17 +106,17 @@ static void add_group(const Rollouts *r, int64_t group, Experience *e) {
         add_row(e, &jobs[i], o->train.length, (right[i] - mean) / (double)(MAX(1, sampled) * o->problems_per_step));
 }
 
-bool roll_out(const Prompts *prompts, const RlOptions *options, Examinee examinee, int64_t step, Experience *experience,
-              json_t *figures, Text *log) {
-    AUTO(rollouts_free) Rollouts r = {prompts, options, examinee.tokenizer, step, .log = log};
+bool roll_out(const Prompts *prompts, const RlOptions *options, EvalModel eval_model, int64_t step,
+              RolloutBatch *rollouts, json_t *metrics, Text *log) {
+    AUTO(rollouts_free) Rollouts r = {prompts, options, eval_model.tokenizer, step, .log = log};
     for (int64_t group = 0; group < options->problems_per_step; group++) add_jobs(&r, group);
-    if (!engine_run_unless(examinee.engine, r.jobs.items, r.jobs.count, lone_host_interrupted)) return false;
-    experience->count = experience->tokens = 0;
-    experience->reward = 0;
-    for (int64_t group = 0; group < options->problems_per_step; group++) add_group(&r, group, experience);
+    if (!engine_run_unless(eval_model.engine, r.jobs.items, r.jobs.count, lone_host_interrupted)) return false;
+    rollouts->count = rollouts->tokens = 0;
+    rollouts->reward = 0;
+    for (int64_t group = 0; group < options->problems_per_step; group++) add_group(&r, group, rollouts);
     double tokens = 0;
     for (size_t i = 0; i < r.jobs.count; i++) tokens += (double)r.jobs.items[i].tokens.count;
-    json_object_set_new(figures, "reward", json_real(experience->reward));
-    json_object_set_new(figures, "sequence_length", json_real(tokens / (double)r.jobs.count));
+    json_object_set_new(metrics, "reward", json_real(rollouts->reward));
+    json_object_set_new(metrics, "sequence_length", json_real(tokens / (double)r.jobs.count));
     return true;
 }

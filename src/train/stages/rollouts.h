@@ -12,11 +12,11 @@ typedef struct {
     int64_t longest;
 } Prompts;
 
-// Keeps those of `problems` whose prompts have at most `most_tokens`, and says how many that leaves out.
-bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t most_tokens);
+// Keeps those of `problems` whose prompts have at most `max_tokens`, and says how many that leaves out.
+bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens);
 void prompts_free(Prompts *prompts);
 
 // Steps take the problems in order, and wrap. Each reply is a row; one that has no advantage is left out, as it would
 // add nothing. If `log` is not NULL, it gets a line of JSON for every reply.
-bool roll_out(const Prompts *prompts, const RlOptions *options, Examinee examinee, int64_t step, Experience *experience,
-              json_t *figures, Text *log);
+bool roll_out(const Prompts *prompts, const RlOptions *options, EvalModel eval_model, int64_t step,
+              RolloutBatch *rollouts, json_t *metrics, Text *log);

@@ -12,12 +12,12 @@
 
 enum { MOMENTUM_WARMUP_STEPS = 300, DEFAULT_BATCH = 1 << 19, CHATCORE_EVERY = 200 };
 
-const TrainOptions GENTLE_OPTIONS = {.length = 1024,
-                                     .step_tokens = 16384,
-                                     .embedding_lr = 1e-4,
-                                     .unembedding_lr = 1e-4,
-                                     .matrix_lr = 1e-3,
-                                     .scalar_lr = 1e-2};
+const TrainOptions FINETUNE_DEFAULTS = {.length = 1024,
+                                        .step_tokens = 16384,
+                                        .embedding_lr = 1e-4,
+                                        .unembedding_lr = 1e-4,
+                                        .matrix_lr = 1e-3,
+                                        .scalar_lr = 1e-2};
 
 typedef struct {
     SftOptions options;
@@ -96,7 +96,7 @@ static void inherit_options(TrainOptions *o, const Checkpoint *start) {
     TrainOptions base = pretrain_defaults().train;
     base.length = start->config.context;
     base.step_tokens = DEFAULT_BATCH;
-    if (start->config.architecture != &NANOCHAT) base = GENTLE_OPTIONS;
+    if (start->config.architecture != &NANOCHAT) base = FINETUNE_DEFAULTS;
     if (o->length <= 0)
         o->length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)MIN(base.length, start->config.context)));
     if (o->step_tokens <= 0)
@@ -110,11 +110,11 @@ static void inherit_options(TrainOptions *o, const Checkpoint *start) {
 
 static bool read_mixture(FineTuning *f) {
     const TrainOptions *o = &f->options.train;
-    const Ingredient training[] = {{&SMOLTALK, "train", 1, 0},
-                                   {&MMLU, "auxiliary_train", f->options.mmlu_epochs, 0},
-                                   {&GSM8K, "train", f->options.gsm8k_epochs, 0}};
+    const MixtureEntry training[] = {{&SMOLTALK, "train", 1, 0},
+                                     {&MMLU, "auxiliary_train", f->options.mmlu_epochs, 0},
+                                     {&GSM8K, "train", f->options.gsm8k_epochs, 0}};
     // These sizes give about the training mixture's proportions.
-    const Ingredient validation[] = {{&SMOLTALK, "test", 1, 0}, {&MMLU, "test", 1, 5200}, {&GSM8K, "test", 1, 420}};
+    const MixtureEntry validation[] = {{&SMOLTALK, "test", 1, 0}, {&MMLU, "test", 1, 5200}, {&GSM8K, "test", 1, 420}};
     return (mixture_read(&f->training, training, COUNT_OF(training), f->tokenizer, o->length, o->seed, &f->files) &&
             (f->validation_files.count || o->eval_every <= 0 ||
              mixture_read(&f->validation, validation, COUNT_OF(validation), f->tokenizer, o->length, TASK_SEED,
@@ -143,30 +143,30 @@ static RowSource *open_validation(const Run *run) {
     return pack_chats(&((const FineTuning *)run->stage_data)->validation, run->shape.length, 0, true, NULL);
 }
 
-static void add_figure(json_t *figures, const char *name, double value) {
-    if (!isnan(value)) json_object_set_new(figures, name, json_real(value));
+static void add_metric(json_t *metrics, const char *name, double value) {
+    if (!isnan(value)) json_object_set_new(metrics, name, json_real(value));
 }
 
 // Its engine lives only this long, since training may need that memory.
-static bool measure_chatcore(const Run *run, Examinee examinee, json_t *figures) {
+static bool measure_chatcore(const Run *run, EvalModel eval_model, json_t *metrics) {
     FineTuning *f = run->stage_data;
     bool has_any = false;
     for (int i = 0; i < CHATCORE_TASK_COUNT; i++) {
-        if (!f->has_sought_chatcore && !chatcore_add(&f->chatcore, i, false, examinee.model->device)) return false;
+        if (!f->has_sought_chatcore && !chatcore_add(&f->chatcore, i, false, eval_model.model->device)) return false;
         has_any |= f->chatcore.problems[i] != NULL;
     }
     f->has_sought_chatcore = true;
     if (!has_any) return true;
-    ExamOptions exam = exam_defaults();
-    exam.most_problems = run->options->benchmark_items;
-    exam.threads = run->options->device.threads;
+    TaskEvalOptions eval_options = task_eval_defaults();
+    eval_options.max_problems = run->options->benchmark_items;
+    eval_options.threads = run->options->device.threads;
     AUTO_JSON json_t *accuracies = json_object();
-    examinee.engine = engine_new(examinee.model, examinee.tokenizer, (EngineOptions){0});
-    bool ok = chatcore_run(&f->chatcore, examinee, exam, f->options.benchmark_choices, accuracies);
-    engine_free(examinee.engine);
-    add_figure(figures, "chatcore_metric", chatcore_metric(accuracies, false));
-    add_figure(figures, "chatcore_cat", chatcore_metric(accuracies, true));
-    add_details(figures, "chatcore", accuracies);
+    eval_model.engine = engine_new(eval_model.model, eval_model.tokenizer, (EngineOptions){0});
+    bool ok = chatcore_run(&f->chatcore, eval_model, eval_options, f->options.benchmark_choices, accuracies);
+    engine_free(eval_model.engine);
+    add_metric(metrics, "chatcore_metric", chatcore_metric(accuracies, false));
+    add_metric(metrics, "chatcore_cat", chatcore_metric(accuracies, true));
+    add_details(metrics, "chatcore", accuracies);
     return ok;
 }
 

@@ -12,7 +12,7 @@ typedef struct {
 } SftOptions;
 
 // nanochat's rates are meant for its own weights, and would wreck a model that was pretrained some other way.
-extern const TrainOptions GENTLE_OPTIONS;
+extern const TrainOptions FINETUNE_DEFAULTS;
 
 SftOptions sft_defaults(void);
 StepSettings sft_settings(const SftOptions *options, int64_t step); // once every size and rate is decided

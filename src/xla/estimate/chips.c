@@ -3,7 +3,7 @@
 #include <glob.h>
 #include <stdio.h>
 
-enum { KERNEL_MEMORY = 48 << 20, MOST_UNITS = 1 << 13 };
+enum { KERNEL_MEMORY = 48 << 20, MAX_UNITS = 1 << 13 };
 
 // Of 32, 64 and 96 MiB of fast memory for each fusion, this gives depth 24 the best estimate.
 static const char V6E_TUNING[] = "xla_tpu_scoped_vmem_limit_kib=65536";
@@ -62,7 +62,7 @@ bool slice_named(const char *name, TpuSlice *slice) {
     char *end = NULL;
     long units = dash ? strtol(dash + 1, &end, 10) : 0;
     for (const Chip *chip = chips; chip < chips + COUNT_OF(chips) && end && !*end; chip++) {
-        if (!slice_equal(generation, slice_of(chip->name)) || units > MOST_UNITS || units & (units - 1)) continue;
+        if (!slice_equal(generation, slice_of(chip->name)) || units > MAX_UNITS || units & (units - 1)) continue;
         if (!chip->units_per_chip) continue;
         int count = (int)units / chip->units_per_chip;
         if (count < 4 && !(count == 1 && chip->units_per_chip == 1)) continue;

@@ -5,4 +5,4 @@
 #include "xla/estimate/gpus.h"
 
 // `hlo` is the text of *gpu_after_optimizations.txt, and `thunks` that of *thunk_sequence_after_thunk_passes.txt.
-bool price_gpu_program(Slice hlo, Slice thunks, const Gpu *gpu, int replicas, Estimate *estimate);
+bool estimate_gpu_program(Slice hlo, Slice thunks, const Gpu *gpu, int replicas, Estimate *estimate);

@@ -1,6 +1,6 @@
 #include "xla/estimate/gpus.h"
 
-enum { MOST_CARDS = 8 }; // several hosts would need a coordinator
+enum { MAX_CARDS = 8 }; // several hosts would need a coordinator
 
 // The H100 is the SXM card with 80 GB, and the A100 the one with 40. The L4 and T4 talk over PCIe.
 static const Gpu gpus[] = {
@@ -12,7 +12,7 @@ static const Gpu gpus[] = {
 
 bool gpu_machine_named(const char *name, GpuMachine *machine) {
     for (const Gpu *gpu = gpus; gpu < gpus + COUNT_OF(gpus); gpu++) {
-        for (int cards = 1; cards <= MOST_CARDS; cards *= 2) {
+        for (int cards = 1; cards <= MAX_CARDS; cards *= 2) {
             AUTO_FREE char *candidate = format_string("%s-%d", gpu->name, cards);
             if (strcmp(name, candidate) != 0) continue;
             *machine = (GpuMachine){gpu, cards};

@@ -18,12 +18,12 @@ const Computation *hlo_callee(const Hlo *hlo, const Instruction *caller, Slice *
 }
 
 // Fusions nest only this deep: an asynchronous op, its fusion, and the fusions of a product's operands.
-enum { MOST_NESTING = 3 };
+enum { MAX_NESTING = 3 };
 
 static const Instruction *find_inside(const Hlo *hlo, const Instruction *op, const char *const *opcodes, int depth) {
     if (is_any(op->opcode, opcodes)) return op;
     Slice names = hlo_attribute(op, "calls=");
-    const Computation *inner = depth < MOST_NESTING ? hlo_callee(hlo, op, &names) : NULL;
+    const Computation *inner = depth < MAX_NESTING ? hlo_callee(hlo, op, &names) : NULL;
     const Instruction *found = NULL;
     for (size_t i = inner ? inner->first : 0; inner && i < inner->end && !found; i++)
         found = find_inside(hlo, &hlo->instructions.items[i], opcodes, depth + 1);

@@ -108,11 +108,11 @@ double hlo_number(Slice text) {
     return strtod(digits, NULL);
 }
 
-int hlo_numbers(Slice text, double *numbers, int most) {
+int hlo_numbers(Slice text, double *numbers, int max) {
     const char *at = text.data;
     while (at < end_of(text) && *at != '[' && *at != '{') at++;
     int count = 0;
-    while (at < end_of(text) && *at != ']' && *at != '}' && count < most) {
+    while (at < end_of(text) && *at != ']' && *at != '}' && count < max) {
         if (!isdigit((unsigned char)*at)) {
             at++;
             continue;
@@ -130,10 +130,10 @@ double hlo_bytes(Slice type, bool only_in_hbm) {
     for (const char *open; (open = find(type, "["));) {
         const char *digits = open, *end = find_outside(between(open, end_of(type)), ",)");
         while (digits > type.data && isdigit((unsigned char)digits[-1])) digits--;
-        double bits = 0, sizes[MOST_AXES];
+        double bits = 0, sizes[MAX_AXES];
         for (; digits < open; digits++) bits = 10 * bits + (*digits - '0');
         double bytes = bits > 0 ? bits / 8 : 1;
-        for (int axis = hlo_numbers(between(open, end), sizes, MOST_AXES); axis--;) bytes *= sizes[axis];
+        for (int axis = hlo_numbers(between(open, end), sizes, MAX_AXES); axis--;) bytes *= sizes[axis];
         if (!only_in_hbm || !find(between(open, end), "S(")) total += bytes;
         type = between(end, end_of(type));
     }

@@ -3,7 +3,7 @@
 
 #include "base/hash.h"
 
-enum { MOST_AXES = 16 }; // that are read of an array
+enum { MAX_AXES = 16 }; // that are read of an array
 
 typedef struct {
     Slice name, type, opcode, operands, attributes;
@@ -35,5 +35,5 @@ double hlo_number(Slice text); // at its start; 0 if there is none
 
 Slice hlo_element(Slice tuple, long index); // a type that is no tuple is its own every element
 // The sizes of the first array in a type, or the numbers of a list such as {0,2}. Returns how many, up to `most`.
-int hlo_numbers(Slice text, double *numbers, int most);
+int hlo_numbers(Slice text, double *numbers, int max);
 double hlo_bytes(Slice type, bool only_in_hbm);

@@ -34,14 +34,14 @@ bool map_dump(const char *folder, const char *pattern, Slice *contents) {
     return ok;
 }
 
-static bool compile_and_price(Planned *planned, const Source *source, const char *dumps, Program *program) {
+static bool compile_and_estimate(Planned *planned, const Source *source, const char *dumps, Program *program) {
     if (planned->prepare && !planned->prepare(planned, program->graph)) return false;
     remove_tree(dumps);
     PJRT_Executable *executable = planned_compile_source(planned, source);
     program->device->stats.compilations++;
     bool ok = executable && inspect_executable(&planned->xla, executable, program);
     if (executable) (void)PJRT_DO(planned->xla.api, Executable_Destroy, .executable = executable);
-    return planned->price(planned, ok ? dumps : NULL, program->estimate) && ok;
+    return planned->cost(planned, ok ? dumps : NULL, program->estimate) && ok;
 }
 
 static bool planned_compile(Program *program) {
@@ -54,7 +54,7 @@ static bool planned_compile(Program *program) {
     if (!source_of(&planned->xla, program->graph, flags, &source)) return false;
     if (!source_dump(&planned->xla, name, &source)) return false;
     program->estimate = NEW(Estimate, 1);
-    return !planned->topology || compile_and_price(planned, &source, dumps, program) || fail_in("program %s", name);
+    return !planned->topology || compile_and_estimate(planned, &source, dumps, program) || fail_in("program %s", name);
 }
 
 static bool ignore_write(Variable *variable, const void *data) {

@@ -12,7 +12,7 @@ struct Planned {
     const char *dump_flags[2];                             // what else `price` needs of the compiler; or NULL
     bool (*prepare)(Planned *planned, const Graph *graph); // before each compilation; may be NULL
     // After each compilation, even one that failed: `dumps` is then NULL.
-    bool (*price)(Planned *planned, const char *dumps, Estimate *estimate);
+    bool (*cost)(Planned *planned, const char *dumps, Estimate *estimate);
     void (*finish)(Planned *planned); // may be NULL
 };
 

@@ -18,19 +18,19 @@ static bool load_topology(PlannedGpu *gpu, const char *plugin) {
     return planned_load(&gpu->planned, plugin, "", settings, COUNT_OF(settings));
 }
 
-static bool price_from_dumps(Planned *planned, const char *dumps, Estimate *estimate) {
+static bool estimate_from_dumps(Planned *planned, const char *dumps, Estimate *estimate) {
     const PlannedGpu *gpu = (PlannedGpu *)planned;
     AUTO(file_unmap) Slice hlo = {0};
     AUTO(file_unmap) Slice thunks = {0};
     return dumps && map_dump(dumps, "*gpu_after_optimizations.txt", &hlo) &&
            map_dump(dumps, "*thunk_sequence_after_thunk_passes.txt", &thunks) &&
-           price_gpu_program(hlo, thunks, gpu->machine.gpu, planned->xla.device.replicas, estimate);
+           estimate_gpu_program(hlo, thunks, gpu->machine.gpu, planned->xla.device.replicas, estimate);
 }
 
 Device *xla_plan_for_gpus(XlaOptions options, GpuMachine machine) {
     PlannedGpu *gpu = NEW(PlannedGpu, 1);
     Planned *planned = &gpu->planned;
-    planned->price = price_from_dumps;
+    planned->cost = estimate_from_dumps;
     planned->dump_flags[0] = "xla_gpu_collect_cost_model_stats=true";
     // That flag also asks for a second model's figures, which fails for any card before Hopper.
     planned->dump_flags[1] = "xla_disable_hlo_passes=sol-gpu-cost-model-stats-collection";

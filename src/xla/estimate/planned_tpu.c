@@ -15,7 +15,7 @@ typedef struct {
     // gigabytes about the rest of a program. So a second process compiles the kernels alone.
     pid_t helper;
     FILE *requests, *replies;
-    KernelPrices kernels;
+    KernelCosts kernels;
 } PlannedTpu;
 
 static bool load_topology(PlannedTpu *tpu, const char *plugin) {
@@ -91,8 +91,8 @@ static bool request_schedules(Planned *planned, const Graph *graph) {
     PlannedTpu *tpu = (PlannedTpu *)planned;
     for (size_t at = 0; at < graph->root->nodes.count; at++) {
         const GridKernel *kernel = grid_kernel_of(graph->root->nodes.items[at]);
-        KernelPrice *price = kernel ? kernel_price(&tpu->kernels, slice_of(kernel->name)) : NULL;
-        if (kernel && !price) {
+        KernelCost *cost = kernel ? kernel_cost(&tpu->kernels, slice_of(kernel->name)) : NULL;
+        if (kernel && !cost) {
             Graph *alone = grid_alone(graph->root->nodes.items[at]);
             AUTO(source_free) Source source = {0};
             bool ok = source_of(&tpu->planned.xla, alone, NULL, &source);
@@ -100,11 +100,11 @@ static bool request_schedules(Planned *planned, const Graph *graph) {
             if (!ok) return false;
             send_text(tpu->requests, text_slice(&source.code));
             send_text(tpu->requests, text_slice(&source.options));
-            PUSH(&tpu->kernels, (KernelPrice){0});
-            price = &tpu->kernels.items[tpu->kernels.count - 1];
-            memcpy(price->name, kernel->name, sizeof price->name);
+            PUSH(&tpu->kernels, (KernelCost){0});
+            cost = &tpu->kernels.items[tpu->kernels.count - 1];
+            memcpy(cost->name, kernel->name, sizeof cost->name);
         }
-        if (price) price->cells = kernel->rows * kernel->columns;
+        if (cost) cost->cells = kernel->rows * kernel->columns;
     }
     return true;
 }
@@ -113,22 +113,22 @@ static bool receive_schedules(PlannedTpu *tpu) {
     static const char label[] = "total scheduled bundles:";
     bool ok = true;
     for (size_t i = 0; i < tpu->kernels.count; i++) {
-        KernelPrice *price = &tpu->kernels.items[i];
-        if (price->bundles) continue;
+        KernelCost *cost = &tpu->kernels.items[i];
+        if (cost->bundles) continue;
         AUTO(text_free) Text report = {0};
         if (!receive_text(tpu->replies, &report)) return fail("the process that compiles kernels has died");
         const char *found = strstr(report.items, label);
-        price->bundles = found ? strtoll(found + strlen(label), NULL, 10) : -1;
+        cost->bundles = found ? strtoll(found + strlen(label), NULL, 10) : -1;
         if (!found) ok = fail("%s", report.items);
     }
     return ok;
 }
 
-static bool price_from_dumps(Planned *planned, const char *dumps, Estimate *estimate) {
+static bool estimate_from_dumps(Planned *planned, const char *dumps, Estimate *estimate) {
     PlannedTpu *tpu = (PlannedTpu *)planned;
     AUTO(file_unmap) Slice dump = {0};
     return receive_schedules(tpu) && dumps && map_dump(dumps, "*.after_codegen.txt", &dump) &&
-           price_program(dump, tpu->slice.chip, planned->xla.device.replicas, &tpu->kernels, estimate);
+           estimate_tpu_program(dump, tpu->slice.chip, planned->xla.device.replicas, &tpu->kernels, estimate);
 }
 
 static void stop_helper(Planned *planned) {
@@ -143,7 +143,7 @@ static void stop_helper(Planned *planned) {
 Device *xla_plan_for_tpus(XlaOptions options, TpuSlice slice) {
     PlannedTpu *tpu = NEW(PlannedTpu, 1);
     Planned *planned = &tpu->planned;
-    *planned = (Planned){.prepare = request_schedules, .price = price_from_dumps, .finish = stop_helper};
+    *planned = (Planned){.prepare = request_schedules, .cost = estimate_from_dumps, .finish = stop_helper};
     planned->xla.chip = slice.chip;
     tpu->slice = slice;
     bool ok = planned_start(planned, options, slice.chip->kind, slice.devices, slice.chip->memory_bytes);

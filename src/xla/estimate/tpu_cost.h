@@ -7,9 +7,9 @@
 typedef struct {
     char name[64];
     int64_t bundles, cells; // instruction bundles for each cell of its grid, and how many cells
-} KernelPrice;
-typedef ARRAY(KernelPrice) KernelPrices;
-KernelPrice *kernel_price(const KernelPrices *prices, Slice name); // NULL if absent
+} KernelCost;
+typedef ARRAY(KernelCost) KernelCosts;
+KernelCost *kernel_cost(const KernelCosts *costs, Slice name); // NULL if absent
 
 // `dump` is the text of *.after_codegen.txt.
-bool price_program(Slice dump, const Chip *chip, int replicas, const KernelPrices *kernels, Estimate *estimate);
+bool estimate_tpu_program(Slice dump, const Chip *chip, int replicas, const KernelCosts *kernels, Estimate *estimate);

@@ -51,7 +51,7 @@ static Graph *comparison(const Xla *xla, AttentionKernel kernel, RotaryAttention
     return graph;
 }
 
-enum { FEED_Q, FEED_K, FEED_V, FEED_COS, FEED_SIN, MOST_FEEDS = 6 }; // dy is the last; there may be no angles
+enum { FEED_Q, FEED_K, FEED_V, FEED_COS, FEED_SIN, MAX_FEEDS = 6 }; // dy is the last; there may be no angles
 
 static float random_sign(Random *random) { return random_bits(random) & 1 ? 1 : -1; }
 
@@ -93,7 +93,7 @@ static bool errors_are_small(Program *program, float *const *feeds, const char *
 static bool agrees(Program *program, const RotaryAttention *attention) {
     const Values *feeds = &program->graph->feeds;
     AUTO(arena_free) Arena arena = {0};
-    float **data = ARENA_NEW(&arena, float *, MOST_FEEDS);
+    float **data = ARENA_NEW(&arena, float *, MAX_FEEDS);
     Random random = {1};
     for (size_t i = 0; i < feeds->count; i++) {
         int64_t count = type_count(feeds->items[i]->type);
@@ -117,16 +117,18 @@ bool kernel_matches_plain_attention(Device *device, AttentionKernel kernel, cons
 
 static bool passes(Xla *xla, const RotaryAttention *attention, bool has_kernel) {
     const int64_t *dims = attention->q->type.dims;
-    Verdict verdict = {dims[1], dims[2], attention->k->type.dims[2], dims[3], attention->options.window, false};
-    for (size_t i = 0; i < xla->verdicts.count; i++)
-        if (!memcmp(&xla->verdicts.items[i], &verdict, offsetof(Verdict, passed))) return xla->verdicts.items[i].passed;
-    verdict.passed = has_kernel ? kernel_matches_plain_attention(&xla->device, fuse, attention)
-                                : fail("it doesn't take this architecture, context or head size");
-    if (!verdict.passed)
-        note("Using plain attention for window %lld, as the fused kernel can't be used: %s", (long long)verdict.window,
-             error_message());
-    PUSH(&xla->verdicts, verdict);
-    return verdict.passed;
+    KernelCheck kernel_check = {dims[1], dims[2], attention->k->type.dims[2], dims[3], attention->options.window,
+                                false};
+    for (size_t i = 0; i < xla->kernel_checks.count; i++)
+        if (!memcmp(&xla->kernel_checks.items[i], &kernel_check, offsetof(KernelCheck, passed)))
+            return xla->kernel_checks.items[i].passed;
+    kernel_check.passed = has_kernel ? kernel_matches_plain_attention(&xla->device, fuse, attention)
+                                     : fail("it doesn't take this architecture, context or head size");
+    if (!kernel_check.passed)
+        note("Using plain attention for window %lld, as the fused kernel can't be used: %s",
+             (long long)kernel_check.window, error_message());
+    PUSH(&xla->kernel_checks, kernel_check);
+    return kernel_check.passed;
 }
 
 Value checked_attention(Device *device, const RotaryAttention *attention) {

@@ -99,7 +99,7 @@ Value cudnn_attention(const RotaryAttention *attention, int capability) {
     const int64_t *dims = attention->q->type.dims;
     int64_t largest_head = capability && capability < HOPPER ? 128 : 256;
     if (dims[3] % 8 || dims[3] > largest_head) return NULL;
-    Value q = op_turn_and_norm(attention, attention->q), k = op_turn_and_norm(attention, attention->k), results[2];
+    Value q = op_rope_qk_norm(attention, attention->q), k = op_rope_qk_norm(attention, attention->k), results[2];
     Cudnn cudnn = {{{"cudnn_attention", differentiate, NULL}, print_call}, attention->options};
     graph_add_results(add_call(cudnn, INPUTS(q, k, attention->v)),
                       (Type[]){by_head(q), TYPE(F32, dims[0], dims[2], dims[1])}, results, 2);
