@@ -68,6 +68,28 @@ def on_each_device(request, nanochat):
     return nanochat
 
 
+def pytest_addoption(parser):
+    parser.addoption("--record", action="store_true", help="with -m pytorch: write tests/golden/pytorch again")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """On XLA the recordings take a minute to compile for, so they too are left to `make test-pytorch`."""
+    for item in items:
+        if "reference" in item.fixturenames and item.callspec.params.get("on_each_device") == "xla-cpu":
+            item.add_marker(pytest.mark.pytorch)
+
+
+@pytest.fixture(params=["recorded", pytest.param("live", marks=pytest.mark.pytorch)])
+def reference(request):
+    """Runs a test against PyTorch's recorded answers, and under `make test-pytorch` against PyTorch."""
+    from references import Live, Recorded, Recorder  # not at the top: `make verify-tpu` has no safetensors
+
+    if request.param == "recorded":
+        return Recorded(GOLDEN / "pytorch")
+    return Recorder(GOLDEN / "pytorch") if request.config.getoption("record") else Live()
+
+
 @pytest.fixture
 def sums(tmp_path):
     """Conversations that call the calculator."""

@@ -26,17 +26,21 @@ CHATML = (
 )
 
 
-def shapes(kind):
+def shapes(kind, layers=1, width=16, queries=16, mlp=24, context=99, vocabulary=330):
+    """`queries` and `mlp` are Llama's widths, whose keys are half as wide as its queries."""
     if kind == "gpt2":
-        matrices = {"attn.c_attn": (16, 48), "attn.c_proj": (16, 16), "mlp.c_fc": (16, 64), "mlp.c_proj": (64, 16)}
-        layer = {f"h.0.{name}": shape for name, shape in (matrices | {"ln_1": (16,), "ln_2": (16,)}).items()}
-        parts = layer | {"ln_f": (16,)}
-        tensors = {f"{name}.weight": shape for name, shape in (parts | {"wte": (330, 16), "wpe": (99, 16)}).items()}
+        layer = {"attn.c_attn": (width, 3 * width), "attn.c_proj": (width, width), "mlp.c_fc": (width, 4 * width)}
+        layer |= {"mlp.c_proj": (4 * width, width), "ln_1": (width,), "ln_2": (width,)}
+        parts = {f"h.{i}.{name}": shape for i in range(layers) for name, shape in layer.items()} | {"ln_f": (width,)}
+        tables = {"wte": (vocabulary, width), "wpe": (context, width)}
+        tensors = {f"{name}.weight": shape for name, shape in (parts | tables).items()}
         return tensors | {f"{name}.bias": shape[-1:] for name, shape in parts.items()} | {"h.0.attn.bias": (1, 1, 9, 9)}
-    layer = {f"self_attn.{x}_proj": (8 if x in "kv" else 16, 16) for x in "qkvo"}
-    layer |= {"mlp.gate_proj": (24, 16), "mlp.up_proj": (24, 16), "mlp.down_proj": (16, 24)}
-    layer |= {"input_layernorm": (16,), "post_attention_layernorm": (16,)}
-    parts = {f"layers.0.{name}": shape for name, shape in layer.items()} | {"embed_tokens": (330, 16), "norm": (16,)}
+    layer = {f"self_attn.{x}_proj": (queries if x == "q" else queries // 2, width) for x in "qkv"}
+    layer |= {"self_attn.o_proj": (width, queries)}
+    layer |= {"mlp.gate_proj": (mlp, width), "mlp.up_proj": (mlp, width), "mlp.down_proj": (width, mlp)}
+    layer |= {"input_layernorm": (width,), "post_attention_layernorm": (width,)}
+    parts = {f"layers.{i}.{name}": shape for i in range(layers) for name, shape in layer.items()}
+    parts |= {"embed_tokens": (vocabulary, width), "norm": (width,)}
     return {f"model.{name}.weight": shape for name, shape in parts.items()}
 
 

@@ -1,18 +1,22 @@
-"""A step of fine-tuning and one of reinforcement learning, against the same written in PyTorch."""
+"""A step of fine-tuning and one of reinforcement learning, against the same written in PyTorch.
+
+PyTorch gives the loss and its gradients, live or recorded. The optimizer's first step follows from those.
+"""
 
 import json
 import math
 import re
+from pathlib import Path
 
+import numpy as np
 import pytest
 from conftest import CASES, GOLDEN
+from numpy.linalg import norm as size
+from references import loss_and_gradients, torch
+from safetensors.numpy import load_file
 from test_data import jsonl
 from test_rl import read_lines
 from test_tasks import ASSISTANT_END, ASSISTANT_START, BOS, USER_END, USER_START, chat, encode
-
-pytestmark = pytest.mark.pytorch
-torch = pytest.importorskip("torch")
-load_file = pytest.importorskip("safetensors.torch").load_file
 
 PYTHON_START, PYTHON_END, OUTPUT_START, OUTPUT_END = range(326, 330)
 LAYERS, HEADS, HEAD, VOCAB = 4, 2, 16, 330
@@ -64,20 +68,19 @@ def logprobs(weights, ids):
 def muon_direction(gradient, momentum):
     """At the first step, when both moments are zero."""
     x, (m, n) = gradient * (1 - momentum**2), gradient.shape
-    x = x * x.norm() / math.sqrt(m) / x.norm(dim=1, keepdim=True).clamp(min=1e-6)
-    x = x / (1.01 * x.norm() + 1e-6)
+    x = x * size(x) / math.sqrt(m) / size(x, axis=1, keepdims=True).clip(min=1e-6)
+    x = x / (1.01 * size(x) + 1e-6)
     x = x.T if m > n else x
     for a, b, c in POLAR_EXPRESS:
         gram = x @ x.T
         x = a * x + (b * gram + c * gram @ gram) @ x
-    x = (x.T if m > n else x) * math.sqrt(min(m, n)) / x.norm()
-    evened = x * (0.1 * x.square().mean(int(m >= n), keepdim=True)).clamp(min=1e-10).rsqrt()
-    return evened * x.norm() / evened.norm() * math.sqrt(max(1, m / n))
+    x = (x.T if m > n else x) * math.sqrt(min(m, n)) / size(x)
+    evened = x / np.sqrt((0.1 * np.square(x).mean(int(m >= n), keepdims=True)).clip(min=1e-10))
+    return evened * size(x) / size(evened) * math.sqrt(max(1, m / n))
 
 
-def assert_first_step(result, weights, loss, embedding_lr, unembedding_lr, factor, momentum):
-    loss.backward()
-    assert result["step_losses"] == pytest.approx([loss.item()], abs=1e-5)
+def assert_first_step(result, start, expected, embedding_lr, unembedding_lr, factor, momentum):
+    assert result["step_losses"] == pytest.approx([expected["loss"].item()], abs=1e-5)
     for_width = math.sqrt(768 / (HEADS * HEAD))
     adamw = {  # the learning rate, the first beta, and the decay
         "lm_head": (unembedding_lr * for_width, 0.8, 0.01),
@@ -88,30 +91,31 @@ def assert_first_step(result, weights, loss, embedding_lr, unembedding_lr, facto
     }
     trained, moments = load_file(result["checkpoint"]), load_file(result["checkpoint"].replace("model_", "optim_"))
     errors = {}
-    for name, weight in weights.items():
-        gradient, is_matrix = weight.grad, ".h." in name
+    for name, weight in load_file(start).items():
+        gradient, is_matrix = expected[name].astype(np.float64), ".h." in name
         lr, beta, decay = (0.02, momentum, 0) if is_matrix else adamw.get(name.split(".")[0], (0.2, 0.8, 0))
-        direction = muon_direction(gradient, momentum) if is_matrix else gradient / (gradient.abs() + 1e-10)
-        change = -factor * lr * (direction + decay * weight.detach())
+        direction = muon_direction(gradient, momentum) if is_matrix else gradient / (np.abs(gradient) + 1e-10)
+        change = -factor * lr * (direction + decay * weight)
         ours = moments[f"{name}.{'momentum_buffer' if is_matrix else 'exp_avg'}"] / (1 - beta)
         errors[name] = (
-            (ours - gradient).norm() / gradient.norm(),
-            (trained[name] - weight - change).norm() / change.norm(),
+            size(ours - gradient) / size(gradient),
+            size(trained[name] - weight - change) / size(change),
         )
         assert errors[name][0] < 1e-4 and errors[name][1] < 0.01, name
     print("largest errors of a gradient and of a change:", [max(e[i].item() for e in errors.values()) for i in (0, 1)])
 
 
 def open_weights(path):
-    return {name: tensor.double().requires_grad_() for name, tensor in load_file(path).items()}
+    return {name: torch.tensor(tensor).double().requires_grad_() for name, tensor in load_file(path).items()}
 
 
+@pytest.mark.pytorch
 def test_the_reference_gives_the_golden_scores():
     found = logprobs(open_weights(GOLDEN / "weights.safetensors"), CASES["score"]["ids"][:100])
     assert found.tolist() == pytest.approx(CASES["score"]["logprobs"][:99], abs=1e-4)
 
 
-def test_a_step_of_fine_tuning(on_each_device, tmp_path):
+def test_a_step_of_fine_tuning(on_each_device, reference, tmp_path):
     nanochat = on_each_device
     records = [
         chat("The cat sells maps, and our neighbour carries 12 lanterns to the hazy old ferry, by the quay.", "It will")
@@ -134,33 +138,47 @@ def test_a_step_of_fine_tuning(on_each_device, tmp_path):
 
     flags = ["--max-seq-len=64", "--total-batch-size=128", "--device-batch-size=1", "--eval-every=-1"]
     result = nanochat.json("chat-sft", "--data", tmp_path / "chats.jsonl", *flags)
-    weights = open_weights(GOLDEN / "weights.safetensors")
-    rows = [logprobs(weights, [i for i, _ in row])[[mask for _, mask in row[1:]]] for row in (long, packed)]
-    assert_first_step(result, weights, -torch.cat(rows).mean(), 0.3, 0.008, 0.8, 0.85)
+    start = GOLDEN / "weights.safetensors"
+
+    def by_pytorch():
+        weights = open_weights(start)
+        rows = [logprobs(weights, [i for i, _ in row])[[mask for _, mask in row[1:]]] for row in (long, packed)]
+        return loss_and_gradients(-torch.cat(rows).mean(), weights.items())
+
+    assert_first_step(result, start, reference.arrays("sft-step", by_pytorch), 0.3, 0.008, 0.8, 0.85)
 
 
-def test_a_step_of_reinforcement_learning(on_each_device, tmp_path):
-    nanochat, log = on_each_device, tmp_path / "rollouts.jsonl"
+def tune_a_guesser(nanochat, tmp_path):
     guesses = [{"question": q, "answer": f"{call}#### {i}"} for q in "abc" for call in ["", "<<2*3=6>>"] for i in "67"]
     (tmp_path / "guesses.jsonl").write_bytes(jsonl(guesses * 40))
     flags = "--max-seq-len=32 --total-batch-size=128 --init-lr-frac=0.2 --eval-every=-1 --device=cpu".split()
-    start = nanochat.json("chat-sft", "--data", tmp_path / "guesses.jsonl", *flags)["checkpoint"]
+    return Path(nanochat.json("chat-sft", "--data", tmp_path / "guesses.jsonl", *flags)["checkpoint"])
+
+
+def test_a_step_of_reinforcement_learning(on_each_device, reference, tmp_path):
+    nanochat, log = on_each_device, tmp_path / "rollouts.jsonl"
+    start = reference.checkpoint("rl-start", lambda: tune_a_guesser(nanochat, tmp_path))
     answers = {"a": "6", "b": "7", "c": "8"}
     (tmp_path / "problems.jsonl").write_bytes(jsonl({"question": q, "answer": f"#### {a}"} for q, a in answers.items()))
     flags = "--examples-per-step=3 --num-samples=10 --device-batch-size=4 --max-new-tokens=20 --eval-every=-1".split()
-    devices = ["--num-devices=2"] * (nanochat.env["NANOCHAT_DEVICE"] != "cpu")
-    result = nanochat.json("chat-rl", "--data", tmp_path / "problems.jsonl", *flags, *devices, "--rollouts", log)
+    flags += ["--model", start, *["--num-devices=2"] * (nanochat.env["NANOCHAT_DEVICE"] != "cpu")]
+    result = nanochat.json("chat-rl", "--data", tmp_path / "problems.jsonl", *flags, "--rollouts", log)
 
-    weights, replies, loss = open_weights(start), read_lines(log), 0
+    replies = read_lines(log)
     assert any(OUTPUT_START in reply["ids"] and reply["reward"] for reply in replies), json.dumps(replies)
-    for question, answer in answers.items():
-        group = [reply for reply in replies if reply["prompt_ids"][2] == ord(question)]
-        marks = [re.search("#### (-?[0-9.,]+)", reply["text"]) for reply in group]
-        rewards = torch.tensor([float(bool(mark) and mark[1] == answer) for mark in marks], dtype=torch.float64)
-        sampled = [
-            logprobs(weights, r["prompt_ids"] + r["ids"])[len(r["prompt_ids"]) - 1 :][torch.tensor(r["is_forced"]) == 0]
-            for r in group
-        ]
-        advantages = rewards - rewards.mean()
-        loss -= advantages @ torch.stack([row.sum() for row in sampled]) / sum(map(len, sampled)) / len(answers)
-    assert_first_step(result, weights, loss, 0.2, 0.004, 0.05, 0.95)
+    drawn = {"ids": [reply["ids"] for reply in replies]}
+    assert drawn == reference.values("rl-replies", lambda: drawn), "the recorded step is for other replies"
+
+    def by_pytorch():
+        weights, loss = open_weights(start), 0
+        for question, answer in answers.items():
+            group = [reply for reply in replies if reply["prompt_ids"][2] == ord(question)]
+            marks = [re.search("#### (-?[0-9.,]+)", reply["text"]) for reply in group]
+            rewards = torch.tensor([float(bool(mark) and mark[1] == answer) for mark in marks], dtype=torch.float64)
+            scores = [logprobs(weights, r["prompt_ids"] + r["ids"])[len(r["prompt_ids"]) - 1 :] for r in group]
+            sampled = [row[torch.tensor(r["is_forced"]) == 0] for row, r in zip(scores, group, strict=True)]
+            advantages = rewards - rewards.mean()
+            loss -= advantages @ torch.stack([row.sum() for row in sampled]) / sum(map(len, sampled)) / len(answers)
+        return loss_and_gradients(loss, weights.items())
+
+    assert_first_step(result, start, reference.arrays("rl-step", by_pytorch), 0.2, 0.004, 0.05, 0.95)
