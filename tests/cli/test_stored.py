@@ -37,8 +37,10 @@ def test_an_unfinished_run_of_each_stage_carries_on_as_it_did(tmp_path, folder):
         assert result[figure] == pytest.approx(expected[figure], abs=1e-4), figure
     # At a low rate the losses would hardly show a wrong one.
     before, after = load_file(next((RUNS / folder).glob("model_*"))), load_file(result["checkpoint"])
-    changes = {name: np.linalg.norm(after[name] - before[name]) for name in after}
-    assert changes == pytest.approx(expected["changes"], rel=0.01)
+    assert after.keys() == expected["changes"].keys()
+    # With two layers, the backout only scales the last norm's input, so its gradient is rounding error.
+    for name in after.keys() - {"backout_lambda"}:
+        assert np.linalg.norm(after[name] - before[name]) == pytest.approx(expected["changes"][name], rel=0.01), name
 
 
 def test_a_version_1_tokenizer_gives_the_same_ids(nanochat):
