@@ -10,6 +10,7 @@
 #include "engine/engine.h"
 #include "eval/score.h"
 #include "model/exit.h"
+#include "model/quantized.h"
 
 struct Nanochat {
     Tokenizer *tokenizer;
@@ -44,20 +45,17 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
     if (options.threads < 0 || options.threads > 1024 || options.batch_size < 0 || options.batch_size > 1024 ||
         !(options.early_exit >= 0 && options.early_exit <= 1))
         return fail("threads and batch_size must be from 0 to 1024, and early_exit from 0 to 1");
-    const char *quant = options.weight_bits == 16  ? "bf16"
-                        : options.weight_bits == 8 ? "int8"
-                        : options.weight_bits == 4 ? "int4"
-                                                   : NULL;
-    if (options.weight_bits && !quant) return fail("weight_bits must be 0, 4, 8 or 16");
+    if (options.weight_bits && !*quantized_name(options.weight_bits)) return fail("weight_bits must be 0, 4, 8 or 16");
     AUTO(checkpoint_close) Checkpoint checkpoint = {0};
     if (!checkpoint_open(&checkpoint, (ModelChoice){.path = options.model, .stage = STAGE_SFT, .step = -1}))
         return false;
     if (options.early_exit > 0 && !check_can_exit(&checkpoint.config)) return false;
     parts->tokenizer = checkpoint_tokenizer(&checkpoint, options.tokenizer);
     if (parts->tokenizer)
-        parts->device = device_open((DeviceOptions){
-            .name = options.device, .threads = options.threads, .inference_only = true, .quant = quant, .replicas = 1});
-    if (parts->device) parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device);
+        parts->device = device_open(
+            (DeviceOptions){.name = options.device, .threads = options.threads, .inference_only = true, .replicas = 1});
+    ModelOptions held = {.inference_only = true, .weight_bits = options.weight_bits, .threads = options.threads};
+    if (parts->device) parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device, held);
     if (!parts->model) return false;
     EngineOptions engine = {MAX(1, options.batch_size), .exit = options.early_exit > 0 ? EXIT_CONFIDENT : EXIT_NEVER,
                             .confidence = options.early_exit};

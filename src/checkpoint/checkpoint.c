@@ -4,6 +4,8 @@
 #include "checkpoint/revisions.h"
 #include "checkpoint/transformers.h"
 #include "checkpoint/upstream_optimizer.h"
+#include "model/architectures/table.h"
+#include "model/create.h"
 #include "model/quantized.h"
 #include "tokenizer/store.h"
 
@@ -25,8 +27,9 @@ static bool read_config(Checkpoint *checkpoint, const char *revision) {
         return false;
     }
     if (!json_is_object(config)) return fail("it has no model_config");
-    return checkpoint->is_ours ? config_from_json(config, &checkpoint->config)
-                               : config_of_upstream(config, &checkpoint->weights, revision, &checkpoint->config);
+    if (!checkpoint->is_ours) return config_of_upstream(config, &checkpoint->weights, revision, &checkpoint->config);
+    const Architecture *architecture = architecture_named(json_text(config, "architecture"));
+    return architecture && config_from_json(config, architecture, &checkpoint->config);
 }
 
 static char *folder_of(const Checkpoint *checkpoint) {
@@ -114,12 +117,13 @@ bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
     return true;
 }
 
-Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device) {
-    int bits = checkpoint->weight_bits ? checkpoint->weight_bits : device->weight_bits;
-    if (!device->inference_only && !checkpoint_is_exact(checkpoint, "train")) return NULL;
-    if (device->weight_bits && device->weight_bits != bits)
-        return fail_null("%s is already in %s: leave out --quant", checkpoint->path, quantized_name(bits));
-    Model *model = model_new_quantized(config, device, bits);
+Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device, ModelOptions options) {
+    if (!options.inference_only && !checkpoint_is_exact(checkpoint, "train")) return NULL;
+    int stored_bits = checkpoint->weight_bits;
+    if (stored_bits && options.weight_bits && options.weight_bits != stored_bits)
+        return fail_null("%s is already in %s: leave out --quant", checkpoint->path, quantized_name(stored_bits));
+    if (stored_bits) options.weight_bits = stored_bits;
+    Model *model = model_new(config, device, options);
     if (!model) return NULL;
     bool ok = checkpoint_fits(checkpoint, model);
     Pool *pool = loading_pool(model);

@@ -28,7 +28,7 @@ bool checkpoint_is_exact(const Checkpoint *checkpoint, const char *purpose); // 
 // Any tensor that is missing, misshapen or unknown to the model is refused by name.
 bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model);
 // `config` is the checkpoint's own, though it may have a longer context.
-Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device);
+Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Device *device, ModelOptions options);
 
 bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint); // in its own folder
 // The tokenizer at `path`, or if that is NULL the checkpoint's own. One that isn't the model's is refused.

@@ -4,6 +4,7 @@
 #include "checkpoint/transformers.h"
 #include "formats/safetensors.h"
 #include "formats/torch.h"
+#include "model/create.h"
 #include "model/exit.h"
 #include "os/memory_info.h"
 #include "os/progress.h"
@@ -24,7 +25,7 @@ static void weights_free(Weights *weights) {
 
 // Upstream pads its tables, and Transformers does not.
 static bool collect_weights(const Checkpoint *checkpoint, bool for_transformers, Weights *weights) {
-    Model *model = model_new(&checkpoint->config, NULL);
+    Model *model = model_outline(&checkpoint->config, NULL, (ModelOptions){0});
     MemoryBudget memory = {.what = "converting the weights so far"};
     bool ok = checkpoint_fits(checkpoint, model);
     for (size_t i = 0; i < model->parameters.count && ok; i++) {

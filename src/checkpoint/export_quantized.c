@@ -2,6 +2,7 @@
 #include "checkpoint/export.h"
 #include "checkpoint/load.h"
 #include "formats/safetensors.h"
+#include "model/create.h"
 #include "model/quantized.h"
 #include "tokenizer/store.h"
 
@@ -30,7 +31,7 @@ static void add_entry(Contents *contents, int32_t parameter, const char *suffix,
 // Packed matrices go first, as their sizes keep each other on whole cache lines. bf16 is kept plain, for every device.
 static void list_entries(Contents *contents) {
     const Model *model = contents->model;
-    bool packs = model->weight_bits < 16;
+    bool packs = model->options.weight_bits < 16;
     for (int32_t i = 0; i < (int32_t)model->parameters.count && packs; i++)
         if (model->parameters.items[i].packed)
             add_entry(contents, i, PACKED_SUFFIX, model->parameters.items[i].packed->type);
@@ -59,7 +60,9 @@ static bool write_entry(NewFile *file, const Contents *contents, size_t index, P
 }
 
 static bool write_weights(NewFile *file, const Checkpoint *checkpoint, int bits) {
-    AUTO(contents_free) Contents contents = {checkpoint, .model = model_new_quantized(&checkpoint->config, NULL, bits)};
+    AUTO(contents_free)
+    Contents contents = {checkpoint,
+                         .model = model_outline(&checkpoint->config, NULL, (ModelOptions){.weight_bits = bits})};
     if (!checkpoint_fits(checkpoint, contents.model)) return false;
     list_entries(&contents);
     safetensors_write_header(file, contents.entries.items, contents.entries.count);

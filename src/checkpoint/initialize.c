@@ -4,9 +4,9 @@
 #include "checkpoint/load.h"
 
 static float draw(Init init, Random *random, int64_t index, int64_t count) {
-    if (init.kind == INIT_NORMAL) return (float)(init.a + init.b * random_normal(random));
+    if (init.kind == INIT_NORMAL) return (float)(init.mean + init.deviation * random_normal(random));
     double fraction = init.kind == INIT_UNIFORM ? random_uniform(random) : (double)index / (double)MAX(count - 1, 1);
-    return (float)(init.a + (init.b - init.a) * fraction);
+    return (float)(init.from + (init.to - init.from) * fraction);
 }
 
 bool model_initialize(Model *model, uint64_t seed) {

@@ -2,9 +2,7 @@
 
 #include "model/quantized.h"
 
-Pool *loading_pool(const Model *model) {
-    return pool_new(!model->weight_bits ? 1 : model->device ? model->device->host_threads : 0);
-}
+Pool *loading_pool(const Model *model) { return pool_new(model->options.weight_bits ? model->options.threads : 1); }
 
 const StoredTensor *find_packed(const TensorSet *set, const Parameter *parameter) {
     AUTO_FREE char *name = format_string("%s" PACKED_SUFFIX, parameter->name);
@@ -13,7 +11,7 @@ const StoredTensor *find_packed(const TensorSet *set, const Parameter *parameter
 
 static bool borrow(Model *model, Variable **variable, Type type, const TensorSet *set, const StoredTensor *tensor) {
     Device *device = model->device;
-    if (!device->inference_only || !device->shares_memory || !tensor_as_stored(tensor, type) ||
+    if (!model->options.inference_only || !device->shares_memory || !tensor_as_stored(tensor, type) ||
         (uintptr_t)tensor->data % sizeof(float) || !tensors_share_file(set, tensor, &model->files))
         return false;
     variable_free(*variable);

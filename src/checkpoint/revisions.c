@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <float.h>
 
-#include "model/architecture.h"
+#include "model/architectures/table.h"
 
 typedef struct {
     const char *name;

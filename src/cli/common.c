@@ -1,6 +1,7 @@
 #include "cli/common.h"
 
 #include "model/exit.h"
+#include "model/quantized.h"
 #include "os/memory_info.h"
 #include "os/progress.h"
 
@@ -24,10 +25,17 @@ void declare_device(Flags *flags, DeviceOptions *device) {
     declare_threads(flags, &device->threads);
 }
 
-void declare_quantization(Flags *flags, DeviceOptions *device) {
-    flag_choice(flags, "quant", &device->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
-    flag_choice(flags, "cache-dtype", &device->cache_dtype, "f32|bf16",
+void declare_quantization(Flags *flags, QuantizationFlags *given) {
+    flag_choice(flags, "quant", &given->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
+    flag_choice(flags, "cache-dtype", &given->cache_dtype, "f32|bf16",
                 "of the KV cache (default: bf16 with --quant on cpu, else as --dtype)");
+}
+
+ModelOptions inference_options(QuantizationFlags given, const DeviceOptions *device) {
+    ModelOptions options = {
+        .inference_only = true, .weight_bits = quantized_bits(given.quant), .threads = (int)device->threads};
+    if (given.cache_dtype) options.cache_bits = strcmp(given.cache_dtype, "bf16") == 0 ? 16 : 32;
+    return options;
 }
 
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens, int64_t *seed) {

@@ -14,7 +14,7 @@ void declare_model(Flags *flags, Loaded *loaded) {
 
 void declare_inference(Flags *flags, Loaded *loaded) {
     declare_model(flags, loaded);
-    declare_quantization(flags, &loaded->device_options);
+    declare_quantization(flags, &loaded->quantization);
     declare_device(flags, &loaded->device_options);
 }
 
@@ -39,12 +39,17 @@ bool loaded_open_device(Loaded *loaded) {
     return loaded->device;
 }
 
+bool loaded_open_model(Loaded *loaded) {
+    ModelOptions options = inference_options(loaded->quantization, &loaded->device_options);
+    loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device, options);
+    return loaded->model;
+}
+
 bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
     if (!loaded_open_checkpoint(loaded) || !loaded_open_tokenizer(loaded, needs_tokenizer)) return false;
-    if (loaded_open_device(loaded))
-        loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
+    bool ok = loaded_open_device(loaded) && loaded_open_model(loaded);
     checkpoint_close(&loaded->checkpoint);
-    return loaded->model;
+    return ok;
 }
 
 void loaded_close(Loaded *loaded) {

@@ -9,6 +9,7 @@ typedef struct {
     const char *source, *tokenizer_path;
     ModelChoice choice;
     DeviceOptions device_options;
+    QuantizationFlags quantization;
     enum { CHIPS_ONE, CHIPS_ASKED_FOR, CHIPS_ALL } chips; // that it opens; the second is one without --num-devices
     Checkpoint checkpoint;
     Tokenizer *tokenizer;
@@ -22,6 +23,7 @@ bool loaded_open_checkpoint(Loaded *loaded);
 // Without `needs_tokenizer`, the tokenizer is NULL if the model has none.
 bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer);
 bool loaded_open_device(Loaded *loaded);
+bool loaded_open_model(Loaded *loaded); // once the checkpoint and the device are open
 bool loaded_open(Loaded *loaded, bool needs_tokenizer);
 void loaded_close(Loaded *loaded);
 

@@ -17,10 +17,11 @@ void declare_training(Flags *flags, TrainOptions *o) {
     flag_integer(flags, "device-batch-size", &o->micro_rows, 1, 1 << 20,
                  "rows on each device at a time (default: chosen to fit)");
     flag_integer(flags, "num-iterations", &o->steps, -1, INT32_MAX, "steps; -1 to choose");
-    flag_real(flags, "embedding-lr", &o->embedding_lr, 0, 1e30, "AdamW's rate for the embeddings");
-    flag_real(flags, "unembedding-lr", &o->unembedding_lr, 0, 1e30, "AdamW's rate for the head");
-    flag_real(flags, "matrix-lr", &o->matrix_lr, 0, 1e30, "Muon's rate");
-    flag_real(flags, "scalar-lr", &o->scalar_lr, 0, 1e30, "AdamW's rate for the lambdas");
+    flag_real(flags, "embedding-lr", &o->rates.embedding, 0, 1e30,
+              "AdamW's rate for the embeddings (base-train's default: 0.3, or 1e-4 if not nanochat)");
+    flag_real(flags, "unembedding-lr", &o->rates.unembedding, 0, 1e30, "AdamW's rate for the head (0.008, or 1e-4)");
+    flag_real(flags, "matrix-lr", &o->rates.matrix, 0, 1e30, "Muon's rate (0.02, or 0.001)");
+    flag_real(flags, "scalar-lr", &o->rates.scalar, 0, 1e30, "AdamW's rate for the lambdas (0.5, or 0.01)");
     flag_real(flags, "warmdown-ratio", &o->warmdown_ratio, 0, 1, "the share of the run over which the rates fall");
     flag_real(flags, "final-lr-frac", &o->final_lr_fraction, 0, 1, "the fraction that they fall to");
     flag_integer(flags, "eval-every", &o->eval_every, -1, INT32_MAX, "steps between validations; -1 for none");

@@ -58,10 +58,6 @@ static Device *open_best(DeviceOptions options) {
 
 static Device *with_precision(Device *device, DeviceOptions options) {
     if (!device) return NULL;
-    device->inference_only = options.inference_only;
-    device->host_threads = (int)options.threads;
-    if (options.quant) device->weight_bits = is(options.quant, "int4") ? 4 : is(options.quant, "int8") ? 8 : 16;
-    if (options.cache_dtype) device->cache_bits = is(options.cache_dtype, "bf16") ? 16 : 32;
     if (!options.dtype && device->is_accelerator && device->dtype == F32)
         note("%s is older than compute capability 8.0, so it runs in f32, with plain attention", device->description);
     if (options.dtype) device->dtype = is(options.dtype, "bf16") ? BF16 : F32;

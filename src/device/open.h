@@ -5,13 +5,11 @@
 #include "graph/device.h"
 
 typedef struct {
-    const char *name;      // auto, cpu, xla-cpu, cuda or tpu; NULL for $NANOCHAT_DEVICE, and failing that auto
-    const char *dtype;     // f32 or bf16; NULL for the device's own
-    const char *attention; // plain; emulated, for the TPU's kernels as plain ops; NULL or fused for the device's own
-    int64_t threads;       // for cpu; 0 for one per core
-    bool inference_only;
-    const char *quant;       // then bf16, int8 or int4; NULL for none
-    const char *cache_dtype; // f32 or bf16; NULL to choose
+    const char *name;        // auto, cpu, xla-cpu, cuda or tpu; NULL for $NANOCHAT_DEVICE, and failing that auto
+    const char *dtype;       // f32 or bf16; NULL for the device's own
+    const char *attention;   // plain; emulated, for the TPU's kernels as plain ops; NULL or fused for the device's own
+    int64_t threads;         // for cpu; 0 for one per core
+    bool inference_only;     // so that XLA takes memory as it is needed, and not nearly all at the start
     int64_t replicas;        // 0 for every chip
     const char *dump_folder; // gets the text of each XLA program; NULL for $NANOCHAT_DUMP_PROGRAMS, or none
 } DeviceOptions;

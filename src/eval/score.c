@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "device/hosts.h"
+#include "model/head.h"
 #include "model/pass.h"
 #include "os/progress.h"
 #include "os/system.h"

@@ -2,33 +2,7 @@
 
 #include "graph/ops.h"
 
-// Both arrays are indexed by the ids of the nodes that existed before the backward pass.
-struct Backward {
-    bool *depends; // on any source
-    Value *sums;
-};
-
-static Value original(Value value) { return value->original ? value->original : value; }
-
 void graph_cut(Graph *graph) { PUSH(&graph->cuts, (int32_t)graph->root->nodes.count); }
-
-void backward_add(Backward *backward, Value value, Value gradient) {
-    value = original(value);
-    if (!backward->depends[value->id]) return;
-    Value *sum = &backward->sums[value->id];
-    // Sums of leaves keep the precision they come with; anything else must match the value it flows back through.
-    if (*sum)
-        *sum = op_add(*sum, op_cast(gradient, (*sum)->type.dtype));
-    else
-        *sum = value->input_count ? op_cast(gradient, value->type.dtype) : gradient;
-}
-
-Value backward_take(Backward *backward, Value value) {
-    value = original(value);
-    Value sum = backward->sums[value->id];
-    backward->sums[value->id] = NULL;
-    return sum ? sum : op_constant(value->graph, value->type, 0);
-}
 
 static void mark_dependents(Backward *backward, const Region *region) {
     for (size_t at = 0; at < region->nodes.count; at++) {
@@ -45,12 +19,12 @@ static void mark_dependents(Backward *backward, const Region *region) {
 }
 
 static void propagate(Backward *backward, Value node) {
-    Value gradient = backward->sums[original(node)->id];
+    Value gradient = backward->sums[original_of(node)->id];
     if (!gradient || !node->input_count || node->graph->error) return;
     if (node->op == OP_RESULT) {
         Value producer = node->inputs[0];
         if (node->attributes.index == 0)
-            backward->sums[original(producer)->id] = gradient;
+            backward->sums[original_of(producer)->id] = gradient;
         else
             graph_fail(node->graph, "result %d of %s has no gradient", node->attributes.index, op_info(producer)->name);
     } else if (op_info(node)->differentiate) {

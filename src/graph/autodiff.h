@@ -1,6 +1,7 @@
 // Reverse-mode differentiation, as more nodes in the same graph.
 #pragma once
 
+#include "graph/backward.h"
 #include "graph/op_table.h"
 
 // Adds the gradient of the scalar `loss` with respect to sources[i] to sums[i], where NULL stands for zero.
@@ -10,7 +11,3 @@ void graph_gradients(Value loss, const Value *sources, Value *sums, int count);
 // What is added between two cuts is not kept for the backward pass, but computed again there: time for memory.
 // No control flow may lie between cuts.
 void graph_cut(Graph *graph);
-
-// For gradient rules.
-void backward_add(Backward *backward, Value value, Value gradient);
-Value backward_take(Backward *backward, Value value); // removes the sum so far, for the rule to add to and give back

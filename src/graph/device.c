@@ -1,82 +1,39 @@
+// What every back end has in common: attention's choice of kernel, and compiling and running programs.
 #include "graph/device.h"
 
-#include <assert.h>
-
-#include "graph/joined.h"
 #include "graph/ops.h"
 
 void device_close(Device *device) {
     if (device) device->backend->close(device);
 }
 
+Device device_for_counting(const Device *device) {
+    return (Device){.replicas = device->replicas, .dtype = device->dtype};
+}
+
+void device_share_host_memory(Device *device, int64_t available_bytes) {
+    if (device->is_accelerator) return;
+    device->memory_bytes = MIN(device->memory_bytes, available_bytes / device->replicas);
+}
+
+bool device_is_asynchronous(const Device *device) { return device->backend->finish; }
+
+Value device_fused_attention(Device *device, const RotaryAttention *attention) {
+    return device->backend->fused_attention ? device->backend->fused_attention(device, attention) : NULL;
+}
+
 Value device_attention(Device *device, const RotaryAttention *attention) {
-    Value fused = device->backend->fused_attention ? device->backend->fused_attention(device, attention) : NULL;
+    Value fused = device_fused_attention(device, attention);
     return fused ? fused : op_rotary_attention(attention);
 }
 
-Variable *variable_new(Device *device, Type type) {
-    Variable *variable = NEW(Variable, 1);
-    *variable = (Variable){.device = device, .type = type};
-    if (device) device->variable_bytes += (int64_t)type_bytes(type);
-    return variable;
+bool device_start_profile(Device *device) {
+    if (!device->backend->start_profile) return fail("the %s device has no profiler for XProf", device->name);
+    return device->backend->start_profile(device);
 }
 
-Variable *variable_new_sharded(Device *device, Type whole) {
-    assert(whole.rank && whole.dims[0] % device->replicas == 0);
-    Variable *variable = variable_new(device, with_dim(whole, 0, whole.dims[0] / device->replicas));
-    variable->is_sharded = device->replicas > 1;
-    return variable;
-}
-
-Variable *variable_borrow(Device *device, Type type, const void *data) {
-    assert(device->shares_memory);
-    Variable *variable = variable_new(device, type);
-    variable->storage = (void *)data;
-    variable->is_borrowed = true;
-    return variable;
-}
-
-void variable_free(Variable *variable) {
-    if (!variable) return;
-    if (variable->storage && !variable->is_borrowed) variable->device->backend->release(variable);
-    if (variable->joined)
-        joined_leave(variable);
-    else if (variable->device)
-        variable->device->variable_bytes -= (int64_t)type_bytes(variable->type);
-    free(variable);
-}
-
-Type variable_whole_type(const Variable *variable) {
-    Type type = variable->type;
-    return variable->is_sharded ? with_dim(type, 0, type.dims[0] * variable->device->replicas) : type;
-}
-
-bool variable_write(Variable *variable, const void *data) {
-    assert(!variable->is_borrowed);
-    if (variable->joined) return joined_write(variable, data);
-    variable->device->stats.bytes_to_device += (int64_t)type_bytes(variable_whole_type(variable));
-    return variable->device->backend->write(variable, data);
-}
-
-// Other hosts' parts can only be reached through the chips.
-static bool read_sharded(Variable *variable, void *data) {
-    Graph *graph = graph_new("gather");
-    graph_fetch(op_all_gather(graph_read(graph, variable), variable->device->replicas));
-    Program *program = program_compile(variable->device, graph);
-    bool ok = program && program_run(program, NULL, FETCHES(data));
-    program_free(program);
-    return ok;
-}
-
-bool variable_read(Variable *variable, void *data) {
-    assert(!variable->joined);
-    if (!variable->storage) {
-        memset(data, 0, type_bytes(variable_whole_type(variable)));
-        return true;
-    }
-    if (variable->is_sharded) return read_sharded(variable, data);
-    variable->device->stats.bytes_to_host += (int64_t)type_bytes(variable->type);
-    return variable->device->backend->read(variable, data);
+bool device_finish_profile(Device *device, const char *folder) {
+    return device->backend->finish_profile(device, folder);
 }
 
 Graph *graph_new_for(const Device *device, const char *name) {

@@ -7,20 +7,6 @@
 #include "graph/estimate.h"
 #include "graph/layers.h"
 
-typedef struct Device Device;
-typedef struct Joined Joined;
-
-struct Variable {
-    Device *device;
-    Type type;        // on each replica
-    bool is_sharded;  // each replica has its own part, along axis 0, and the host sees them joined
-    bool is_sparse;   // much of it may never be touched
-    bool is_borrowed; // its storage is the caller's
-    void *storage;    // the back end's; NULL, which reads as zeros, until first needed
-    Joined *joined;   // if it is only some rows of a larger variable, from `first_row` on; see joined.h
-    int64_t first_row;
-};
-
 typedef struct {
     Device *device;
     Graph *graph;
@@ -65,12 +51,8 @@ struct Device {
     bool compiles_quickly;  // so that a program for each exact shape is worth having
     bool prefers_few_ops;   // with few rows: one product for three, and dense attention in place of a loop
     bool fuses_attention;   // in bf16, with a kernel that it checks first
-    bool inference_only;    // so that weights need no master copy in f32
     bool shares_memory;     // with the host, so that a variable may be borrowed
     bool multiplies_packed; // with a kernel of its own
-    int weight_bits;        // 16, 8 or 4 if, only inferring, it is asked to quantize them; else 0
-    int cache_bits;         // 32 or 16 if the KV cache is asked to have that type; else 0
-    int host_threads;       // for loading; 0 for one per core
     int64_t memory_bytes;   // of each replica; 0 if unknown
     int64_t variable_bytes; // on each replica, once all variables are in use
     MathErrors math_errors;
@@ -78,8 +60,21 @@ struct Device {
 };
 
 void device_close(Device *device); // after its variables and programs are freed
+// A stand-in for `device` that holds nothing. Variables made on it only add to its `variable_bytes`.
+Device device_for_counting(const Device *device);
+// A device that computes in the host's memory shares it with the rest of the process. This holds it to its part of
+// `available_bytes`. An accelerator has its own memory, and is left alone.
+void device_share_host_memory(Device *device, int64_t available_bytes);
+bool device_is_asynchronous(const Device *device); // program_start returns while the program still runs
+
 // By the device's own kernel if it has one, or else from plain ops.
 Value device_attention(Device *device, const RotaryAttention *attention);
+// By the device's own kernel; NULL if it has none for these shapes.
+Value device_fused_attention(Device *device, const RotaryAttention *attention);
+
+// A trace of what the device does between the two calls, for XProf. It is an error if the device has no profiler.
+bool device_start_profile(Device *device);
+bool device_finish_profile(Device *device, const char *folder);
 
 Variable *variable_new(Device *device, Type type);
 Variable *variable_new_sharded(Device *device, Type whole); // axis 0 must divide among the replicas
@@ -89,6 +84,9 @@ void variable_free(Variable *variable);
 Type variable_whole_type(const Variable *variable); // what the next two move
 bool variable_write(Variable *variable, const void *data);
 bool variable_read(Variable *variable, void *data);
+// Lays matrices end to end in one variable. They differ only in their number of rows, and have no storage yet. From now
+// on each is written once, and programs read only the whole. That goes when the last part is freed.
+void variables_join(Variable *const *parts, int count);
 
 Graph *graph_new_for(const Device *device, const char *name); // as graph_new, in the forms that suit the device
 

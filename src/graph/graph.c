@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/text.h"
-#include "graph/device.h"
 
 static Region *region_open(Graph *graph) {
     Region *region = ARENA_NEW(&graph->arena, Region, 1);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/type.h"
+#include "graph/variable.h"
 
 typedef enum {
     // Leaves
@@ -108,7 +109,6 @@ typedef struct {
 
 typedef struct Graph Graph;
 typedef struct Region Region;
-typedef struct Variable Variable;
 typedef struct Node *Value;
 typedef ARRAY(Value) Values;
 typedef struct Backward Backward;

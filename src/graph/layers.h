@@ -27,9 +27,9 @@ Value op_rope_qk_norm(const RotaryAttention *attention, Value q_or_k);
 Value op_rotary_attention(const RotaryAttention *attention); // from the ops above
 
 // Causal attention of N queries from several sequences on keys and values that lie in a pool of blocks. It has no
-// gradient. A visit says that the first `size` slots of a block hold a sequence's positions from `first` on. Each
-// sequence's visits are neighbours in the list, in order, and the pool's other slots may hold any finite numbers.
-// If it `is_dense`, each tile is one sequence and has an equal part of the list, filled up with visits of size 0.
+// gradient. A block ref says that the first `size` slots of a block hold a sequence's positions from `first` on. Each
+// sequence's refs are neighbours in the list, in order, and the pool's other slots may hold any finite numbers.
+// If it `is_dense`, each tile is one sequence and has an equal part of the list, filled up with refs of size 0.
 typedef struct {
     int32_t block, sequence, first, size;
 } BlockRef;
@@ -43,7 +43,7 @@ typedef struct {
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros
-    Value block_refs, block_ref_count; // i32 [most, BLOCK_REF_WORDS], and a scalar
+    Value block_refs, block_ref_count; // i32 [max refs, BLOCK_REF_WORDS], and a scalar
     PagedOptions options;
 } PagedAttention;
 Value op_paged_attention(const PagedAttention *attention); // [N, H, D]

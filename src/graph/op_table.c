@@ -1,7 +1,7 @@
 // The table of ops, and the gradient rules that it lists.
 #include "graph/op_table.h"
 
-#include "graph/autodiff.h"
+#include "graph/backward.h"
 #include "graph/definitions.h"
 #include "graph/layers.h"
 #include "graph/ops.h"

@@ -9,6 +9,7 @@
 #include "data/rows.h"
 #include "formats/safetensors.h"
 #include "graph/autodiff.h"
+#include "model/head.h"
 #include "model/pass.h"
 
 EMBED(golden_weights, "tests/golden/weights.safetensors");
@@ -100,10 +101,7 @@ bool measure_golden_errors(Device *device, GoldenErrors *errors) {
         !safetensors_read(EMBEDDED(golden_expected), &expected) ||
         !config_of_current_revision((Sizes){VOCAB, 4, 32, 2, 2, LENGTH, "SSSL"}, &checkpoint.config))
         return false;
-    DType own = device->dtype;
-    device->dtype = F32;
-    Model *model = checkpoint_model(&checkpoint, &checkpoint.config, device);
-    device->dtype = own;
+    Model *model = checkpoint_model(&checkpoint, &checkpoint.config, device, (ModelOptions){.forces_f32 = true});
     bool ok = model && compare(model, &expected, errors);
     model_free(model);
     return ok;

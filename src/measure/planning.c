@@ -1,5 +1,7 @@
 #include "measure/planning.h"
 
+#include "model/create.h"
+#include "model/stats.h"
 #include "os/progress.h"
 
 void run_plan_free(RunPlan *plan) {
@@ -12,7 +14,7 @@ static Model *open_model(const Recipe *recipe, PlanRequest request, RunPlan *pla
     options.inference_only = request.serves;
     PlannedDevice planned;
     if (!device_open_planned(options, request.topology, request.compiles, &planned)) return NULL;
-    Model *model = model_new(&recipe->config, planned.device);
+    Model *model = model_new(&recipe->config, planned.device, request.model);
     if (!model) device_close(planned.device);
     if (!model) return NULL;
     *plan = (RunPlan){.chips = planned.chips, .peak_flops = planned.peak_flops};
@@ -35,7 +37,7 @@ static bool is_likely_to_fit(const Recipe *recipe, Device *device, int64_t depth
     options.kv_heads = options.train.micro_rows = 0;
     Recipe smaller;
     if (!recipe_decide(&smaller, &options, recipe->config.vocab_size, NULL)) return false;
-    Model *model = model_new(&smaller.config, device);
+    Model *model = model_new(&smaller.config, device, (ModelOptions){0});
     Optimizer *optimizer = model ? optimizer_new(model) : NULL;
     *shape = optimizer ? guess_fitting_shape(model, smaller.shape) : (BatchShape){0};
     // The update needs room for a few copies of the largest stack of matrices.

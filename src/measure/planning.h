@@ -35,6 +35,7 @@ typedef struct {
     const char *topology;
     bool compiles; // if not, it only prints the programs to the device's dump folder, and the plan says nothing
     bool serves;
+    ModelOptions model;
     EngineOptions engine; // if it serves
 } PlanRequest;
 

@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "checkpoint/initialize.h"
+#include "model/create.h"
 #include "os/progress.h"
 #include "os/system.h"
 
@@ -39,7 +40,7 @@ static bool time_steps(const Recipe *recipe, const Model *model, TrainStep *trai
 bool measure_training(const Recipe *recipe, double *tokens_per_second) {
     Device *device = device_open(recipe->options.train.device);
     Model *model = device && train_step_check_memory(&recipe->config, device, recipe->shape)
-                       ? model_new(&recipe->config, device)
+                       ? model_new(&recipe->config, device, (ModelOptions){0})
                        : NULL;
     Optimizer *optimizer = model && model_initialize(model, recipe->options.train.seed) ? optimizer_new(model) : NULL;
     TrainStep *train_step = optimizer ? train_step_new(optimizer, recipe->shape) : NULL;

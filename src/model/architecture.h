@@ -1,20 +1,54 @@
-// What makes one kind of model. Each is a file in architectures/.
+// What makes one family of models. Each family is a file in architectures/ that fills in an Architecture, and a row in
+// architectures/table.c. The rest of the program asks these members, and never which family it has.
 #pragma once
 
-#include "model/pass.h"
+#include "formats/json.h"
+#include "graph/graph.h"
+#include "model/training_defaults.h"
 
-struct Architecture {
+typedef struct Config Config;           // config.h
+typedef struct LayerConfig LayerConfig; // config.h
+typedef struct Model Model;             // model.h
+typedef struct Pass Pass;               // pass.h
+typedef struct Residual Residual;       // pass.h
+
+// Which way the rotary position embedding (RoPE) turns each pair of channels. The value is the sign of the sines.
+typedef enum { ROPE_USUAL = -1, ROPE_NONE = 0, ROPE_REVERSED = 1 } RopeDirection;
+
+// A part of a tensor's name that Transformers spells differently.
+typedef struct {
+    const char *ours, *theirs;
+} TensorRename;
+
+// How Transformers stores the family.
+typedef struct {
+    const char *class_name;
+    // Fills in `config` from config.json. A setting that would change the arithmetic is refused if we lack it.
+    bool (*read_config)(const json_t *config_json, Config *config);
+    // Adds the family's keys to config.json. It fails, saying why, if they cannot express this model.
+    bool (*write_config)(const Config *config, json_t *config_json);
+    const TensorRename *renames; // ended by {0}; NULL if the names are the same
+    const char *omitted_prefix;  // of every name but the head's, which some files leave out; may be NULL
+} TransformersFormat;
+
+typedef struct {
     const char *name; // in our checkpoints, and Transformers' model_type
-    const char *transformers_class;
-    const char *embedding; // the name of the table that a tied head shares
-    int rope_sign;         // 1 for nanochat's direction, -1 for the usual one, 0 for no rotary
-    void (*declare)(Model *model);
-    Value (*embed)(const Pass *pass); // [N, C]
-    void (*layer)(const Pass *pass, int index, Residual *residual);
-    Value (*finish)(const Pass *pass, Residual residual); // the last hidden states, [N, C]
-    bool has_inputs_first;                                // its layers' matrices are [in, out]
-};
 
-extern const Architecture NANOCHAT, GPT2, LLAMA;
+    // The model. N is the number of tokens in a pass, and C the model's width.
+    void (*declare)(Model *model);                                  // lists the parameters
+    Value (*embed)(const Pass *pass);                               // the first layer's input, [N, C]
+    void (*layer)(const Pass *pass, int layer, Residual *residual); // one block of attention and MLP
+    Value (*finish)(const Pass *pass, Residual residual);           // the head's input, [N, C]
+    const char *embedding;                                          // the name of the table that a tied head shares
+    bool has_inputs_first;                                          // the layers' matrices are [in, out], not [out, in]
+    RopeDirection rope;
 
-const Architecture *architecture_named(const char *name); // NULL and an error if there is none
+    // Its rules for a Config. Either function may be NULL.
+    bool (*check_config)(const Config *config);
+    void (*adjust_layer)(const Config *config, int64_t layer, LayerConfig *layer_config); // see config_layer
+    bool window_follows_context; // trained on longer rows, it attends to all of them; see config_extend_context
+
+    TransformersFormat transformers;
+    bool is_upstreams; // upstream's code runs it, so it gets upstream's default tag and export format
+    const TrainingDefaults *training;
+} Architecture;

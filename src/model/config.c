@@ -1,115 +1,166 @@
+// Checks a Config, works out each layer's settings, and reads and writes it as JSON.
 #include "model/config.h"
 
-#include "model/architecture.h"
+#include <math.h>
 
-const Architecture *architecture_named(const char *name) {
-    static const Architecture *const all[] = {&NANOCHAT, &GPT2, &LLAMA};
-    for (int i = 0; i < COUNT_OF(all); i++)
-        if (!strcmp(all[i]->name, name)) return all[i];
-    return fail_null("the architecture \"%s\" is not supported: nanochat, gpt2 and llama are", name);
-}
-
+// A numeric member of Config, under its name in JSON.
 typedef struct {
     const char *name;
-    enum { WHOLE, REAL, FLAG } kind;
+    enum { KEY_INTEGER, KEY_REAL, KEY_BOOL } kind;
     size_t offset;
     double min, max;
-} Member;
+    // Every key that is added from now on must be optional. When it is missing it takes its default, so that older
+    // checkpoints open. It is written only when it differs from that, because resuming a run compares the JSON.
+    bool is_optional;
+    double default_value;
+} ConfigKey;
 
 // Where upstream's metadata has a name for a constant, it is the same here.
-static const Member members[] = {
-    {"vocab_size", WHOLE, offsetof(Config, vocab_size), 1, 1 << 20},
-    {"n_layer", WHOLE, offsetof(Config, layers), 1, 256},
-    {"n_embd", WHOLE, offsetof(Config, width), 1, 1 << 16},
-    {"n_head", WHOLE, offsetof(Config, heads), 1, 1 << 10},
-    {"n_kv_head", WHOLE, offsetof(Config, kv_heads), 1, 1 << 10},
-    {"head_dim", WHOLE, offsetof(Config, head_dim), 2, 1 << 12},
-    {"mlp_width", WHOLE, offsetof(Config, mlp_width), 1, 1 << 18},
-    {"sequence_len", WHOLE, offsetof(Config, context), 1, 1 << 20},
-    {"short_window", WHOLE, offsetof(Config, short_window), 0, 1 << 20},
-    {"long_window", WHOLE, offsetof(Config, long_window), 0, 1 << 20},
-    {"norm_epsilon", REAL, offsetof(Config, norm_epsilon), 0, 1},
-    {"rope_base", REAL, offsetof(Config, rope_base), 1, 1e12},
-    {"qk_gain", REAL, offsetof(Config, qk_gain), 0, 1e3},
-    {"logit_cap", REAL, offsetof(Config, logit_cap), 0, 1e6},
-    {"value_gate_width", WHOLE, offsetof(Config, value_gate_width), 0, 1 << 16},
-    {"value_gate_gain", REAL, offsetof(Config, value_gate_gain), 0, 1e3},
-    {"smear_width", WHOLE, offsetof(Config, smear_width), 0, 1 << 16},
-    {"has_lambdas", FLAG, offsetof(Config, has_lambdas), 0, 1},
-    {"has_backout", FLAG, offsetof(Config, has_backout), 0, 1},
-    {"has_tied_head", FLAG, offsetof(Config, has_tied_head), 0, 1},
-    {"rounds_rotary", FLAG, offsetof(Config, rounds_rotary), 0, 1},
+static const ConfigKey KEYS[] = {
+    {"vocab_size", KEY_INTEGER, offsetof(Config, vocab_size), .min = 1, .max = 1 << 20},
+    {"n_layer", KEY_INTEGER, offsetof(Config, layers), .min = 1, .max = 256},
+    {"n_embd", KEY_INTEGER, offsetof(Config, width), .min = 1, .max = 1 << 16},
+    {"n_head", KEY_INTEGER, offsetof(Config, heads), .min = 1, .max = 1 << 10},
+    {"n_kv_head", KEY_INTEGER, offsetof(Config, kv_heads), .min = 1, .max = 1 << 10},
+    {"head_dim", KEY_INTEGER, offsetof(Config, head_dim), .min = 2, .max = 1 << 12},
+    {"mlp_width", KEY_INTEGER, offsetof(Config, mlp_width), .min = 1, .max = 1 << 18},
+    {"sequence_len", KEY_INTEGER, offsetof(Config, context), .min = 1, .max = 1 << 20},
+    {"short_window", KEY_INTEGER, offsetof(Config, short_window), .min = 0, .max = 1 << 20},
+    {"long_window", KEY_INTEGER, offsetof(Config, long_window), .min = 0, .max = 1 << 20},
+    {"norm_epsilon", KEY_REAL, offsetof(Config, norm_epsilon), .min = 0, .max = 1},
+    {"rope_base", KEY_REAL, offsetof(Config, rope_base), .min = 1, .max = 1e12},
+    {"qk_gain", KEY_REAL, offsetof(Config, qk_gain), .min = 0, .max = 1e3},
+    {"logit_cap", KEY_REAL, offsetof(Config, logit_cap), .min = 0, .max = 1e6},
+    {"value_gate_width", KEY_INTEGER, offsetof(Config, value_gate_width), .min = 0, .max = 1 << 16},
+    {"value_gate_gain", KEY_REAL, offsetof(Config, value_gate_gain), .min = 0, .max = 1e3},
+    {"smear_width", KEY_INTEGER, offsetof(Config, smear_width), .min = 0, .max = 1 << 16},
+    {"has_lambdas", KEY_BOOL, offsetof(Config, has_lambdas), .min = 0, .max = 1},
+    {"has_backout", KEY_BOOL, offsetof(Config, has_backout), .min = 0, .max = 1},
+    {"has_tied_head", KEY_BOOL, offsetof(Config, has_tied_head), .min = 0, .max = 1},
+    {"rounds_rotary", KEY_BOOL, offsetof(Config, rounds_rotary), .min = 0, .max = 1},
+    {"has_exit", KEY_BOOL, offsetof(Config, has_exit), .min = 0, .max = 1, .is_optional = true},
 };
 
-static double value_of(const Config *config, const Member *member) {
-    const void *at = (const char *)config + member->offset;
-    return member->kind == WHOLE  ? (double)*(const int64_t *)at
-           : member->kind == REAL ? *(const double *)at
-                                  : *(const bool *)at;
+static double get_value(const Config *config, const ConfigKey *key) {
+    const void *member = (const char *)config + key->offset;
+    if (key->kind == KEY_INTEGER) return (double)*(const int64_t *)member;
+    if (key->kind == KEY_REAL) return *(const double *)member;
+    return *(const bool *)member;
+}
+
+static bool check_range(const ConfigKey *key, double value) {
+    if (value >= key->min && value <= key->max) return true;
+    return fail("%s is %.10g, and must be from %.10g to the limit of %.10g", key->name, value, key->min, key->max);
+}
+
+static void set_value(Config *config, const ConfigKey *key, double value) {
+    void *member = (char *)config + key->offset;
+    if (key->kind == KEY_INTEGER)
+        *(int64_t *)member = (int64_t)value;
+    else if (key->kind == KEY_REAL)
+        *(double *)member = value;
+    else
+        *(bool *)member = value != 0;
 }
 
 bool config_check(const Config *config) {
-    for (const Member *member = members; member < members + COUNT_OF(members); member++) {
-        double value = value_of(config, member);
-        if (!(value >= member->min && value <= member->max))
-            return fail("%s is %.10g, and must be from %.10g to the limit of %.10g", member->name, value, member->min,
-                        member->max);
-    }
+    for (int i = 0; i < COUNT_OF(KEYS); i++)
+        if (!check_range(&KEYS[i], get_value(config, &KEYS[i]))) return false;
     const char *pattern = config->window_pattern;
-    if (!*pattern || pattern[strspn(pattern, "SL")])
+    if (!*pattern || strspn(pattern, "SL") < strlen(pattern))
         return fail("the window pattern \"%s\" must be made of S and L", pattern);
     if (config->heads % config->kv_heads)
         return fail("%lld key-value heads do not divide %lld heads", (long long)config->kv_heads,
                     (long long)config->heads);
     if (config->head_dim % 2) return fail("the head size %lld must be even", (long long)config->head_dim);
-    if (config->architecture == &GPT2 &&
-        (config->heads * config->head_dim != config->width || config->kv_heads != config->heads))
-        return fail("%lld heads do not divide the width %lld", (long long)config->heads, (long long)config->width);
-    if (!config->architecture->rope_sign && config->context > config->long_window)
-        return fail("the model has learned only %lld positions", (long long)config->long_window);
-    int64_t gate_width = MAX(config->smear_width, config->value_gate_width);
-    return config->width >= gate_width || fail("the width %lld is less than the %lld channels that the gates read",
-                                               (long long)config->width, (long long)gate_width);
+    return !config->architecture->check_config || config->architecture->check_config(config);
+}
+
+LayerConfig config_layer(const Config *config, int64_t layer) {
+    const Architecture *architecture = config->architecture;
+    bool is_short = config->window_pattern[layer % (int64_t)strlen(config->window_pattern)] == 'S';
+    LayerConfig layer_config = {
+        .window = is_short ? config->short_window : config->long_window,
+        .scale = 1 / sqrtf((float)config->head_dim),
+        .has_rope = architecture->rope != ROPE_NONE,
+    };
+    if (architecture->adjust_layer) architecture->adjust_layer(config, layer, &layer_config);
+    return layer_config;
+}
+
+bool config_has_sliding_window(const Config *config) {
+    for (int64_t layer = 0; layer < config->layers; layer++)
+        if (config_layer(config, layer).window < config->context) return true;
+    return false;
+}
+
+void config_extend_context(Config *config, int64_t length) {
+    if (length <= config->context) return;
+    config->context = length;
+    if (!config->architecture->window_follows_context) return;
+    config->short_window = length;
+    config->long_window = length;
+}
+
+static json_t *value_to_json(const ConfigKey *key, double value) {
+    if (key->kind == KEY_INTEGER) return json_integer((json_int_t)value);
+    if (key->kind == KEY_REAL) return json_real(value);
+    return json_boolean(value != 0);
 }
 
 json_t *config_to_json(const Config *config) {
     json_t *object =
         json_pack("{s:s, s:s}", "architecture", config->architecture->name, "window_pattern", config->window_pattern);
-    for (const Member *member = members; member < members + COUNT_OF(members); member++) {
-        double value = value_of(config, member);
-        json_object_set_new(object, member->name,
-                            member->kind == WHOLE  ? json_integer((json_int_t)value)
-                            : member->kind == REAL ? json_real(value)
-                                                   : json_boolean(value != 0));
+    for (const ConfigKey *key = KEYS; key < KEYS + COUNT_OF(KEYS); key++) {
+        double value = get_value(config, key);
+        if (key->is_optional && value == key->default_value) continue;
+        json_object_set_new(object, key->name, value_to_json(key, value));
     }
-    // Absent means false, so that a run without an exit still matches the recipe that it was saved with.
-    if (config->has_exit) json_object_set_new(object, "has_exit", json_true());
     return object;
 }
 
-bool config_from_json(const json_t *object, Config *config) {
-    *config = (Config){.architecture = architecture_named(json_text(object, "architecture"))};
-    if (!config->architecture) return false;
-    if (strlen(json_text(object, "window_pattern")) > MAX_PATTERN)
-        return fail("the window pattern is longer than the limit of %d", MAX_PATTERN);
-    snprintf(config->window_pattern, sizeof config->window_pattern, "%s", json_text(object, "window_pattern"));
-    for (const Member *member = members; member < members + COUNT_OF(members); member++) {
-        const json_t *value = json_object_get(object, member->name);
-        void *at = (char *)config + member->offset;
-        if (member->kind == WHOLE && json_is_integer(value))
-            *(int64_t *)at = json_integer_value(value);
-        else if (member->kind == REAL && json_is_number(value))
-            *(double *)at = json_number_value(value);
-        else if (member->kind == FLAG && json_is_boolean(value))
-            *(bool *)at = json_is_true(value);
-        else
-            return fail("%s is missing or has the wrong type", member->name);
-    }
-    config->has_exit = json_is_true(json_object_get(object, "has_exit"));
-    return config_check(config);
+static bool has_right_type(const ConfigKey *key, const json_t *value) {
+    if (key->kind == KEY_INTEGER) return json_is_integer(value);
+    if (key->kind == KEY_REAL) return json_is_number(value);
+    return json_is_boolean(value);
 }
 
-int64_t config_window(const Config *config, int64_t layer) {
-    char kind = config->window_pattern[layer % (int64_t)strlen(config->window_pattern)];
-    return kind == 'S' && layer < config->layers - 1 ? config->short_window : config->long_window;
+static bool read_key(const json_t *object, const ConfigKey *key, Config *config) {
+    const json_t *stored = json_object_get(object, key->name);
+    double value = key->default_value;
+    if (stored || !key->is_optional) {
+        if (!has_right_type(key, stored)) return fail("%s is missing or has the wrong type", key->name);
+        value = key->kind == KEY_BOOL ? json_is_true(stored) : json_number_value(stored);
+    }
+    if (!check_range(key, value)) return false;
+    set_value(config, key, value);
+    return true;
+}
+
+static bool is_known_key(const char *name) {
+    for (int i = 0; i < COUNT_OF(KEYS); i++)
+        if (!strcmp(name, KEYS[i].name)) return true;
+    return !strcmp(name, "architecture") || !strcmp(name, "window_pattern");
+}
+
+// A key that we don't know would change the arithmetic in a way that we can't follow.
+static bool check_keys_are_known(const json_t *object) {
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)object, name, value) {
+        if (!is_known_key(name))
+            return fail("its model_config has the unknown key \"%.80s\": a later release may have written it", name);
+    }
+    return true;
+}
+
+bool config_from_json(const json_t *object, const Architecture *architecture, Config *config) {
+    *config = (Config){.architecture = architecture};
+    if (!check_keys_are_known(object)) return false;
+    const char *pattern = json_text(object, "window_pattern");
+    if (strlen(pattern) > MAX_PATTERN) return fail("the window pattern is longer than the limit of %d", MAX_PATTERN);
+    snprintf(config->window_pattern, sizeof config->window_pattern, "%s", pattern);
+    for (int i = 0; i < COUNT_OF(KEYS); i++)
+        if (!read_key(object, &KEYS[i], config)) return false;
+    return config_check(config);
 }

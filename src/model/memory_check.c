@@ -1,23 +1,30 @@
+// Adds up the host memory that loading a model takes at its peak.
 #include "model/memory_check.h"
 
 #include "model/quantized.h"
 #include "os/memory_info.h"
 
-// An accelerator refuses what it cannot hold, where the kernel would kill us.
-bool model_check_memory(const Model *model) {
-    Device *device = model->device;
-    double in_transit = (double)type_bytes(model->rope->type);
-    double held = device->is_accelerator ? 0 : (double)device->variable_bytes * device->replicas;
-    for (size_t i = 0; i < model->parameters.count && !device->is_accelerator; i++) {
+// Its variables, less those that stay in their mapped file, and the copy of the largest while that is being loaded.
+static double peak_host_bytes(const Model *model) {
+    const Device *device = model->device;
+    double largest_copy = (double)type_bytes(model->rope->type);
+    if (device->is_accelerator) return largest_copy;
+    double held = (double)device->variable_bytes * device->replicas;
+    for (size_t i = 0; i < model->parameters.count; i++) {
         const Parameter *parameter = &model->parameters.items[i];
-        const Variable *variable = parameter->packed ? parameter->packed : parameter->variable;
-        if (may_be_mapped(model, parameter)) held -= (double)type_bytes(parameter->variable->type);
-        if (parameter->packed || !may_be_mapped(model, parameter))
-            in_transit = MAX(in_transit, (double)type_bytes(variable->type));
+        bool is_mapped = may_be_mapped(model, parameter);
+        if (is_mapped) held -= (double)type_bytes(parameter->variable->type);
+        if (is_mapped && !parameter->packed) continue;
+        const Variable *copied = parameter->packed ? parameter->packed : parameter->variable;
+        largest_copy = MAX(largest_copy, (double)type_bytes(copied->type));
     }
+    return held + largest_copy;
+}
+
+bool model_check_memory(const Model *model) {
     MemoryInfo memory = memory_now();
-    if (!device->is_accelerator) device->memory_bytes = MIN(device->memory_bytes, memory.available / device->replicas);
-    bool can_shrink = device->inference_only && !model->weight_bits;
-    return memory_check(memory, held + in_transit, "the model") ||
-           fail_memory("%s: try %sa smaller model", error_message(), can_shrink ? "--quant, or " : "");
+    device_share_host_memory(model->device, memory.available);
+    if (memory_check(memory, peak_host_bytes(model), "the model")) return true;
+    bool can_quantize = model->options.inference_only && !model->options.weight_bits;
+    return fail_memory("%s: try %sa smaller model", error_message(), can_quantize ? "--quant, or " : "");
 }

@@ -1,66 +1,67 @@
-// A model: its architecture's constants, and its parameters on a device.
+// A model is its Config and its parameters on a device. create.h makes one, and pass.h runs it.
 #pragma once
 
 #include "formats/tensors.h"
 #include "graph/device.h"
 #include "model/config.h"
 
-// Decides a parameter's optimizer and learning rate.
+#define HEAD_TENSOR "lm_head.weight"
+
+// What a parameter is for. That decides its optimizer, its learning rate, and how it is stored.
 typedef enum {
-    ROLE_HEAD, // and an embedding that is tied to it
-    ROLE_EMBEDDING,
-    ROLE_VALUE_EMBEDDING,
-    ROLE_RESIDUAL_SCALE,
-    ROLE_INPUT_SCALE,
-    ROLE_GATE,
-    ROLE_VECTOR, // norms' weights, biases and learned positions
-    ROLE_MATRIX, // the only one that Muon takes
+    ROLE_HEAD,            // the unembedding, and an embedding that is tied to it
+    ROLE_EMBEDDING,       // of tokens
+    ROLE_VALUE_EMBEDDING, // nanochat's, like the next two
+    ROLE_RESIDUAL_SCALE,  // resid_lambdas
+    ROLE_INPUT_SCALE,     // x0_lambdas
+    ROLE_GATE,            // smear's and backout's parameters
+    ROLE_VECTOR,          // norms' weights, biases and learned positions
+    ROLE_MATRIX,          // of a layer. Muon updates these, and AdamW all the roles above
 } Role;
 
+// How a parameter starts. init_normal and its neighbours in declare.h make one.
 typedef struct {
     enum { INIT_NORMAL, INIT_UNIFORM, INIT_RAMP } kind;
-    double a, b; // mean and deviation; lowest and highest; first and last
+    double mean, deviation; // if normal
+    double from, to;        // the bounds if uniform; the first and last elements of a ramp
 } Init;
 
 typedef struct {
-    char name[64];
+    char name[64]; // as in PyTorch's state_dict
     Role role;
     Type type;
     Init init;
-    Variable *variable;
-    Variable *packed, *scales; // what quantized.h puts in its place, or beside it
+    bool is_transposed; // a matrix that is [in, out], where nn.Linear's is [out, in]
+    Variable *variable; // NULL if it exists only packed
+    Variable *packed;   // its quantized form, or NULL; see quantized.h
+    Variable *scales;   // of each row of `packed`, or NULL if that holds its own
 } Parameter;
 
+// How a model is to be held. {0} is for training.
 typedef struct {
-    Config config;
-    DType dtype, cache_dtype; // of activations; of cached keys and values
-    int weight_bits;          // 16, 8 or 4 if it is quantized; else 0
-    Device *device;
-    ARRAY(Parameter) parameters;
-    Variable *rope;  // [context, head_dim]: each position's cosines, then its sines
-    TensorSet files; // that its variables borrow from
-} Model;
+    bool inference_only; // so weights need no master copy in f32, and may stay in their mapped file
+    int weight_bits;     // 16, 8 or 4 to quantize them, for inference only; else 0
+    int cache_bits;      // 32 or 16 for the KV cache's type; 0 to choose
+    bool forces_f32;     // for activations, whatever the device prefers
+    int threads;         // that quantize while loading; 0 for one per core
+} ModelOptions;
 
-// The weights are zero until initialized or loaded. With no device, it is good only for counting.
-Model *model_new(const Config *config, Device *device);
-Model *model_new_quantized(const Config *config, Device *device, int weight_bits); // whatever the device was asked
+struct Model {
+    Config config;
+    ModelOptions options;
+    Device *device;
+    DType dtype;       // of activations
+    DType cache_dtype; // of cached keys and values
+    ARRAY(Parameter) parameters;
+    Variable *rope;  // [context, D]: each position's cosines, then its sines
+    TensorSet files; // mapped files that its variables borrow from
+};
+
 void model_free(Model *model);
 
 Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
 
-static inline bool is_embedding(const Parameter *parameter) { return parameter->role <= ROLE_VALUE_EMBEDDING; }
-
-typedef struct {
-    int64_t parameters;
-    int64_t scaling_parameters; // the layers' matrices and the head: what the training horizon is a multiple of
-    double flops_per_token;     // forward and backward
-} ModelStats;
-ModelStats model_stats(const Config *config);
-
-#define HEAD_TENSOR "lm_head.weight"
-
-// For architectures.
-void model_declare_tables(Model *model, Init embedding, Init head); // one table, if the head is tied
-// Says that the last `count` matrices are only ever used together, by pass_linears. A device may then join them.
-void model_group_matrices(Model *model, int count);
-void model_declare(Model *model, Role role, Type shape, Init init, const char *format, ...) PRINTF_LIKE(5);
+// It has a row for each token of the vocabulary.
+static inline bool is_embedding(const Parameter *parameter) {
+    return parameter->role == ROLE_HEAD || parameter->role == ROLE_EMBEDDING || parameter->role == ROLE_VALUE_EMBEDDING;
+}

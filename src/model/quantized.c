@@ -1,56 +1,74 @@
+// Chooses each parameter's quantized form, packs it, and reads it back into a graph.
 #include "model/quantized.h"
 
 #include <assert.h>
 
+#include "graph/ops.h"
 #include "graph/packed.h"
-#include "model/architecture.h"
 
-enum { SLAB_WEIGHTS = 1 << 16 }; // that are converted and packed at once, in cache
+enum {
+    SLAB_WEIGHTS = 1 << 16
+}; // a slab is the rows that are converted and packed at once, few enough to stay in cache
+enum { MIN_HEAD_BITS = 8 };
 
-const char *quantized_name(int bits) { return bits == 16 ? "bf16" : bits == 8 ? "int8" : bits == 4 ? "int4" : ""; }
+const char *quantized_name(int bits) {
+    if (bits == 16) return "bf16";
+    if (bits == 8) return "int8";
+    if (bits == 4) return "int4";
+    return "";
+}
 
 int quantized_bits(const char *name) {
-    for (int bits = 4; bits <= 16 && name; bits *= 2)
+    if (!name) return 0;
+    for (int bits = 4; bits <= 16; bits *= 2)
         if (!strcmp(name, quantized_name(bits))) return bits;
     return 0;
 }
 
-static bool is_transposed(const Model *model, const Parameter *parameter) {
-    return parameter->role == ROLE_MATRIX && model->config.architecture->has_inputs_first;
-}
-
 bool is_looked_up(const Model *model, const Parameter *parameter) {
-    return is_embedding(parameter) && (parameter->role != ROLE_HEAD || model->config.has_tied_head);
+    return parameter->role == ROLE_HEAD ? model->config.has_tied_head : is_embedding(parameter);
 }
 
 bool may_be_mapped(const Model *model, const Parameter *parameter) {
-    return model->device->inference_only && model->device->shares_memory && is_looked_up(model, parameter) &&
-           (parameter->role != ROLE_HEAD || parameter->packed);
+    if (!model->options.inference_only || !model->device->shares_memory) return false;
+    bool is_multiplied_by = parameter->role == ROLE_HEAD && !parameter->packed; // so it needs its padding
+    return is_looked_up(model, parameter) && !is_multiplied_by;
 }
 
 Type quantized_type(const Model *model, const Parameter *parameter) {
-    bool transposed = is_transposed(model, parameter), is_head = parameter->role == ROLE_HEAD;
-    int64_t out = parameter->type.dims[transposed], in = parameter->type.dims[!transposed];
-    if (!model->weight_bits || (!is_head && parameter->role != ROLE_MATRIX) || !can_pack(out, in)) return SCALAR(I32);
-    return packed_type(out, in, is_head ? MAX(8, model->weight_bits) : model->weight_bits);
+    int bits = model->options.weight_bits;
+    bool is_head = parameter->role == ROLE_HEAD;
+    if (!bits || (!is_head && parameter->role != ROLE_MATRIX)) return SCALAR(I32);
+    int64_t outputs = parameter->type.dims[parameter->is_transposed ? 1 : 0];
+    int64_t inputs = parameter->type.dims[parameter->is_transposed ? 0 : 1];
+    if (!can_pack(outputs, inputs)) return SCALAR(I32);
+    return packed_type(outputs, inputs, is_head ? MAX(MIN_HEAD_BITS, bits) : bits);
+}
+
+static void declare_packed(const Model *model, Parameter *parameter, Type packed) {
+    Device *device = model->device;
+    bool lacks_kernel = device && !device->multiplies_packed;
+    if (lacks_kernel && packed_bits(packed) == 16) return; // a plain bf16 variable serves
+    if (lacks_kernel && packed_bits(packed) == 8) {
+        int64_t outputs = packed.dims[0] * PACKED_ROWS;
+        int64_t inputs = packed.dims[1] * PACKED_COLUMNS;
+        parameter->packed = variable_new(device, TYPE(I8, outputs, inputs));
+        parameter->scales = variable_new(device, TYPE(BF16, outputs, 1));
+        return;
+    }
+    parameter->packed = variable_new(device, packed);
 }
 
 void quantized_declare(const Model *model, Parameter *parameter) {
-    Device *device = model->device;
     Type packed = quantized_type(model, parameter);
-    int bits = packed.rank ? packed_bits(packed) : 0;
-    bool is_plain = device && !device->multiplies_packed;
-    if (bits == 8 && is_plain) {
-        int64_t out = packed.dims[0] * PACKED_ROWS;
-        parameter->packed = variable_new(device, TYPE(I8, out, packed.dims[1] * PACKED_COLUMNS));
-        parameter->scales = variable_new(device, TYPE(BF16, out, 1));
-    } else if (bits && !(bits == 16 && is_plain)) {
-        parameter->packed = variable_new(device, packed);
-    }
+    bool is_packable = packed.rank > 0;
+    if (is_packable) declare_packed(model, parameter, packed);
     bool looked_up = is_looked_up(model, parameter);
     if (parameter->packed && !looked_up) return;
-    bool is_narrow = bits || (looked_up && parameter->role != ROLE_HEAD && parameter->type.dims[1] % 2 == 0);
-    parameter->variable = variable_new(device, is_narrow ? with_dtype(parameter->type, BF16) : parameter->type);
+
+    bool is_bf16_table = looked_up && parameter->role != ROLE_HEAD && parameter->type.dims[1] % 2 == 0;
+    DType dtype = is_packable || is_bf16_table ? BF16 : parameter->type.dtype;
+    parameter->variable = variable_new(model->device, with_dtype(parameter->type, dtype));
 }
 
 typedef struct {
@@ -63,37 +81,53 @@ typedef struct {
 
 static void pack_slab(void *context, int64_t task, int worker) {
     (void)worker;
-    const Packing *p = context;
-    int axis = p->is_transposed;
-    int64_t first = task * p->slab_rows, in = p->packed.dims[1] * PACKED_COLUMNS;
-    int64_t rows = MIN(p->slab_rows, p->packed.dims[0] * PACKED_ROWS - first);
-    AUTO_FREE float *weights = NEW(float, rows *in); // [rows, in], or its transpose
-    StoredTensor slab = *p->tensor;
+    const Packing *packing = context;
+    int64_t inputs = packing->packed.dims[1] * PACKED_COLUMNS;
+    int64_t first = task * packing->slab_rows;
+    int64_t rows = MIN(packing->slab_rows, packing->packed.dims[0] * PACKED_ROWS - first);
+    AUTO_FREE float *weights = NEW(float, rows *inputs); // [rows, inputs], or its transpose; padding stays zero
+
+    int axis = packing->is_transposed ? 1 : 0; // of the outputs
+    StoredTensor slab = *packing->tensor;
     slab.shape.dims[axis] = MIN(rows, slab.shape.dims[axis] - first);
     if (slab.shape.dims[axis] > 0) {
         slab.data += first * slab.strides[axis] * stored_size(slab.stored);
         tensor_read(&slab, F32, weights);
-        if (p->is_mapped) tensor_drop_pages(&slab);
+        if (packing->is_mapped) tensor_drop_pages(&slab);
     }
-    pack_matrix(weights, axis ? 1 : in, axis ? rows : 1, with_dim(p->packed, 0, rows / PACKED_ROWS),
-                p->words + first / PACKED_ROWS * type_span(p->packed, 1, 4));
+
+    int64_t output_stride = packing->is_transposed ? 1 : inputs;
+    int64_t input_stride = packing->is_transposed ? rows : 1;
+    uint32_t *words = packing->words + first / PACKED_ROWS * type_span(packing->packed, 1, 4);
+    pack_matrix(weights, output_stride, input_stride, with_dim(packing->packed, 0, rows / PACKED_ROWS), words);
 }
 
 void quantized_pack(const Model *model, const Parameter *parameter, const StoredTensor *tensor, bool is_mapped,
                     Pool *pool, uint32_t *words) {
-    Packing p = {tensor, is_transposed(model, parameter), is_mapped, quantized_type(model, parameter), .words = words};
-    assert(p.packed.dims[1] > 0);
-    p.slab_rows = round_up(divide_up(SLAB_WEIGHTS, p.packed.dims[1] * PACKED_COLUMNS), PACKED_ROWS);
-    pool_run(pool, divide_up(p.packed.dims[0] * PACKED_ROWS, p.slab_rows), pack_slab, &p);
+    Type packed = quantized_type(model, parameter);
+    int64_t outputs = packed.dims[0] * PACKED_ROWS;
+    int64_t inputs = packed.dims[1] * PACKED_COLUMNS;
+    assert(inputs > 0);
+    Packing packing = {
+        .tensor = tensor,
+        .is_transposed = parameter->is_transposed,
+        .is_mapped = is_mapped,
+        .packed = packed,
+        .slab_rows = round_up(divide_up(SLAB_WEIGHTS, inputs), PACKED_ROWS),
+        .words = words,
+    };
+    pool_run(pool, divide_up(outputs, packing.slab_rows), pack_slab, &packing);
 }
 
 bool quantized_write(const Model *model, const Parameter *parameter, const uint32_t *words) {
     if (!parameter->scales) return variable_write(parameter->packed, words);
-    size_t code_bytes = type_bytes(parameter->packed->type), bytes = code_bytes + type_bytes(parameter->scales->type);
+    size_t code_bytes = type_bytes(parameter->packed->type);
+    size_t bytes = code_bytes + type_bytes(parameter->scales->type);
     int8_t *codes = pages_new(bytes);
     if (!codes) return false;
-    repack_by_rows(words, quantized_type(model, parameter), codes, (uint16_t *)(codes + code_bytes));
-    bool ok = variable_write(parameter->packed, codes) && variable_write(parameter->scales, codes + code_bytes);
+    uint16_t *scales = (uint16_t *)(codes + code_bytes);
+    repack_by_rows(words, quantized_type(model, parameter), codes, scales);
+    bool ok = variable_write(parameter->packed, codes) && variable_write(parameter->scales, scales);
     pages_free(codes, bytes);
     return ok;
 }
@@ -101,7 +135,7 @@ bool quantized_write(const Model *model, const Parameter *parameter, const uint3
 Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph) {
     Value packed = graph_read(graph, parameter->packed);
     if (!parameter->scales) return packed;
-    Value weights = op_mul(op_cast(packed, model->dtype), op_cast(graph_read(graph, parameter->scales), model->dtype));
-
-    return is_transposed(model, parameter) ? TRANSPOSE(weights, 1, 0) : weights;
+    Value scales = op_cast(graph_read(graph, parameter->scales), model->dtype); // [out, 1]
+    Value weights = op_mul(op_cast(packed, model->dtype), scales);              // [out, in]
+    return parameter->is_transposed ? TRANSPOSE(weights, 1, 0) : weights;
 }

@@ -1,9 +1,11 @@
-// How a model's parameters are kept with --quant.
+// How a model's parameters are stored with --quant.
 //
-// The layers' matrices and the head are packed (graph/packed.h), the head in no fewer than 8 bits. A device with no
-// kernel for that layout gets bf16 as it is, and 8-bit codes as a plain array with a scale for each row: XLA widens
-// those inside the product, where with a scale for each group it would write the whole matrix out first. Tables that
-// are looked up keep bf16. A matrix whose sizes don't divide stays as it is.
+// The layers' matrices and the head are packed as graph/packed.h describes, the head in no fewer than 8 bits. Tables
+// that are looked up are kept in bf16. A matrix whose sizes don't divide into packed tiles stays as it is.
+//
+// XLA has no kernel for the packed layout. There bf16 is a plain array, and so are 8-bit codes, with one scale for each
+// row. XLA widens those inside the product, where with a scale for each group it would first write out the whole
+// matrix.
 #pragma once
 
 #include "model/model.h"
@@ -11,17 +13,20 @@
 
 #define PACKED_SUFFIX ".packed" // of a tensor's name in a quantized checkpoint
 
-int quantized_bits(const char *name); // of bf16, int8 or int4; 0 for anything else
+int quantized_bits(const char *name); // of bf16, int8 or int4; 0 for anything else, or NULL
 const char *quantized_name(int bits);
 
-bool is_looked_up(const Model *model, const Parameter *parameter);
-bool may_be_mapped(const Model *model, const Parameter *parameter);  // its variable, if the file allows
-Type quantized_type(const Model *model, const Parameter *parameter); // of rank 0 if it is not packed
+bool is_looked_up(const Model *model, const Parameter *parameter); // by token id: an embedding, or a head tied to one
+// Its unpacked variable may be read straight from a mapped file, if that holds it in a usable form.
+bool may_be_mapped(const Model *model, const Parameter *parameter);
+
+Type quantized_type(const Model *model, const Parameter *parameter); // of its packed form; of rank 0 if it has none
 void quantized_declare(const Model *model, Parameter *parameter);    // gives it all its variables
 
-// The tensor may lack the last rows of a table. Its pages are dropped behind us if it `is_mapped`.
+// Rounds and packs a tensor into `words`, of the quantized_type. The tensor may lack a table's rows of padding. If it
+// `is_mapped`, its pages are given back as they are read, so that the whole model is never in memory twice.
 void quantized_pack(const Model *model, const Parameter *parameter, const StoredTensor *tensor, bool is_mapped,
                     Pool *pool, uint32_t *words);
-bool quantized_write(const Model *model, const Parameter *parameter, const uint32_t *words);
+bool quantized_write(const Model *model, const Parameter *parameter, const uint32_t *words); // to the device
 
-Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph); // for multiply()
+Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph); // for matmul_by_weight

@@ -1,6 +1,7 @@
 #include "optim/objective.h"
 
 #include "model/exit.h"
+#include "model/head.h"
 
 static const double EXIT_LOSS_WEIGHT = 0.3;
 

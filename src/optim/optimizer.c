@@ -177,15 +177,15 @@ void optimizer_update(const Optimizer *optimizer, Graph *graph) {
 UpdateFeed optimizer_advance(Optimizer *optimizer, StepSettings settings) {
     double step = (double)++optimizer->steps, for_width = sqrt(768 / (double)optimizer->model->config.width);
     const double lrs[ROLE_MATRIX] = {
-        [ROLE_HEAD] = settings.unembedding_lr * for_width,
-        [ROLE_EMBEDDING] = settings.embedding_lr * for_width,
-        [ROLE_VALUE_EMBEDDING] = settings.embedding_lr * for_width / 2,
-        [ROLE_RESIDUAL_SCALE] = settings.scalar_lr / 100,
-        [ROLE_INPUT_SCALE] = settings.scalar_lr,
+        [ROLE_HEAD] = settings.rates.unembedding * for_width,
+        [ROLE_EMBEDDING] = settings.rates.embedding * for_width,
+        [ROLE_VALUE_EMBEDDING] = settings.rates.embedding * for_width / 2,
+        [ROLE_RESIDUAL_SCALE] = settings.rates.scalar / 100,
+        [ROLE_INPUT_SCALE] = settings.rates.scalar,
         [ROLE_GATE] = GATE_LR,
-        [ROLE_VECTOR] = settings.scalar_lr / 100,
+        [ROLE_VECTOR] = settings.rates.scalar / 100,
     };
-    UpdateFeed feed = {.muon = {(float)(settings.matrix_lr * settings.lr_factor), (float)settings.momentum,
+    UpdateFeed feed = {.muon = {(float)(settings.rates.matrix * settings.lr_factor), (float)settings.momentum,
                                 (float)settings.weight_decay}};
     for (int role = 0; role < ROLE_MATRIX; role++) {
         feed.adamw[role][0] = (float)(lrs[role] * settings.lr_factor);

@@ -5,7 +5,7 @@
 
 // What a schedule decides for one step.
 typedef struct {
-    double embedding_lr, unembedding_lr, matrix_lr, scalar_lr;
+    LearningRates rates;
     double lr_factor;              // on every learning rate, the gates' fixed one too
     double momentum, weight_decay; // Muon's
 } StepSettings;

@@ -165,7 +165,7 @@ static bool run_steps(Loop *loop) {
                 loop->step ? ", which is saved" : "", options->overwrite && loop->step ? " without --overwrite" : "");
 }
 
-bool train(const Run *run, TrainResult *result) {
+bool train(Run *run, TrainResult *result) {
     AUTO(loop_close) Loop loop = {0};
     if (!loop_open(&loop, run, result)) return false;
     const Checkpoint *resumed = &loop.folder.resumed;

@@ -22,7 +22,8 @@ typedef bool Measure(const Run *run, EvalModel eval_model, json_t *metrics);
 
 struct Run {
     Stage stage;
-    const TrainOptions *options; // with every size and rate decided
+    TrainOptions *options;     // with every size and rate decided
+    LearningRates given_rates; // the flags alone, which only pretraining needs to say; see older_runs.h
     Config config;
     BatchShape shape;
     const Tokenizer *tokenizer;
@@ -42,7 +43,7 @@ struct Run {
 };
 
 // SIGINT or SIGTERM saves, and then fails with a message that says how to carry on.
-bool train(const Run *run, TrainResult *result);
+bool train(Run *run, TrainResult *result);
 
 // Adds each of `values` as <group>/<name>, which makes it a detail for the metrics alone.
 void add_details(json_t *metrics, const char *group, const json_t *values);

@@ -66,16 +66,14 @@ bool loop_evaluate(Loop *loop) {
 }
 
 bool loop_trace(Loop *loop, bool is_over) {
-    const Backend *backend = loop->device->backend;
     int64_t done = loop->step - loop->result->resumed_from, left = loop->options->steps - loop->step;
     if (!loop->options->profile) return true;
     if (loop->tracing && (is_over || done == FIRST_TRACED_STEP + TRACED_STEPS)) {
         loop->tracing = false;
-        return backend->finish_profile(loop->device, loop->options->profile);
+        return device_finish_profile(loop->device, loop->options->profile);
     }
     if (loop->tracing || is_over || (done != FIRST_TRACED_STEP && (done > FIRST_TRACED_STEP || left > 1))) return true;
-    loop->tracing = backend->start_profile ? backend->start_profile(loop->device)
-                                           : fail("the %s device has no profiler for XProf", loop->device->name);
+    loop->tracing = device_start_profile(loop->device);
     if (!loop->tracing) note("No trace will be written: %s", error_message());
     return true;
 }

@@ -2,9 +2,11 @@
 
 #include "checkpoint/initialize.h"
 #include "device/hosts.h"
-#include "model/architecture.h"
+#include "model/create.h"
+#include "model/stats.h"
 #include "os/progress.h"
 #include "train/loop_state.h"
+#include "train/older_runs.h"
 
 void loop_close(Loop *loop) {
     saver_close(&loop->saver);
@@ -33,8 +35,8 @@ static json_t *recipe_of(const Run *run) {
         "tokenizer", tokenizer_fingerprint(run->tokenizer).hex, "starting_weights",
         run->start ? checkpoint_fingerprint(run->start).hex : "", "seed", (json_int_t)o->seed, "max_seq_len",
         (json_int_t)o->length, "total_batch_size", (json_int_t)o->step_tokens, "num_iterations", (json_int_t)o->steps,
-        "embedding_lr", o->embedding_lr, "unembedding_lr", o->unembedding_lr, "matrix_lr", o->matrix_lr, "scalar_lr",
-        o->scalar_lr, "warmdown_ratio", o->warmdown_ratio, "final_lr_frac", o->final_lr_fraction);
+        "embedding_lr", o->rates.embedding, "unembedding_lr", o->rates.unembedding, "matrix_lr", o->rates.matrix,
+        "scalar_lr", o->rates.scalar, "warmdown_ratio", o->warmdown_ratio, "final_lr_frac", o->final_lr_fraction);
     json_object_update(recipe, run->recipe);
     return recipe;
 }
@@ -55,27 +57,31 @@ static bool check_hosts_agree(Loop *loop) {
 static char *tag_of(const Run *run) {
     const Config *config = &run->config;
     return run->options->tag ? format_string("%s", run->options->tag)
-           : config->architecture == &NANOCHAT
+           : config->architecture->is_upstreams
                ? format_string("d%lld", (long long)config->layers)
                : format_string("%s-%lld", config->architecture->name, (long long)config->layers);
 }
 
-bool loop_open(Loop *loop, const Run *run, TrainResult *result) {
+bool loop_open(Loop *loop, Run *run, TrainResult *result) {
     const TrainOptions *options = run->options;
-    *loop = (Loop){run,
-                   options,
-                   result,
-                   recipe_of(run),
-                   tag_of(run),
+    *loop = (Loop){.run = run,
+                   .options = options,
+                   .result = result,
+                   .tag = tag_of(run),
                    .saver = {.folder = &loop->folder},
                    .saved_step = -1,
                    .validated_step = -1};
     *result = (TrainResult){.has_rewards = run->rollout, .validation_bpb = NAN, .scores = json_object()};
     if (!config_check(&run->config)) return fail_usage("--max-seq-len: %s", error_message());
     loop->device = device_open(options->device);
-    if (!loop->device ||
-        !run_folder_open(&loop->folder, run->stage, loop->tag, loop->recipe, options, !loop->device->host))
-        return false;
+    if (!loop->device) return false;
+    if (!run_folder_open(&loop->folder, run->stage, loop->tag, options, !loop->device->host)) return false;
+    if (loop->folder.resumed.path && run->start) {
+        keep_older_windows(&loop->folder.resumed, &run->start->config, &run->config);
+        if (run->stage == STAGE_BASE) keep_older_rates(&loop->folder.resumed, run->given_rates, &run->options->rates);
+    }
+    loop->recipe = recipe_of(run);
+    if (!run_folder_check_recipe(&loop->folder, loop->recipe, options)) return false;
     const json_t *resumed = loop->folder.resumed.meta;
     if (resumed) loop->step = loop->saved_step = result->resumed_from = line_step(resumed);
     loop->evaluation_pending = !loop->step || json_is_true(json_object_get(resumed, EVALUATION_PENDING));
@@ -103,7 +109,9 @@ static bool restore_position(Loop *loop) {
 static bool load_state(Loop *loop) {
     const Run *run = loop->run;
     const Checkpoint *resumed = &loop->folder.resumed, *from = resumed->path ? resumed : run->start;
-    loop->model = from ? checkpoint_model(from, &run->config, loop->device) : model_new(&run->config, loop->device);
+    ModelOptions for_training = {0};
+    loop->model = from ? checkpoint_model(from, &run->config, loop->device, for_training)
+                       : model_new(&run->config, loop->device, for_training);
     if (!loop->model || (!from && !model_initialize(loop->model, loop->options->seed))) return false;
     loop->optimizer = optimizer_new(loop->model);
     if (!resumed->path) return !run->start_with_optimizer || checkpoint_load_optimizer(from, loop->optimizer, NULL);

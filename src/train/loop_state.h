@@ -37,7 +37,7 @@ typedef struct {
 } Loop;
 
 // Opens the device and the folder, and finds the step to go on from. Close the loop even if this fails.
-bool loop_open(Loop *loop, const Run *run, TrainResult *result);
+bool loop_open(Loop *loop, Run *run, TrainResult *result);
 bool loop_prepare(Loop *loop); // everything else
 void loop_close(Loop *loop);
 

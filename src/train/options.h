@@ -21,7 +21,7 @@ typedef struct {
 
     // Sizes are 0, and rates negative, where the stage should choose or inherit them.
     int64_t length, micro_rows, step_tokens, steps;
-    double embedding_lr, unembedding_lr, matrix_lr, scalar_lr;
+    LearningRates rates;
     double warmdown_ratio, final_lr_fraction;
 
     // Intervals are in steps; none is above 0 for never.
@@ -44,6 +44,19 @@ typedef struct {
     char *checkpoint;
     int64_t resumed_from;
 } TrainResult;
+
+#define RATES_NOT_GIVEN                                                                                                \
+    { .embedding = -1, .unembedding = -1, .matrix = -1, .scalar = -1 }
+
+// The rates that were given, with defaults in place of the others.
+static inline LearningRates rates_or(LearningRates given, LearningRates defaults) {
+    return (LearningRates){
+        .embedding = given.embedding < 0 ? defaults.embedding : given.embedding,
+        .unembedding = given.unembedding < 0 ? defaults.unembedding : given.unembedding,
+        .matrix = given.matrix < 0 ? defaults.matrix : given.matrix,
+        .scalar = given.scalar < 0 ? defaults.scalar : given.scalar,
+    };
+}
 
 static inline void decide_benchmarks(TrainOptions *options, int64_t upstreams_interval) {
     if (options->benchmark_every == AS_UPSTREAM)

@@ -1,3 +1,4 @@
+// Decides whether a run starts afresh, resumes or is refused, and keeps its folder tidy.
 #include "train/run_folder.h"
 
 #include <errno.h>
@@ -10,7 +11,9 @@
 // A mounted bucket may remember for a minute, by default, that a file was not there.
 static const double MAX_SECONDS_UNSEEN = 150;
 
-static bool claim(RunFolder *folder) {
+enum { KEPT_BY_DEFAULT = 2 }; // checkpoints, when saves go by the clock
+
+static bool lock_folder(RunFolder *folder) {
     AUTO_FREE char *lock_path = path_join(folder->path, ".lock");
     if (!make_folders(folder->path)) return false;
     folder->lock = open(lock_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
@@ -21,68 +24,53 @@ static bool claim(RunFolder *folder) {
     return true;
 }
 
-static bool agree_on(const json_t *a, const json_t *b, const char *key) {
-    return json_equal(json_object_get(a, key), json_object_get(b, key));
-}
-
-static const char *first_difference(const json_t *recipe, const json_t *saved) {
-    for (void *at = json_object_iter((json_t *)recipe); at; at = json_object_iter_next((json_t *)recipe, at))
-        if (!agree_on(recipe, saved, json_object_iter_key(at))) return json_object_iter_key(at);
-    return NULL;
-}
-
-static bool refuse(const RunFolder *folder, const char *difference) {
-    return fail("%s holds a run whose %s differs: choose another --model-tag, or pass --overwrite to replace it",
-                folder->path, difference);
-}
-
-static bool evaluate(RunFolder *folder, const Ints *steps, const json_t *recipe, const TrainOptions *options) {
-    bool chosen = options->resume_step >= 0;
+// Our saves share upstream's names for their metadata, so they may only come after upstream's last step.
+static bool protect_upstream_steps(RunFolder *folder, const Ints *steps, const TrainOptions *options) {
     for (size_t i = 0; i < steps->count; i++) {
-        AUTO_FREE char *weights = step_weights_path(folder->path, steps->items[i]);
-        if (ends_with(weights, ".pt")) {
-            // Our saves share upstream's names for metadata, so they may only come after its last.
-            bool goes_on_after =
-                chosen ? steps->items[i] <= options->resume_step : !options->overwrite && i + 1 < steps->count;
-            if (!goes_on_after)
-                return fail("%s holds upstream's checkpoints: choose another --model-tag, or --resume-from-step with "
-                            "its last step",
-                            folder->path);
-            folder->protected_step = MAX(folder->protected_step, steps->items[i]);
-        }
-        if (options->overwrite && steps->items[i] > options->resume_step) PUSH(&folder->replaced, steps->items[i]);
+        int64_t step = steps->items[i];
+        AUTO_FREE char *weights = step_weights_path(folder->path, step);
+        if (!ends_with(weights, ".pt")) continue;
+        bool resumes_later_step = !options->overwrite && i + 1 < steps->count;
+        bool goes_on_after = options->resume_step >= 0 ? step <= options->resume_step : resumes_later_step;
+        if (!goes_on_after)
+            return fail("%s holds upstream's checkpoints: choose another --model-tag, or --resume-from-step with "
+                        "its last step",
+                        folder->path);
+        folder->protected_step = MAX(folder->protected_step, step);
     }
-    if (!chosen && (!steps->count || options->overwrite)) return true;
-    if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = options->resume_step}))
-        return false;
+    return true;
+}
+
+static bool open_resumed(RunFolder *folder, int64_t wanted_step) {
+    if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = wanted_step})) return false;
     json_int_t step = json_integer_value(json_object_get(folder->resumed.meta, "step"));
     json_int_t updates = json_integer_value(json_object_get(folder->resumed.meta, "optimizer_steps"));
     if (MIN(step, updates) < 0 || MAX(step, updates) > INT32_MAX)
         return fail("the metadata of %s has a count of steps outside the limit of 0 to %d", folder->resumed.path,
                     INT32_MAX);
-    if (!folder->resumed.is_ours) {
-        AUTO_JSON json_t *theirs = config_to_json(&folder->resumed.config);
-        return json_equal(theirs, json_object_get(recipe, "model")) ||
-               fail("%s has another model, so this run cannot resume from it", folder->resumed.path);
-    }
-    const json_t *saved = json_object_get(folder->resumed.meta, "recipe");
-    const char *difference = first_difference(recipe, saved);
-    folder->same_data = agree_on(recipe, saved, "data") && agree_on(recipe, saved, "max_seq_len");
-    if (!difference || !chosen) return !difference || refuse(folder, difference);
-
-    // Naming a step is how to go on with other options, such as more steps.
-    if (!agree_on(recipe, saved, "model") || !agree_on(recipe, saved, "tokenizer"))
-        return fail("%s has another model or tokenizer, so this run cannot resume from it", folder->resumed.path);
-    return options->overwrite || steps->items[steps->count - 1] == options->resume_step || refuse(folder, difference);
+    return true;
 }
 
-bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const json_t *recipe, const TrainOptions *options,
-                     bool writes) {
+bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const TrainOptions *options, bool writes) {
     *folder = (RunFolder){
-        .writes = writes, .path = stage_folder(stage, tag), .lock = -1, .protected_step = options->resume_step};
-    folder->keep = options->keep || options->save_every > 0 ? options->keep : 2;
+        .writes = writes,
+        .path = stage_folder(stage, tag),
+        .lock = -1,
+        .keep = options->keep,
+        .protected_step = options->resume_step,
+    };
+    if (!options->keep && options->save_every <= 0) folder->keep = KEPT_BY_DEFAULT;
+    if (writes && !lock_folder(folder)) return false;
+
     AUTO(ints_free) Ints steps = {0};
-    return (!writes || claim(folder)) && list_steps(folder->path, &steps) && evaluate(folder, &steps, recipe, options);
+    if (!list_steps(folder->path, &steps)) return false;
+    if (!protect_upstream_steps(folder, &steps, options)) return false;
+    folder->newest_step = steps.count ? steps.items[steps.count - 1] : -1;
+    for (size_t i = 0; i < steps.count; i++)
+        if (options->overwrite && steps.items[i] > options->resume_step) PUSH(&folder->replaced, steps.items[i]);
+
+    bool resumes = options->resume_step >= 0 || (steps.count && !options->overwrite);
+    return !resumes || open_resumed(folder, options->resume_step);
 }
 
 void run_folder_close(RunFolder *folder) {
@@ -92,25 +80,65 @@ void run_folder_close(RunFolder *folder) {
     free(folder->path);
 }
 
-// A run that was killed while it saved or pruned leaves weights with no metadata, and those go too.
+static bool agree_on(const json_t *a, const json_t *b, const char *key) {
+    return json_equal(json_object_get(a, key), json_object_get(b, key));
+}
+
+static const char *first_difference(const json_t *recipe, const json_t *saved) {
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)recipe, key, value) {
+        if (!agree_on(recipe, saved, key)) return key;
+    }
+    return NULL;
+}
+
+bool run_folder_check_recipe(RunFolder *folder, const json_t *recipe, const TrainOptions *options) {
+    const Checkpoint *resumed = &folder->resumed;
+    if (!resumed->path) return true;
+    if (!resumed->is_ours) { // upstream saves no recipe
+        AUTO_JSON json_t *theirs = config_to_json(&resumed->config);
+        if (json_equal(theirs, json_object_get(recipe, "model"))) return true;
+        return fail("%s has another model, so this run cannot resume from it", resumed->path);
+    }
+    const json_t *saved = json_object_get(resumed->meta, "recipe");
+    folder->same_data = agree_on(recipe, saved, "data") && agree_on(recipe, saved, "max_seq_len");
+    const char *difference = first_difference(recipe, saved);
+    if (!difference) return true;
+
+    // Naming a step is how to go on with other options, such as more steps.
+    if (options->resume_step >= 0) {
+        if (!agree_on(recipe, saved, "model") || !agree_on(recipe, saved, "tokenizer"))
+            return fail("%s has another model or tokenizer, so this run cannot resume from it", resumed->path);
+        if (options->overwrite || options->resume_step == folder->newest_step) return true;
+    }
+    return fail("%s holds a run whose %s differs: choose another --model-tag, or pass --overwrite to replace it",
+                folder->path, difference);
+}
+
+// Removes all but the newest few checkpoints. A run that was killed while it saved or pruned leaves weights with no
+// metadata, and those go too.
 static bool prune(const RunFolder *folder, int64_t newest) {
     AUTO(ints_free) Ints whole = {0};
     AUTO(ints_free) Ints begun = {0};
-    if (!list_steps(folder->path, &whole) || !list_steps_of(folder->path, "optim", "safetensors", &begun)) return false;
+    if (!list_steps(folder->path, &whole)) return false;
+    if (!list_steps_of(folder->path, "optim", "safetensors", &begun)) return false;
+    ints_append(&begun, whole.items, whole.count);
     size_t kept = MIN(whole.count, (size_t)folder->keep);
     int64_t oldest_kept = kept ? MIN(newest, whole.items[whole.count - kept]) : -1;
-    ints_append(&begun, whole.items, whole.count);
-    for (size_t i = 0; i < begun.count; i++)
-        if (begun.items[i] > folder->protected_step && begun.items[i] < oldest_kept &&
-            !checkpoint_remove(folder->path, begun.items[i]))
-            return false;
+    for (size_t i = 0; i < begun.count; i++) {
+        int64_t step = begun.items[i];
+        if (step <= folder->protected_step || step >= oldest_kept) continue;
+        if (!checkpoint_remove(folder->path, step)) return false;
+    }
     return true;
 }
 
 bool run_folder_save(RunFolder *folder, const Snapshot *snapshot) {
     if (!checkpoint_save(folder->path, snapshot, &folder->replaced)) return false;
     folder->replaced.count = 0;
-    return !folder->writes || !folder->keep || prune(folder, snapshot->step);
+    if (!folder->writes || !folder->keep) return true;
+    return prune(folder, snapshot->step);
 }
 
 // Whatever the folder holds of a run that is being replaced is not this run's.

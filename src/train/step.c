@@ -1,6 +1,8 @@
 #include "train/step.h"
 
 #include "data/prefetch.h"
+#include "model/create.h"
+#include "model/head.h"
 #include "optim/objective.h"
 #include "os/memory_info.h"
 #include "os/progress.h"
@@ -101,16 +103,10 @@ static bool fits(const Device *device, int64_t bytes) {
 
 // Declares the variables on a device that only counts. A save copies them to the host one at a time.
 static int64_t count_variables(const Config *config, const Device *device, int64_t *largest) {
-    Device counter = {.replicas = device->replicas};
-    Model *model = model_new(config, NULL);
-    model->device = &counter;
+    Device counter = device_for_counting(device);
+    Model *model = model_outline(config, &counter, (ModelOptions){0});
     Optimizer *optimizer = optimizer_new(model);
-    int64_t bytes = counter.variable_bytes + (int64_t)type_bytes(model->rope->type);
-    for (size_t i = 0; i < model->parameters.count; i++) {
-        const Parameter *parameter = &model->parameters.items[i];
-        bool as_used = parameter->role == ROLE_EMBEDDING || parameter->role == ROLE_VALUE_EMBEDDING;
-        bytes += (int64_t)type_bytes(with_dtype(parameter->type, as_used ? device->dtype : F32));
-    }
+    int64_t bytes = counter.variable_bytes;
     for (size_t i = 0; i < optimizer->groups.count; i++)
         *largest = MAX(*largest, (int64_t)type_bytes(variable_whole_type(optimizer->groups.items[i].moments[0])));
     optimizer_free(optimizer);
@@ -125,8 +121,7 @@ bool train_step_check_memory(const Config *config, Device *device, BatchShape sh
     if (!memory_check(memory, (double)(on_host + (device->is_accelerator ? 0 : variables * device->replicas)),
                       "training"))
         return fail_memory("%s: try a smaller model or --total-batch-size", error_message());
-    if (!device->is_accelerator)
-        device->memory_bytes = MIN(device->memory_bytes, (memory.available - on_host) / device->replicas);
+    device_share_host_memory(device, memory.available - on_host);
     return fits(device, variables);
 }
 
@@ -212,7 +207,7 @@ bool train_step_run(TrainStep *train_step, Batch batch, const Batch *next, StepS
     if (!start_micro_batches(train_step, batch, NULL, train_step->has_head_start, INT64_MAX) ||
         !start_update(train_step, settings, result))
         return false;
-    train_step->has_head_start = next && train_step->update->device->backend->finish;
+    train_step->has_head_start = next && device_is_asynchronous(train_step->update->device);
     bool ok = !train_step->has_head_start || start_micro_batches(train_step, *next, NULL, 0, 1);
     return program_finish(train_step->update) && ok;
 }

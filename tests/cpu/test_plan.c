@@ -6,6 +6,7 @@
 #include "cpu/cpu.h"
 #include "cpu/plan.h"
 #include "graph/ops.h"
+#include "model/create.h"
 #include "train/step.h"
 
 static void assert_plan(Graph *graph, int steps, int64_t arena_words) {
@@ -63,7 +64,7 @@ static Fingerprint weights_after_training(int threads) {
     Config config;
     OK(config_of_current_revision((Sizes){VOCAB, 2, 208, 4, 2, LENGTH, "SL"}, &config));
     Device *device = cpu_open(threads, NULL);
-    Model *model = model_new(&config, device);
+    Model *model = model_new(&config, device, (ModelOptions){0});
     OK(model && model_initialize(model, 1));
     Optimizer *optimizer = optimizer_new(model);
     TrainStep *train_step = train_step_new(optimizer, (BatchShape){LENGTH, ROWS, ROWS / 2, false});
@@ -71,7 +72,7 @@ static Fingerprint weights_after_training(int threads) {
     for (int i = 0; i < COUNT_OF(tokens); i++) tokens[i] = i * i % VOCAB;
     for (int step = 0; step < 3; step++)
         OK(train_step && train_step_run(train_step, (Batch){tokens, tokens + 1}, NULL,
-                                        (StepSettings){0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1}, &(StepResult){0}));
+                                        (StepSettings){{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1}, &(StepResult){0}));
     AUTO(text_free) Text all = {0};
     for (size_t i = 0; i < model->parameters.count; i++)
         text_append(&all, model->parameters.items[i].variable->storage, type_bytes(model->parameters.items[i].type));

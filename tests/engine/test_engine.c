@@ -5,6 +5,7 @@
 #include "eval/score.h"
 #include "measure/inference_speed.h"
 #include "model/exit.h"
+#include "model/head.h"
 
 enum { CONTEXT = 256, VOCAB = 330, JOBS = 24 };
 

@@ -3,6 +3,8 @@
 #include "checkpoint/checkpoint.h"
 #include "checkpoint/revisions.h"
 #include "fuzz/fuzz.h"
+#include "model/create.h"
+#include "model/stats.h"
 
 bool fuzz_model(Slice input) {
     Slice description = take_part(&input), header = take_part(&input);
@@ -18,11 +20,11 @@ bool fuzz_model(Slice input) {
     AUTO(checkpoint_close) Checkpoint checkpoint = {0};
     if (!checkpoint_open(&checkpoint, (ModelChoice){.path = path, .step = -1})) return false;
     AUTO_JSON json_t *written = config_to_json(&checkpoint.config);
-    REQUIRE(config_from_json(written, &(Config){0}));
+    REQUIRE(config_from_json(written, checkpoint.config.architecture, &(Config){0}));
     json_decref(config_to_upstream(&checkpoint.config, &(const char *){NULL}));
     REQUIRE(model_stats(&checkpoint.config).parameters > 0);
     checkpoint_fingerprint(&checkpoint);
-    Model *model = model_new_quantized(&checkpoint.config, NULL, checkpoint.weight_bits);
+    Model *model = model_outline(&checkpoint.config, NULL, (ModelOptions){.weight_bits = checkpoint.weight_bits});
     checkpoint_fits(&checkpoint, model);
     model_free(model);
     return true;

@@ -3,6 +3,7 @@
 
 #include "engine/feed.h"
 #include "measure/golden.h"
+#include "model/head.h"
 #include "model/pass.h"
 
 enum { LENGTH = 256, VOCAB = 330 };

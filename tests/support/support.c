@@ -73,7 +73,7 @@ void *golden_tensor(const char *name, DType dtype) {
 Model *golden_model(Device *device) {
     AUTO(checkpoint_close) Checkpoint checkpoint = {0};
     OK(checkpoint_open(&checkpoint, (ModelChoice){.path = GOLDEN "home/base_checkpoints/start", .step = -1}));
-    Model *model = checkpoint_model(&checkpoint, &checkpoint.config, device);
+    Model *model = checkpoint_model(&checkpoint, &checkpoint.config, device, (ModelOptions){0});
     OK(model);
     return model;
 }

@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include "data/rows.h"
+#include "model/stats.h"
 #include "train/stages/recipe.h"
 #include "train/stages/sft.h"
 
@@ -19,7 +20,7 @@ static float step_in_micro_batches(Device *device, int64_t micro_rows, bool reco
         targets[i] = i == 5 || (i >= LENGTH && i < LENGTH + 99) ? i * 11 % 330 : IGNORED;
     }
     StepResult first = {0}, later = {0};
-    StepSettings settings = {0.1, 0.01, 0.02, 0.1, 1, 0.9, 0.1};
+    StepSettings settings = {{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1};
     OK(train_step);
     int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
     OK(train_step_run(train_step, (Batch){inputs, targets}, NULL, settings, &first));
@@ -104,8 +105,8 @@ TEST(the_depth_dial) {
     NEAR(d12.weight_decay, 0.28, 1e-12);
     assert_int_equal(d24.config.width, 1536);
     assert_int_equal(d24.config.heads, 12);
-    assert_int_equal(config_window(&d24.config, 2), 512);
-    assert_int_equal(config_window(&d24.config, 3), 2048);
+    assert_int_equal(config_layer(&d24.config, 2).window, 512);
+    assert_int_equal(config_layer(&d24.config, 3).window, 2048);
     assert_int_equal(d24.options.train.step_tokens, 1 << 20);
     assert_int_equal(d24.options.train.steps, 8352);
     NEAR(model_stats(&d24.config).flops_per_token, 6.0 * (729810624 + 24) + 12.0 * 1536 * (18 * 512 + 6 * 2048), 0);

@@ -85,7 +85,7 @@ static void record(const Checkpoint *checkpoint, const json_t *splits, const jso
 static bool open_model(Loaded *loaded) {
     if (!loaded_open_checkpoint(loaded) || !loaded_open_tokenizer(loaded, true) || !loaded_open_device(loaded))
         return false;
-    loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
+    if (!loaded_open_model(loaded)) return false;
     tensors_free(&loaded->checkpoint.weights);
     return loaded->model;
 }
@@ -122,7 +122,8 @@ static bool run(Flags *flags) {
     if (!samples && !splits && !scores) return fail("there is no data to measure the model on");
     AUTO(text_free) Text table = {0};
     if (scores) format_core(scores, &table);
-    bool is_kept = !loaded.device->host && !loaded.model->weight_bits; // a quantized model's are not the checkpoint's
+    bool is_kept =
+        !loaded.device->host && !loaded.model->options.weight_bits; // a quantized model's are not the checkpoint's
     if (scores && !core.labels && is_kept) save_core(&loaded, &table);
     if (is_kept) record(&loaded.checkpoint, splits, scores, core.max_per_task);
     if (flags->json)

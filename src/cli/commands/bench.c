@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/training.h"
 #include "measure/training_speed.h"
+#include "model/stats.h"
 #include "os/system.h"
 #include "train/stages/pretrain.h"
 

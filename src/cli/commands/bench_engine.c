@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "data/corpus.h"
 #include "measure/inference_speed.h"
+#include "model/create.h"
 #include "train/stages/recipe.h"
 
 enum { EXIT_PROMPT_TOKENS = 32 };
@@ -30,7 +31,8 @@ static bool open_random_model(Bench *bench) {
     Loaded *loaded = &bench->loaded;
     Recipe recipe;
     if (!recipe_decide(&recipe, &bench->dial, bench->vocab_size, NULL) || !loaded_open_device(loaded)) return false;
-    loaded->model = model_new(&recipe.config, loaded->device);
+    loaded->model =
+        model_new(&recipe.config, loaded->device, inference_options(loaded->quantization, &loaded->device_options));
     return loaded->model && model_initialize(loaded->model, 0);
 }
 

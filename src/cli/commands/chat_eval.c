@@ -109,10 +109,10 @@ static bool run(Flags *flags) {
         !loaded_open_tokenizer(loaded, true))
         return false;
     if (!loaded_open_device(loaded) || !read_tasks(&e)) return false;
-    loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device);
+    if (!loaded_open_model(loaded)) return false;
     if (!loaded->model || !evaluate_tasks(&e)) return false;
     double chatcore = chatcore_metric(e.accuracies, false);
-    if (!loaded->device->host && !loaded->model->weight_bits) record(&e, chatcore);
+    if (!loaded->device->host && !loaded->model->options.weight_bits) record(&e, chatcore);
     if (flags->json) {
         print_json(json_pack("{s:O, s:o}", "results", e.accuracies, "chatcore_metric", json_from_double(chatcore)));
         return true;

@@ -40,7 +40,7 @@ static bool uses_fused_attention(Device *device) {
     Value q = graph_feed(graph, TYPE(device->dtype, 1, LENGTH, 2, SIZE)), kv = op_slice(q, 2, 0, 1);
     Value angles = graph_feed(graph, TYPE(F32, LENGTH, SIZE / 2));
     RotaryAttention attention = {q, kv, kv, angles, angles, {1e-7F, 1.2F}, {LENGTH / 4, 0.088F}};
-    bool fused = device->backend->fused_attention && device->backend->fused_attention(device, &attention);
+    bool fused = device_fused_attention(device, &attention);
     graph_free(graph);
     return fused;
 }

@@ -3,7 +3,6 @@
 #include "cli/loaded.h"
 #include "cli/output.h"
 #include "cli/training.h"
-#include "model/architecture.h"
 #include "model/quantized.h"
 #include "os/progress.h"
 
@@ -35,7 +34,9 @@ static bool run(Flags *flags) {
     job.tokenizer = loaded.tokenizer;
 
     if (!format)
-        format = quant ? "quantized" : loaded.checkpoint.config.architecture == &NANOCHAT ? "upstream" : "transformers";
+        format = quant                                                 ? "quantized"
+                 : loaded.checkpoint.config.architecture->is_upstreams ? "upstream"
+                                                                       : "transformers";
     bool is_upstream = !strcmp(format, "upstream");
     if (!(quant         ? export_quantized(job, quantized_bits(quant))
           : is_upstream ? write_for_upstream(job, &loaded)

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "cli/training.h"
 #include "measure/planning.h"
+#include "model/stats.h"
 #include "os/progress.h"
 
 typedef struct {
@@ -180,11 +181,13 @@ static bool run(Flags *flags) {
     flag_integer(flags, "vocab-size", &vocab_size, 1, MAX_VOCAB_SIZE, "tokens in the vocabulary (default 32768)");
     EngineFlags engine = {0};
     declare_engine(flags, &engine);
-    declare_quantization(flags, device);
+    QuantizationFlags quantization = {0};
+    declare_quantization(flags, &quantization);
     declare_pretraining(flags, &options);
-    bool ok = flags_parse(flags) && (request.serves || !device->quant || fail_usage("--quant needs --serving"));
+    bool ok = flags_parse(flags) && (request.serves || !quantization.quant || fail_usage("--quant needs --serving"));
     report.serving = request.serves;
     if (request.serves) options.train.steps = 1;
+    if (request.serves) request.model = inference_options(quantization, device);
     ok = ok && decide_recipe(&options, vocab_size, &recipe);
     if (ok && request.serves) ok = decide_engine(engine, &recipe.config, &request.engine);
     if (ok && device->dump_folder) ok = dump_programs(&recipe, request);

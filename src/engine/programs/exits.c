@@ -1,6 +1,7 @@
 #include "engine/programs/exits.h"
 
 #include "model/exit.h"
+#include "model/head.h"
 
 typedef struct {
     Residual residual;

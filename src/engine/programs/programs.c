@@ -1,6 +1,7 @@
 #include "engine/programs/programs.h"
 
 #include "engine/programs/exits.h"
+#include "model/head.h"
 
 static void fetch_from_all(const Model *model, Value value) {
     graph_fetch(op_all_gather(value, model->device->replicas));

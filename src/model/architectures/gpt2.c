@@ -1,76 +1,152 @@
-// GPT-2: learned positions, LayerNorm, GELU, biases and a tied head. N tokens, width C.
-// Its matrices are stored [in, out], unlike the other architectures'.
+// GPT-2: learned positions, LayerNorm, GELU, biases and a tied head. nanochat.c explains the parts that they share.
+// Its matrices are stored [in, out], as Transformers' Conv1D has them.
+//
+// Shapes: B sequences of T tokens, N = B * T, width C.
 #include <math.h>
 
-#include "model/architecture.h"
+#include "model/attention.h"
+#include "model/declare.h"
+#include "model/layers.h"
+#include "model/transformers_config.h"
 
-static const Init NORMAL = {INIT_NORMAL, 0, 0.02}, ZEROS = {INIT_RAMP, 0, 0}, ONES = {INIT_RAMP, 1, 1};
+// Parameters have Transformers' names. %d is the layer.
+#define EMBEDDING "transformer.wte.weight"
+#define POSITIONS "transformer.wpe.weight"
+#define LAYER "transformer.h.%d."
 
-static void declare_norm(Model *model, const char *name) {
-    model_declare(model, ROLE_VECTOR, TYPE(F32, model->config.width), ONES, "transformer.%s.weight", name);
-    model_declare(model, ROLE_VECTOR, TYPE(F32, model->config.width), ZEROS, "transformer.%s.bias", name);
+static const double INIT_DEVIATION = 0.02;
+
+// The context may be set longer than this, but check_config then refuses it.
+static int64_t learned_positions(const Config *config) { return config->long_window; }
+
+static void declare_layer_norm(Model *model, const char *name) {
+    Type channels = TYPE(F32, model->config.width);
+    declare_parameter(model, ROLE_VECTOR, channels, init_constant(1), "%s.weight", name);
+    declare_parameter(model, ROLE_VECTOR, channels, init_constant(0), "%s.bias", name);
 }
 
-static void declare_affine(Model *model, int layer, const char *name, int64_t in, int64_t out) {
-    model_declare(model, ROLE_MATRIX, TYPE(F32, in, out), NORMAL, "transformer.h.%d.%s.weight", layer, name);
-    model_declare(model, ROLE_VECTOR, TYPE(F32, out), ZEROS, "transformer.h.%d.%s.bias", layer, name);
+static void declare_linear_with_bias(Model *model, int64_t inputs, int64_t outputs, int layer, const char *name) {
+    declare_linear(model, inputs, outputs, init_normal(INIT_DEVIATION), LAYER "%s.weight", layer, name);
+    declare_parameter(model, ROLE_VECTOR, TYPE(F32, outputs), init_constant(0), LAYER "%s.bias", layer, name);
 }
 
 static void declare(Model *model) {
     const Config *config = &model->config;
-    int64_t c = config->width;
-    model_declare_tables(model, NORMAL, NORMAL);
-    model_declare(model, ROLE_VECTOR, TYPE(F32, config->long_window, c), NORMAL, "transformer.wpe.weight");
-    for (int i = 0; i < config->layers; i++) {
-        AUTO_FREE char *first_norm = format_string("h.%d.ln_1", i);
-        AUTO_FREE char *second_norm = format_string("h.%d.ln_2", i);
-        declare_norm(model, first_norm);
-        declare_affine(model, i, "attn.c_attn", c, 3 * c);
-        declare_affine(model, i, "attn.c_proj", c, c);
-        declare_norm(model, second_norm);
-        declare_affine(model, i, "mlp.c_fc", c, config->mlp_width);
-        declare_affine(model, i, "mlp.c_proj", config->mlp_width, c);
+    int64_t C = config->width;
+    Init normal = init_normal(INIT_DEVIATION);
+    declare_embeddings(model, normal, normal);
+    declare_parameter(model, ROLE_VECTOR, TYPE(F32, learned_positions(config), C), normal, POSITIONS);
+    for (int layer = 0; layer < config->layers; layer++) {
+        AUTO_FREE char *attention_norm = format_string(LAYER "ln_1", layer);
+        declare_layer_norm(model, attention_norm);
+        declare_linear_with_bias(model, C, 3 * C, layer, "attn.c_attn");
+        declare_linear_with_bias(model, C, C, layer, "attn.c_proj");
+
+        AUTO_FREE char *mlp_norm = format_string(LAYER "ln_2", layer);
+        declare_layer_norm(model, mlp_norm);
+        declare_linear_with_bias(model, C, config->mlp_width, layer, "mlp.c_fc");
+        declare_linear_with_bias(model, config->mlp_width, C, layer, "mlp.c_proj");
     }
-    declare_norm(model, "ln_f");
+    declare_layer_norm(model, "transformer.ln_f");
 }
 
-// LayerNorm is the RMS norm of what is left after the mean.
+// LayerNorm is the RMS norm of what is left after taking off the mean, then a weight and a bias.
 static Value layer_norm(const Pass *pass, Value x, const char *name) {
-    Value centred = op_sub(x, op_scale(op_sum(x, 1), 1 / (double)x->type.dims[1]));
-    Value scaled = op_mul(pass_norm(pass, centred), pass_weight(pass, "transformer.%s.weight", name));
-    return op_add(scaled, pass_weight(pass, "transformer.%s.bias", name));
+    Value mean = op_scale(op_sum(x, 1), 1 / (double)x->type.dims[1]); // [N, 1]
+    Value normed = pass_rms_norm(pass, op_sub(x, mean));              // [N, C]
+    Value scaled = op_mul(normed, pass_weight(pass, "%s.weight", name));
+    return op_add(scaled, pass_weight(pass, "%s.bias", name));
 }
 
-static Value affine(const Pass *pass, Value x, int layer, const char *name) {
-    Value product = multiply(x, pass_weight(pass, "transformer.h.%d.%s.weight", layer, name), 0);
-    return op_add(product, pass_weight(pass, "transformer.h.%d.%s.bias", layer, name));
-}
-
-// The tanh approximation, which GPT-2 was trained with. (1 + tanh(u)) / 2 is sigmoid(2u).
+// GELU's tanh approximation, which GPT-2 was trained with: x * (1 + tanh(u)) / 2, where u = sqrt(2 / pi) * cubic.
+// That equals x * sigmoid(2u).
 static Value gelu(Value x) {
-    Value u = op_mul(x, op_offset(op_scale(op_mul(x, x), 0.044715), 1));
-    return op_mul(x, op_sigmoid(op_scale(u, 2 * sqrt(2 / M_PI))));
+    Value cubic = op_mul(x, op_offset(op_scale(op_mul(x, x), 0.044715), 1)); // x + 0.044715 x³
+    return op_mul(x, op_sigmoid(op_scale(cubic, 2 * sqrt(2 / M_PI))));
 }
 
 static Value embed(const Pass *pass) {
-    int64_t c = pass->model->config.width;
-    Value x = RESHAPE(pass_lookup(pass, pass->tokens, "transformer.wte.weight"), pass->batch, pass->length, c);
-    x = op_add(x, pass_lookup(pass, pass->positions, "transformer.wpe.weight"));
-    return RESHAPE(x, pass->batch * pass->length, c);
+    int64_t B = pass->batch, T = pass->length, C = pass->model->config.width;
+    Value tokens = RESHAPE(pass_embedding(pass, pass->tokens, EMBEDDING), B, T, C);
+    Value positions = pass_embedding(pass, pass->positions, POSITIONS); // [T, C]
+    return RESHAPE(op_add(tokens, positions), B * T, C);
 }
 
-static void run_layer(const Pass *pass, int i, Residual *residual) {
-    int64_t c = pass->model->config.width;
-    AUTO_FREE char *first_norm = format_string("h.%d.ln_1", i);
-    AUTO_FREE char *second_norm = format_string("h.%d.ln_2", i);
-    Value qkv = affine(pass, layer_norm(pass, residual->x, first_norm), i, "attn.c_attn"); // [N, 3C]
-    Value q = op_slice(qkv, 1, 0, c), k = op_slice(qkv, 1, c, c), v = op_slice(qkv, 1, 2 * c, c);
-    Value x = pass_add(pass, residual->x, affine(pass, pass_attend(pass, i, q, k, v), i, "attn.c_proj")); // [N, C]
-    Value hidden = gelu(affine(pass, layer_norm(pass, x, second_norm), i, "mlp.c_fc"));                   // [N, 4C]
-    residual->x = pass_add(pass, x, affine(pass, hidden, i, "mlp.c_proj"));
+static Value attention(const Pass *pass, int layer, Value x) {
+    int64_t C = pass->model->config.width;
+    AUTO_FREE char *norm = format_string(LAYER "ln_1", layer);
+    x = layer_norm(pass, x, norm);
+    Value qkv = pass_linear(pass, x, LAYER "attn.c_attn.weight", layer); // [N, 3C]
+    Value q = op_slice(qkv, 1, 0, C);
+    Value k = op_slice(qkv, 1, C, C);
+    Value v = op_slice(qkv, 1, 2 * C, C);
+    Value heads = pass_attention(pass, layer, q, k, v);                 // [N, C]
+    return pass_linear(pass, heads, LAYER "attn.c_proj.weight", layer); // [N, C]
 }
 
-static Value finish(const Pass *pass, Residual residual) { return layer_norm(pass, residual.x, "ln_f"); }
+static Value mlp(const Pass *pass, int layer, Value x) {
+    AUTO_FREE char *norm = format_string(LAYER "ln_2", layer);
+    x = layer_norm(pass, x, norm);
+    Value hidden = gelu(pass_linear(pass, x, LAYER "mlp.c_fc.weight", layer)); // [N, 4C]
+    return pass_linear(pass, hidden, LAYER "mlp.c_proj.weight", layer);        // [N, C]
+}
 
-const Architecture GPT2 = {"gpt2", "GPT2LMHeadModel", "transformer.wte.weight", 0, declare, embed, run_layer, finish,
-                           true};
+static void run_layer(const Pass *pass, int layer, Residual *residual) {
+    Value x = residual->x; // [N, C]
+    x = pass_residual_add(pass, x, attention(pass, layer, x));
+    x = pass_residual_add(pass, x, mlp(pass, layer, x));
+    residual->x = x;
+}
+
+static Value finish(const Pass *pass, Residual residual) { return layer_norm(pass, residual.x, "transformer.ln_f"); }
+
+static bool check_config(const Config *config) {
+    if (config->heads * config->head_dim != config->width || config->kv_heads != config->heads)
+        return fail("%lld heads do not divide the width %lld", (long long)config->heads, (long long)config->width);
+    if (config->context > learned_positions(config))
+        return fail("the model has learned only %lld positions", (long long)learned_positions(config));
+    return true;
+}
+
+static const ConfigNames NAMES = {
+    .layers = "n_layer",
+    .width = "n_embd",
+    .heads = "n_head",
+    .context = "n_positions",
+    .mlp_width = "n_inner",
+    .norm_epsilon = "layer_norm_epsilon",
+    .activation = "activation_function",
+};
+
+static const ConfigSchema SCHEMA = {
+    .names = &NAMES,
+    .activation = "gelu_new",
+    .activation_alias = "gelu_pytorch_tanh",
+    .default_norm_epsilon = 1e-5,
+    .ties_head_by_default = true,
+};
+
+static bool read_config(const json_t *config_json, Config *config) {
+    return read_common_config(config_json, &SCHEMA, config);
+}
+
+static bool write_config(const Config *config, json_t *config_json) {
+    return write_common_config(config, &SCHEMA, config_json);
+}
+
+const Architecture GPT2 = {
+    .name = "gpt2",
+    .declare = declare,
+    .embed = embed,
+    .layer = run_layer,
+    .finish = finish,
+    .embedding = EMBEDDING,
+    .has_inputs_first = true,
+    .rope = ROPE_NONE,
+    .check_config = check_config,
+    .transformers = {.class_name = "GPT2LMHeadModel",
+                     .read_config = read_config,
+                     .write_config = write_config,
+                     .omitted_prefix = "transformer."},
+    .training = &FINETUNE_DEFAULTS,
+};

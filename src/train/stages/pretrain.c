@@ -102,6 +102,7 @@ static bool pretraining_open(Pretraining *p, const PretrainOptions *options) {
     p->run = (Run){
         .stage = STAGE_BASE,
         .options = &p->recipe.options.train,
+        .given_rates = given->rates,
         .config = p->recipe.config,
         .shape = p->recipe.shape,
         .tokenizer = p->tokenizer,

@@ -5,6 +5,7 @@
 
 #include "checkpoint/revisions.h"
 #include "model/exit.h"
+#include "model/stats.h"
 #include "train/loop.h"
 
 enum { REFERENCE_DEPTH = 12, REFERENCE_BATCH = 1 << 19, MOMENTUM_WARMUP_STEPS = 400 };
@@ -13,10 +14,7 @@ PretrainOptions pretrain_defaults(void) {
     return (PretrainOptions){
         .train = {.seed = 42,
                   .start = {.step = -1},
-                  .embedding_lr = 0.3,
-                  .unembedding_lr = 0.008,
-                  .matrix_lr = 0.02,
-                  .scalar_lr = 0.5,
+                  .rates = RATES_NOT_GIVEN,
                   .warmdown_ratio = 0.65,
                   .final_lr_fraction = 0.05,
                   .eval_every = 250,
@@ -55,7 +53,7 @@ static bool adopt_start(Recipe *recipe, const Config *start) {
     default_to(&o->train.length, start->context);
     if (!o->window_pattern) o->window_pattern = start->window_pattern;
     recipe->config = *start;
-    recipe->config.context = MAX(start->context, o->train.length);
+    config_extend_context(&recipe->config, o->train.length);
     return check_against_start("depth", o->depth == start->layers) &&
            check_against_start("train-exit", !o->trains_exit || start->has_exit) &&
            check_against_start("head-dim", o->head_dim == start->head_dim) &&
@@ -106,6 +104,7 @@ bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab
     TrainOptions *train = &recipe->options.train;
     if (!check_horizon(options) || !(start ? adopt_start(recipe, start) : size_from_dial(recipe, vocab_size)))
         return false;
+    train->rates = rates_or(train->rates, recipe->config.architecture->training->rates);
 
     ModelStats stats = model_stats(&recipe->config);
     double horizon = relative_horizon(recipe, stats);
@@ -130,10 +129,10 @@ StepSettings recipe_settings(const Recipe *recipe, int64_t step) {
     double t = (double)step, n = (double)o->steps, warmup = (double)recipe->options.warmup_steps;
     double warmdown = rint(o->warmdown_ratio * n) / n; // a whole number of steps
     return (StepSettings){
-        .embedding_lr = o->embedding_lr * recipe->lr_scale,
-        .unembedding_lr = o->unembedding_lr * recipe->lr_scale,
-        .matrix_lr = o->matrix_lr * recipe->lr_scale,
-        .scalar_lr = o->scalar_lr * recipe->lr_scale,
+        .rates = {.embedding = o->rates.embedding * recipe->lr_scale,
+                  .unembedding = o->rates.unembedding * recipe->lr_scale,
+                  .matrix = o->rates.matrix * recipe->lr_scale,
+                  .scalar = o->rates.scalar * recipe->lr_scale},
         .lr_factor = t < warmup ? (t + 1) / warmup : warmdown_factor(t / n, warmdown, o->final_lr_fraction),
         .momentum = step < MOMENTUM_WARMUP_STEPS ? 0.85 + 0.12 * t / MOMENTUM_WARMUP_STEPS
                                                  : 0.90 + 0.07 * warmdown_factor(t / n, warmdown, 0),

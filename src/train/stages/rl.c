@@ -2,10 +2,8 @@
 
 #include "data/downloads.h"
 #include "data/files.h"
-#include "model/architecture.h"
 #include "os/progress.h"
 #include "train/stages/rollouts.h"
-#include "train/stages/sft.h"
 
 enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28 };
 
@@ -24,10 +22,7 @@ RlOptions rl_defaults(void) {
     return (RlOptions){
         .train = {.seed = 42,
                   .start = {.stage = STAGE_SFT, .step = -1},
-                  .embedding_lr = -1,
-                  .unembedding_lr = -1,
-                  .matrix_lr = -1,
-                  .scalar_lr = -1,
+                  .rates = RATES_NOT_GIVEN,
                   .warmdown_ratio = 1,
                   .eval_every = 60,
                   .save_every = -1,
@@ -56,10 +51,7 @@ static StepSettings schedule(const Run *run, int64_t step) {
     const RlOptions *options = &((const Reinforcement *)run->stage_data)->options;
     const TrainOptions *o = &options->train;
     return (StepSettings){
-        .embedding_lr = o->embedding_lr,
-        .unembedding_lr = o->unembedding_lr,
-        .matrix_lr = o->matrix_lr,
-        .scalar_lr = o->scalar_lr,
+        .rates = o->rates,
         .lr_factor = options->initial_lr_fraction *
                      warmdown_factor((double)step / (double)o->steps, o->warmdown_ratio, o->final_lr_fraction),
         .momentum = 0.95,
@@ -143,15 +135,6 @@ static bool decide_sizes(Reinforcement *r) {
             fail_usage("--num-epochs comes to %lld steps, which is too many", (long long)o->steps));
 }
 
-static void decide_rates(TrainOptions *o, const Config *config) {
-    TrainOptions usual = {.embedding_lr = 0.2, .unembedding_lr = 0.004, .matrix_lr = 0.02, .scalar_lr = 0.5};
-    if (config->architecture != &NANOCHAT) usual = FINETUNE_DEFAULTS;
-    if (o->embedding_lr < 0) o->embedding_lr = usual.embedding_lr;
-    if (o->unembedding_lr < 0) o->unembedding_lr = usual.unembedding_lr;
-    if (o->matrix_lr < 0) o->matrix_lr = usual.matrix_lr;
-    if (o->scalar_lr < 0) o->scalar_lr = usual.scalar_lr;
-}
-
 static json_t *stage_recipe(const Reinforcement *r) {
     const RlOptions *o = &r->options;
     return json_pack("{s:{s:s, s:I}, s:I, s:I, s:I, s:f, s:I, s:f, s:f}", "data", "files",
@@ -176,10 +159,10 @@ bool reinforce(const RlOptions *options, TrainResult *result) {
                   .rollout = rollout,
                   .stage_data = &r};
     if (o->length <= 0) o->length = r.start.config.context;
-    decide_rates(o, &r.start.config);
+    o->rates = rates_or(o->rates, r.start.config.architecture->training->rl_rates);
     r.run.tokenizer = r.tokenizer = checkpoint_tokenizer(&r.start, o->tokenizer);
     if (!r.tokenizer || !read_problems(&r) || !decide_sizes(&r)) return false;
-    r.run.config.context = MAX(r.run.config.context, o->length);
+    config_extend_context(&r.run.config, o->length);
     r.run.validate = json_array_size(r.validation) ? measure_pass_at_k : NULL;
     r.run.recipe = stage_recipe(&r);
     return train(&r.run, result);

@@ -5,19 +5,11 @@
 #include "data/files.h"
 #include "data/tasks_mixture.h"
 #include "eval/chatcore.h"
-#include "model/architecture.h"
 #include "os/progress.h"
 #include "train/loop.h"
 #include "train/stages/recipe.h"
 
 enum { MOMENTUM_WARMUP_STEPS = 300, DEFAULT_BATCH = 1 << 19, CHATCORE_EVERY = 200 };
-
-const TrainOptions FINETUNE_DEFAULTS = {.length = 1024,
-                                        .step_tokens = 16384,
-                                        .embedding_lr = 1e-4,
-                                        .unembedding_lr = 1e-4,
-                                        .matrix_lr = 1e-3,
-                                        .scalar_lr = 1e-2};
 
 typedef struct {
     SftOptions options;
@@ -34,10 +26,7 @@ SftOptions sft_defaults(void) {
     return (SftOptions){
         .train = {.seed = 42,
                   .start = {.stage = STAGE_BASE, .step = -1},
-                  .embedding_lr = -1,
-                  .unembedding_lr = -1,
-                  .matrix_lr = -1,
-                  .scalar_lr = -1,
+                  .rates = RATES_NOT_GIVEN,
                   .warmdown_ratio = 0.5,
                   .eval_every = 200,
                   .eval_tokens = 40 * (int64_t)DEFAULT_BATCH,
@@ -59,10 +48,7 @@ StepSettings sft_settings(const SftOptions *options, int64_t step) {
                         ? fmin(1, (double)(step + 1) / (double)o->steps / options->warmup_ratio)
                         : warmdown_factor(progress, o->warmdown_ratio, o->final_lr_fraction);
     return (StepSettings){
-        .embedding_lr = o->embedding_lr,
-        .unembedding_lr = o->unembedding_lr,
-        .matrix_lr = o->matrix_lr,
-        .scalar_lr = o->scalar_lr,
+        .rates = o->rates,
         .lr_factor = options->initial_lr_fraction * factor,
         .momentum = 0.85 + 0.10 * fmin(1, (double)step / MOMENTUM_WARMUP_STEPS),
     };
@@ -93,19 +79,23 @@ static double inherited(const Checkpoint *start, const char *name, double otherw
 }
 
 static void inherit_options(TrainOptions *o, const Checkpoint *start) {
-    TrainOptions base = pretrain_defaults().train;
-    base.length = start->config.context;
-    base.step_tokens = DEFAULT_BATCH;
-    if (start->config.architecture != &NANOCHAT) base = FINETUNE_DEFAULTS;
-    if (o->length <= 0)
-        o->length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)MIN(base.length, start->config.context)));
-    if (o->step_tokens <= 0)
-        o->step_tokens = round_up(MAX(1, (int64_t)inherited(start, "total_batch_size", (double)base.step_tokens)),
-                                  o->length * MAX(1, o->micro_rows));
-    if (o->embedding_lr < 0) o->embedding_lr = inherited(start, "embedding_lr", base.embedding_lr);
-    if (o->unembedding_lr < 0) o->unembedding_lr = inherited(start, "unembedding_lr", base.unembedding_lr);
-    if (o->matrix_lr < 0) o->matrix_lr = inherited(start, "matrix_lr", base.matrix_lr);
-    if (o->scalar_lr < 0) o->scalar_lr = inherited(start, "scalar_lr", base.scalar_lr);
+    const TrainingDefaults *defaults = start->config.architecture->training;
+    if (o->length <= 0) {
+        int64_t length =
+            defaults->sft_length ? MIN(defaults->sft_length, start->config.context) : start->config.context;
+        o->length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)length));
+    }
+    if (o->step_tokens <= 0) {
+        int64_t tokens = (int64_t)inherited(start, "total_batch_size", (double)defaults->sft_batch_tokens);
+        o->step_tokens = round_up(MAX(1, tokens), o->length * MAX(1, o->micro_rows));
+    }
+    LearningRates rates = {
+        .embedding = inherited(start, "embedding_lr", defaults->rates.embedding),
+        .unembedding = inherited(start, "unembedding_lr", defaults->rates.unembedding),
+        .matrix = inherited(start, "matrix_lr", defaults->rates.matrix),
+        .scalar = inherited(start, "scalar_lr", defaults->rates.scalar),
+    };
+    o->rates = rates_or(o->rates, rates);
 }
 
 static bool read_mixture(FineTuning *f) {
@@ -187,7 +177,7 @@ bool fine_tune(const SftOptions *options, TrainResult *result) {
                   .schedule = schedule,
                   .benchmark = measure_chatcore,
                   .stage_data = &f};
-    f.run.config.context = MAX(f.run.config.context, o->length); // the windows stay as they were trained
+    config_extend_context(&f.run.config, o->length);
     f.run.shape.recompute = o->recompute;
     if (!check_batch_shape(o->step_tokens, o->length, o->micro_rows, 1, &f.run.shape)) return false;
     f.run.tokenizer = f.tokenizer = checkpoint_tokenizer(&f.start, o->tokenizer);

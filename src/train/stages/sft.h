@@ -11,9 +11,6 @@ typedef struct {
     int64_t benchmark_choices; // most problems from each of ChatCORE's multiple-choice tasks; not above 0 for all
 } SftOptions;
 
-// nanochat's rates are meant for its own weights, and would wreck a model that was pretrained some other way.
-extern const TrainOptions FINETUNE_DEFAULTS;
-
 SftOptions sft_defaults(void);
 StepSettings sft_settings(const SftOptions *options, int64_t step); // once every size and rate is decided
 bool fine_tune(const SftOptions *options, TrainResult *result);

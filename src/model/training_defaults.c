@@ -1,0 +1,8 @@
+#include "model/training_defaults.h"
+
+const TrainingDefaults FINETUNE_DEFAULTS = {
+    .rates = {.embedding = 1e-4, .unembedding = 1e-4, .matrix = 1e-3, .scalar = 1e-2},
+    .rl_rates = {.embedding = 1e-4, .unembedding = 1e-4, .matrix = 1e-3, .scalar = 1e-2},
+    .sft_length = 1024,
+    .sft_batch_tokens = 16384,
+};
