@@ -1,8 +1,10 @@
+// The cpu device: variables are host memory, and a program is a plan (plan.h) that a pool of threads runs.
 #include "cpu/cpu.h"
 
 #include <stdio.h>
 
 #include "base/text.h"
+#include "cpu/lowering.h"
 #include "cpu/profile.h"
 #include "cpu/steps.h"
 #include "os/file.h"

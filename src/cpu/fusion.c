@@ -1,3 +1,4 @@
+// Groups element-wise nodes into fused chains, and turns each chain into a list of instructions.
 #include "cpu/fusion.h"
 
 #include <limits.h>

@@ -30,6 +30,7 @@ static inline bool casts_bf16(Value node) {
     return node->op == OP_MAP && (node->type.dtype == BF16 || node->inputs[0]->type.dtype == BF16);
 }
 
+Type type_in_words(Type type); // bf16 becomes i32, with half the last dimension
 View dense_view(int storage, Type type);
 bool view_is_dense(const View *view);
 
@@ -75,9 +76,4 @@ struct Plan {
     int64_t arena_words;
 };
 
-// `graph` must be pruned. NULL and an error if it cannot run here.
-Plan *plan_new(const Graph *graph, int threads);
 void plan_free(Plan *plan);
-
-// Removes the copies that sharing storage makes needless, then gives every temporary its offset.
-void plan_memory(Plan *plan);

@@ -1,7 +1,7 @@
 // Decides which storages share memory, and where each lies in the arena.
-#include <limits.h>
+#include "cpu/plan_memory.h"
 
-#include "cpu/plan.h"
+#include <limits.h>
 
 enum { ALIGNMENT_WORDS = 16 };
 

@@ -1,3 +1,4 @@
+// Adds up the measured times of a plan's steps, and prints them.
 #include "cpu/profile.h"
 
 #include <stdio.h>

@@ -1,3 +1,4 @@
+// Unpacks zip archives with libzip.
 #include "formats/archive.h"
 
 #include <zip.h>

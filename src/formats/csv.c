@@ -1,3 +1,4 @@
+// Parses comma-separated values.
 #include "formats/csv.h"
 
 #include "formats/text_stream.h"

@@ -1,3 +1,4 @@
+// Helpers for reading and writing JSON with jansson.
 #include "formats/json.h"
 
 #include <math.h>

@@ -1,3 +1,4 @@
+// Decodes the values of a Parquet page.
 #include "formats/parquet_encodings.h"
 
 #include "formats/json.h"

@@ -1,3 +1,4 @@
+// Decompresses and decodes the pages of a Parquet column.
 #include "formats/parquet_pages.h"
 
 #include <snappy-c.h>

@@ -1,3 +1,4 @@
+// Encodes the opcodes of Python's pickle format.
 #include "formats/pickle_writer.h"
 
 static void add_byte(Text *out, int byte) { text_append(out, &(unsigned char){(unsigned char)byte}, 1); }

@@ -1,3 +1,4 @@
+// Tells which format a file of records is in, and reads its records one at a time.
 #include "formats/records.h"
 
 #include <sys/mman.h>

@@ -1,3 +1,4 @@
+// Reads safetensors files, and writes their headers.
 #include "formats/safetensors.h"
 
 #include "formats/cursor.h"

@@ -1,7 +1,7 @@
 // The safetensors format: a JSON header, then the tensors' bytes.
 #pragma once
 
-#include "formats/tensors.h"
+#include "formats/tensor_set.h"
 #include "os/file.h"
 
 bool safetensors_read(Slice contents, TensorSet *set); // the tensors point into `contents`

@@ -1,3 +1,4 @@
+// Decompresses a text file and converts it to UTF-8, a piece at a time.
 #include "formats/text_stream.h"
 
 #include <assert.h>

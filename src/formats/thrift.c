@@ -1,3 +1,4 @@
+// Parses Thrift's compact protocol.
 #include "formats/thrift.h"
 
 #include "os/memory_info.h"

@@ -1,3 +1,4 @@
+// Reads what torch.save writes: a zip archive with one pickle, and an entry for each tensor's storage.
 #include "formats/torch.h"
 
 #include <zip.h>

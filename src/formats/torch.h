@@ -2,7 +2,7 @@
 #pragma once
 
 #include "formats/pickle.h"
-#include "formats/tensors.h"
+#include "formats/tensor_set.h"
 
 // Adds the tensors of a state dict. They point into `contents`. Those of nested dicts get dotted names, and an integer
 // counts as a scalar.

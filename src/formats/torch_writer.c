@@ -1,3 +1,4 @@
+// Writes tensors as the zip archive that torch.load reads.
 #include <errno.h>
 #include <zip.h>
 

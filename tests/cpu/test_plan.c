@@ -4,7 +4,7 @@
 #include "checkpoint/initialize.h"
 #include "checkpoint/revisions.h"
 #include "cpu/cpu.h"
-#include "cpu/plan.h"
+#include "cpu/lowering.h"
 #include "graph/ops.h"
 #include "model/create.h"
 #include "train/step.h"

@@ -1,3 +1,4 @@
+// Finds the sets of kernels that this processor's instructions can run, fastest first.
 #include <stddef.h>
 
 #include <sys/auxv.h>
