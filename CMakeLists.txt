@@ -57,7 +57,9 @@ if(NANOCHAT_XLA)
 else()
   list(FILTER library_sources EXCLUDE REGEX "/src/xla/")
   list(APPEND library_sources src/xla/absent.c)
-  foreach(name chips gpus gpu_cost hlo_query hlo_text) # these need no plugin
+  # These need no plugin.
+  list(APPEND library_sources src/xla/libtpu.c)
+  foreach(name chips cost_model gpus gpu_cost hlo_query hlo_text)
     list(APPEND library_sources src/xla/estimate/${name}.c)
   endforeach()
 endif()

@@ -1,4 +1,4 @@
-// Stands in for the parts of this folder that need PJRT, in a build without XLA.
+// Stands in for xla.h in a build without XLA (NANOCHAT_XLA=OFF): opening any of its devices is an error.
 #include "xla/xla.h"
 
 Device *xla_open(XlaOptions options) {

@@ -1,4 +1,11 @@
-// A loaded PJRT plugin, and the one gate that every call to it passes through.
+// Loads a PJRT plugin and calls into it.
+//
+// PJRT is XLA's C interface. A plugin exports one table of functions, PJRT_Api. Each function takes a pointer to one
+// struct, which holds both its arguments and its results, and returns an error or NULL. So a call looks like this:
+//
+//     PJRT_ARGUMENTS(all, Client_Devices, .client = client);
+//     if (!PJRT_CALL(api, Client_Devices, &all)) return false;
+//     size_t count = all.num_devices;
 #pragma once
 
 #include <pjrt_c_api.h>
@@ -20,13 +27,13 @@ const PJRT_Api *pjrt_load(const char *path);
                        : (arguments)),                                                                                 \
               sizeof(PJRT_##function##_Args))
 
-// The same, for a call whose results are not wanted.
+// PJRT_ARGUMENTS and PJRT_CALL in one, for a call whose results are not wanted.
 #define PJRT_DO(api, function, ...)                                                                                    \
     PJRT_CALL(api, function,                                                                                           \
               (&(PJRT_##function##_Args){.struct_size = PJRT_##function##_Args_STRUCT_SIZE, __VA_ARGS__}))
 
 // A newer plugin knows longer structs, and some write or read their new members whatever struct_size says. So each
-// struct that a plugin sees has zeros after it. PJRT_CALL sees to the arguments; this is for what they point to.
+// struct that a plugin sees has zeros after it. PJRT_CALL pads the arguments; this pads a struct that they point to.
 enum { PJRT_SPARE_BYTES = 512 };
 #define PJRT_WITH_SPARE(type)                                                                                          \
     struct {                                                                                                           \
@@ -34,7 +41,15 @@ enum { PJRT_SPARE_BYTES = 512 };
         char spare[PJRT_SPARE_BYTES];                                                                                  \
     }
 
+// For the macros above: `offset` is the function's place in PJRT_Api.
 bool pjrt_call(const PJRT_Api *api, size_t offset, const char *function, void *arguments, size_t size);
-bool pjrt_await(const PJRT_Api *api, PJRT_Event *event); // and destroys it
 
-PJRT_NamedValue pjrt_option(const char *name, PJRT_NamedValue value); // fills in the name and the sizes
+// An event is a future for asynchronous work. This waits for it and destroys it. NULL counts as done.
+bool pjrt_await(const PJRT_Api *api, PJRT_Event *event);
+
+// Options for creating a client or a topology. They point to the names and values given.
+PJRT_NamedValue pjrt_bool_option(const char *name, bool value);
+PJRT_NamedValue pjrt_int_option(const char *name, int64_t value);
+PJRT_NamedValue pjrt_float_option(const char *name, float value);
+PJRT_NamedValue pjrt_text_option(const char *name, const char *value);
+PJRT_NamedValue pjrt_ints_option(const char *name, const int64_t *values, size_t count);

@@ -1,4 +1,4 @@
-// Opens a client, and decides which device runs which replica.
+// Opens an XLA device: loads the plugin, creates its client, and decides which chip runs which replica.
 #include "xla/xla.h"
 
 #include <math.h>
@@ -7,9 +7,13 @@
 #include "os/file.h"
 #include "os/progress.h"
 #include "os/system.h"
+#include "xla/buffers.h"
+#include "xla/kernels/attention_check.h"
+#include "xla/profiler.h"
 #include "xla/runtime.h"
+#include "xla/tuning.h"
 
-enum { POD_PATIENCE_SECONDS = 10 };
+enum { POD_PATIENCE_SECONDS = 10 }; // after which we say why opening a TPU is slow
 
 static void xla_close(Device *device) {
     Xla *xla = (Xla *)device;
@@ -30,136 +34,173 @@ static const Backend xla_backend = {.write = xla_write,
                                     .discard = xla_discard,
                                     .close = xla_close,
                                     .fused_attention = checked_attention,
-                                    .start_profile = start_profile,
-                                    .finish_profile = finish_profile};
+                                    .start_profile = xla_start_profile,
+                                    .finish_profile = xla_finish_profile};
 
 static bool create_client(Xla *xla, XlaOptions options) {
     PJRT_NamedValue settings[2];
     size_t count = 0;
-    if (!xla->device.is_accelerator)
-        settings[count++] = pjrt_option("cpu_device_count", (PJRT_NamedValue){.type = PJRT_NamedValue_kInt64,
-                                                                              .int64_value = MAX(1, options.replicas)});
-    if (!strcmp(options.name, "cuda")) {
+    if (!xla->device.is_accelerator) {
+        settings[0] = pjrt_int_option("cpu_device_count", MAX(1, options.replicas));
+        count = 1;
+    } else if (!strcmp(options.name, "cuda")) {
         // Training is sized to all the memory, which would fragment if taken piece by piece. Serving may share a card.
-        settings[count++] =
-            pjrt_option("preallocate", (PJRT_NamedValue){.type = PJRT_NamedValue_kBool, .bool_value = options.trains});
-        settings[count++] = pjrt_option(
-            "memory_fraction", (PJRT_NamedValue){.type = PJRT_NamedValue_kFloat, .float_value = GPU_MEMORY_SHARE});
+        settings[0] = pjrt_bool_option("preallocate", options.trains);
+        settings[1] = pjrt_float_option("memory_fraction", GPU_MEMORY_SHARE);
+        count = 2;
     }
+    LateNote *waiting = NULL;
+    if (!strcmp(options.name, "tpu"))
+        waiting = late_note_start(
+            POD_PATIENCE_SECONDS,
+            "Still opening the TPU. On a pod, this waits until the same command has started on every host");
     PJRT_ARGUMENTS(create, Client_Create, .create_options = settings, .num_options = count);
-    LateNote *waiting = strcmp(options.name, "tpu") != 0
-                            ? NULL
-                            : late_note_start(POD_PATIENCE_SECONDS,
-                                              "Still opening the TPU. On a pod, this waits until the same command has "
-                                              "started on every host");
     bool ok = PJRT_CALL(xla->api, Client_Create, &create);
     late_note_cancel(waiting);
-    xla->client = ok ? create.client : NULL;
+    if (ok) xla->client = create.client;
     return ok;
 }
 
+// What the plugin says about one chip.
 typedef struct {
-    int id, host;
-    Slice kind;
+    int id;
+    int host;
+    Slice kind; // such as "TPU v5 lite"
     PJRT_DeviceDescription *description;
-} Facts;
+} ChipInfo;
 
-static bool facts_of(const Xla *xla, PJRT_Device *device, Facts *facts) {
+static bool read_chip_info(const Xla *xla, PJRT_Device *device, ChipInfo *info) {
     PJRT_ARGUMENTS(get, Device_GetDescription, .device = device);
     if (!PJRT_CALL(xla->api, Device_GetDescription, &get)) return false;
     PJRT_ARGUMENTS(id, DeviceDescription_Id, .device_description = get.device_description);
+    if (!PJRT_CALL(xla->api, DeviceDescription_Id, &id)) return false;
     PJRT_ARGUMENTS(host, DeviceDescription_ProcessIndex, .device_description = get.device_description);
+    if (!PJRT_CALL(xla->api, DeviceDescription_ProcessIndex, &host)) return false;
     PJRT_ARGUMENTS(kind, DeviceDescription_Kind, .device_description = get.device_description);
-    bool ok = PJRT_CALL(xla->api, DeviceDescription_Id, &id) &&
-              PJRT_CALL(xla->api, DeviceDescription_ProcessIndex, &host) &&
-              PJRT_CALL(xla->api, DeviceDescription_Kind, &kind);
-    *facts = (Facts){id.id, host.process_index, {kind.device_kind, kind.device_kind_size}, get.device_description};
-    return ok;
+    if (!PJRT_CALL(xla->api, DeviceDescription_Kind, &kind)) return false;
+    *info = (ChipInfo){.id = id.id,
+                       .host = host.process_index,
+                       .kind = {kind.device_kind, kind.device_kind_size},
+                       .description = get.device_description};
+    return true;
 }
 
-// The plugin's own order follows the wiring between chips. A host's devices need not be neighbours in it.
-static bool assign_replicas(Xla *xla, int wanted, Facts *facts) {
+// Adds a chip of this host to the local devices, if a replica is assigned to it.
+static void add_local_device(Xla *xla, PJRT_Device *device, int id) {
+    int replicas = xla->device.replicas;
+    // With a single replica, each host of a pod works alone, on its own first chip.
+    if (replicas == 1 && !xla->local.count) xla->device_ids[0] = id;
+    for (int replica = 0; replica < replicas; replica++)
+        if (xla->device_ids[replica] == id) PUSH(&xla->local, (LocalDevice){device, replica});
+}
+
+// Takes the plugin's default assignment of replicas to chips, which follows the wiring between them. One host's chips
+// need not have neighbouring replicas in it. All the chips are of one kind, and `info` is left describing the last.
+static bool assign_replicas(Xla *xla, int wanted, ChipInfo *info) {
     PJRT_ARGUMENTS(all, Client_Devices, .client = xla->client);
-    PJRT_ARGUMENTS(me, Client_ProcessIndex, .client = xla->client);
-    if (!PJRT_CALL(xla->api, Client_Devices, &all) || !PJRT_CALL(xla->api, Client_ProcessIndex, &me)) return false;
-    int found = (int)all.num_devices, replicas = xla->device.replicas = wanted ? wanted : found;
+    if (!PJRT_CALL(xla->api, Client_Devices, &all)) return false;
+    PJRT_ARGUMENTS(this_host, Client_ProcessIndex, .client = xla->client);
+    if (!PJRT_CALL(xla->api, Client_ProcessIndex, &this_host)) return false;
+    int found = (int)all.num_devices;
+    int replicas = wanted ? wanted : found;
     if (!found || replicas > found) return fail("%d devices were asked for, and there are %d", MAX(1, replicas), found);
-    xla->device.host = me.process_index;
+
+    xla->device.replicas = replicas;
+    xla->device.host = replicas == 1 ? 0 : this_host.process_index;
     xla->device_ids = NEW(int, replicas);
     if (!PJRT_DO(xla->api, Client_DefaultDeviceAssignment, .client = xla->client, .num_replicas = replicas,
                  .num_partitions = 1, .default_assignment_size = replicas, .default_assignment = xla->device_ids))
         return false;
     for (int i = 0; i < found; i++) {
-        if (!facts_of(xla, all.devices[i], facts)) return false;
-        if (replicas == 1 && facts->host == me.process_index && !xla->local.count) xla->device_ids[0] = facts->id;
-        if (replicas > 1) xla->device.hosts = MAX(xla->device.hosts, facts->host + 1);
-        for (int replica = 0; replica < replicas && facts->host == me.process_index; replica++)
-            if (xla->device_ids[replica] == facts->id) PUSH(&xla->local, (LocalDevice){all.devices[i], replica});
+        if (!read_chip_info(xla, all.devices[i], info)) return false;
+        if (replicas > 1) xla->device.hosts = MAX(xla->device.hosts, info->host + 1);
+        if (info->host == this_host.process_index) add_local_device(xla, all.devices[i], info->id);
     }
-    if (replicas == 1) xla->device.host = 0; // each host then works alone
-    return xla->device.hosts == 1 || replicas == found ||
-           fail_usage("on a pod, a run uses all %d devices, or 1", found);
+    if (xla->device.hosts > 1 && replicas != found)
+        return fail_usage("on a pod, a run uses all %d devices, or 1", found);
+    return true;
 }
 
-// The CUDA plugin gives it as text, such as "9.0". 0 if it doesn't say.
-static int capability_of(const Xla *xla, PJRT_DeviceDescription *description) {
+// The CUDA plugin gives a card's compute capability as text, such as "9.0". Returns 90 for that, or 0 if it is absent.
+static int read_capability(const Xla *xla, PJRT_DeviceDescription *description) {
     PJRT_ARGUMENTS(all, DeviceDescription_Attributes, .device_description = description);
     if (!PJRT_CALL(xla->api, DeviceDescription_Attributes, &all)) return 0;
-    for (const PJRT_NamedValue *at = all.attributes; at < all.attributes + all.num_attributes; at++) {
-        bool is_capability = slice_equal((Slice){at->name, at->name_size}, slice_of("compute_capability"));
-        if (!is_capability || at->type != PJRT_NamedValue_kString) continue;
-        AUTO_FREE char *text = duplicate(at->string_value, at->value_size);
+    for (size_t i = 0; i < all.num_attributes; i++) {
+        const PJRT_NamedValue *attribute = &all.attributes[i];
+        Slice name = {attribute->name, attribute->name_size};
+        if (!slice_equal(name, slice_of("compute_capability")) || attribute->type != PJRT_NamedValue_kString) continue;
+        AUTO_FREE char *text = duplicate(attribute->string_value, attribute->value_size);
         return (int)lround(10 * strtod(text, NULL));
     }
     return 0;
 }
 
-static void describe(Xla *xla, XlaOptions options, Facts facts) {
+// For each replica; 0 if the plugin doesn't say.
+static int64_t read_memory_bytes(const Xla *xla) {
+    if (!xla->device.is_accelerator) return system_memory() / xla->device.replicas;
+    PJRT_ARGUMENTS(memory, Device_MemoryStats, .device = xla->local.items[0].device);
+    if (!PJRT_CALL(xla->api, Device_MemoryStats, &memory)) return 0;
+    return memory.bytes_limit_is_set ? memory.bytes_limit : 0;
+}
+
+static void describe_device(Xla *xla, XlaOptions options, ChipInfo info) {
     Device *device = &xla->device;
-    Slice kind = facts.kind;
+    Slice kind = info.kind;
     xla->chip = chip_of_kind(kind);
-    if (!strcmp(options.name, "cuda")) xla->capability = capability_of(xla, facts.description);
+    if (!strcmp(options.name, "cuda")) xla->capability = read_capability(xla, info.description);
     if (!strcmp(options.name, "tpu") && !xla->chip)
         note("This program does not know the chip \"%.*s\", so it runs untuned, and is checked as loosely as a v2",
              (int)kind.size, kind.data);
     xla_adapt_to_chip(xla, options);
     snprintf(device->description, sizeof device->description, "%s (%d x %.*s%s)", device->name, device->replicas,
              (int)kind.size, kind.data, device->hosts > 1 ? ", on several hosts" : "");
-    PJRT_ARGUMENTS(memory, Device_MemoryStats, .device = xla->local.items[0].device);
-    if (!device->is_accelerator)
-        device->memory_bytes = system_memory() / device->replicas;
-    else if (PJRT_CALL(xla->api, Device_MemoryStats, &memory) && memory.bytes_limit_is_set)
-        device->memory_bytes = memory.bytes_limit;
+    device->memory_bytes = read_memory_bytes(xla);
+}
 
+static const char *or_empty(const char *text) { return text ? text : ""; }
+
+// A cached program is used only by a device with the same identity.
+static void record_identity(Xla *xla, const char *plugin) {
+    const Device *device = &xla->device;
     PJRT_ARGUMENTS(version, Client_PlatformVersion, .client = xla->client);
     if (PJRT_CALL(xla->api, Client_PlatformVersion, &version))
         text_append(&xla->identity, version.platform_version, version.platform_version_size);
-    const char *flags[] = {getenv("XLA_FLAGS"), getenv("LIBTPU_INIT_ARGS")};
-    AUTO_FREE char *processor =
-        device->is_accelerator ? NULL : system_processor_features(); // XLA compiles for this one
+    // The CPU plugin compiles for the very instructions that this processor has.
+    AUTO_FREE char *processor = device->is_accelerator ? NULL : system_processor_features();
     text_printf(&xla->identity, "|%s|%d of %d|%d.%d|%lld|%s|%s|%s", device->description, device->host, device->hosts,
                 xla->api->pjrt_api_version.major_version, xla->api->pjrt_api_version.minor_version,
-                (long long)file_size(options.plugin), flags[0] ? flags[0] : "", flags[1] ? flags[1] : "",
-                processor ? processor : "");
+                (long long)file_size(plugin), or_empty(getenv("XLA_FLAGS")), or_empty(getenv("LIBTPU_INIT_ARGS")),
+                or_empty(processor));
+}
+
+static bool connect_to_chips(Xla *xla, XlaOptions options) {
+    if (!create_client(xla, options)) {
+        if (!strcmp(options.name, "tpu"))
+            fail("%s\nOnly one process can hold a TPU: `sudo lsof /dev/vfio/* /dev/accel*` shows which does",
+                 error_message());
+        return false;
+    }
+    ChipInfo info = {0};
+    if (!assign_replicas(xla, options.replicas, &info)) return false;
+    if (!xla->local.count) return fail("the plugin %s found no device on this host", options.plugin);
+    describe_device(xla, options, info);
+    record_identity(xla, options.plugin);
+    return true;
 }
 
 Device *xla_open(XlaOptions options) {
-    bool is_tpu = !strcmp(options.name, "tpu"), is_accelerator = strcmp(options.name, "xla-cpu") != 0;
-    prepare_libtpu(true); // whatever the device is called, a variable may have named libtpu
+    prepare_libtpu(true); // whatever the device is called, an environment variable may name libtpu as its plugin
     const PJRT_Api *api = pjrt_load(options.plugin);
     if (!api) return NULL;
     Xla *xla = NEW(Xla, 1);
     xla->api = api;
-    xla->device = (Device){.backend = &xla_backend, .name = options.name, .hosts = 1, .is_accelerator = is_accelerator};
-    Facts facts = {0};
-    if (create_client(xla, options) && assign_replicas(xla, options.replicas, &facts) &&
-        (xla->local.count || fail("the plugin %s found no device on this host", options.plugin))) {
-        describe(xla, options, facts);
-        return &xla->device;
+    xla->device = (Device){.backend = &xla_backend,
+                           .name = options.name,
+                           .hosts = 1,
+                           .is_accelerator = strcmp(options.name, "xla-cpu") != 0};
+    if (!connect_to_chips(xla, options)) {
+        xla_close(&xla->device);
+        return NULL;
     }
-    if (is_tpu && !xla->client)
-        fail("%s\nOnly one process can hold a TPU: `sudo lsof /dev/vfio/* /dev/accel*` shows which does",
-             error_message());
-    xla_close(&xla->device);
-    return NULL;
+    return &xla->device;
 }

@@ -1,29 +1,23 @@
-// The back end that compiles graphs with XLA and runs them through a PJRT plugin.
+// The back end that runs graphs with XLA, the compiler behind JAX, on TPUs, GPUs and CPUs.
+//
+// A graph is printed as StableHLO, XLA's input language (stablehlo.h). A plugin, which is a shared library with the
+// compiler and the runtime for one kind of chip, then compiles and runs that text. PJRT is the C interface that all
+// plugins have (pjrt.h).
+//
+// Every chip runs its own copy of each program, called a replica, much as every rank does under PyTorch's DDP. Here one
+// process drives all the chips of its host. A pod is several hosts whose TPUs are wired together.
 #pragma once
 
 #include "graph/device.h"
 #include "xla/estimate/chips.h"
 #include "xla/estimate/gpus.h"
-
-typedef enum {
-    ATTENTION_PLAIN,
-    ATTENTION_MOSAIC,
-    ATTENTION_CUDNN,
-    ATTENTION_EMULATED, // the Mosaic kernels' bodies, as plain ops
-} FusedAttention;
-
-typedef struct {
-    const char *name;   // xla-cpu, cuda or tpu
-    const char *plugin; // NULL, for a device that is planned for, to print programs and not compile them
-    int replicas;       // 0 for every device; xla-cpu makes as many as are asked for
-    FusedAttention attention;
-    bool trains;             // so that it will want nearly all the memory
-    const char *dump_folder; // gets each program's text; or NULL
-} XlaOptions;
+#include "xla/libtpu.h"
+#include "xla/options.h"
 
 Device *xla_open(XlaOptions options);
 
-// Chips that are not here. Their programs compile, and come with estimates, but cannot run. Open them before any other
-// XLA device, and before starting threads.
+// A planned device stands for chips that this machine doesn't have. Its programs compile, and come with estimates of
+// their time and memory, but cannot run. Open it before any other XLA device, and before starting threads: planning for
+// TPUs forks.
 Device *xla_plan_for_tpus(XlaOptions options, TpuSlice slice);
 Device *xla_plan_for_gpus(XlaOptions options, GpuMachine machine);

@@ -78,5 +78,11 @@ TEST(a_list_in_another_format_is_no_free_program) {
     REFUSED(estimate_gpu_program(slice_of(hlo), slice_of("fusion, copy\n"), &gpu, 1, &estimate), "lists no kernel");
 }
 
-RUN_TESTS(ONCE(every_op_has_its_cost), ONCE(inside_a_command_buffer_the_host_does_not_wait),
-          ONCE(a_list_in_another_format_is_no_free_program))
+TEST(an_entry_with_an_earlier_computations_name_is_refused) {
+    static const char twice[] = "%main () -> f32[] {\n}\nENTRY %main () -> f32[] {\n}\n";
+    AUTO(estimate_free) Estimate estimate = {0};
+    REFUSED(estimate_gpu_program(slice_of(twice), slice_of(on_the_card), &gpu, 1, &estimate), "no entry computation");
+}
+
+RUN_TESTS(ONCE(an_entry_with_an_earlier_computations_name_is_refused), ONCE(every_op_has_its_cost),
+          ONCE(inside_a_command_buffer_the_host_does_not_wait), ONCE(a_list_in_another_format_is_no_free_program))

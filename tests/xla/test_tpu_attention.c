@@ -7,6 +7,7 @@
 #include "graph/ops.h"
 #include "xla/kernels/attention_check.h"
 #include "xla/kernels/cudnn_attention.h"
+#include "xla/kernels/grid_op.h"
 #include "xla/kernels/mosaic.h"
 #include "xla/kernels/tpu_attention.h"
 #include "xla/stablehlo.h"
@@ -111,7 +112,7 @@ TEST(cudnn_counts_the_query_in_its_window) {
     graph_prune(graph);
     OK(graph_check(graph));
     AUTO(text_free) Text code = {0};
-    print_stablehlo(graph, 1, &code);
+    OK(print_stablehlo(graph, 1, &code));
     assert_non_null(strstr(strstr(code.items, "fmhaSoftmaxBackward"), "sliding_window_length\\\":129"));
     graph_free(graph);
 }
@@ -143,9 +144,11 @@ TEST(the_mosaic_text_is_what_libtpu_compiled) {
         fetch_with_gradients(&a, tpu_attention(&a, (TpuAttentionOptions){0}));
         int found = 0;
         for (size_t at = 0; at < graph->root->nodes.count; at++) {
-            if (!grid_kernel_of(graph->root->nodes.items[at])) continue;
+            Value node = graph->root->nodes.items[at];
+            const GridKernel *kernel = grid_kernel_of(node);
+            if (!kernel) continue;
             AUTO(text_free) Text text = {0};
-            print_mosaic(graph->root->nodes.items[at], &text);
+            OK(print_mosaic(kernel, node, &text));
             Fingerprint fingerprint = fingerprint_of(text_slice(&text));
             assert_string_equal(fingerprint.hex, found++ ? cases[i].backward : cases[i].forward);
         }
@@ -162,10 +165,10 @@ TEST(a_grid_that_does_not_tile_its_operands_is_unsound) {
     int64_t *sizes[] = {&kernel->rows,        &kernel->columns,     &kernel->block.dims[0], &kernel->block.dims[1],
                         &kernel->divisors[0], &kernel->divisors[1], &kernel->divisors[3]};
     for (int i = 0; i < COUNT_OF(sizes); i++) {
-        assert_true(grid_is_sound(node));
+        assert_true(grid_is_sound(kernel, node));
         int64_t right = *sizes[i];
         *sizes[i] = MAX(1, 2 * right);
-        assert_false(grid_is_sound(node));
+        assert_false(grid_is_sound(kernel, node));
         *sizes[i] = right;
     }
     graph_free(graph);

@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include "xla/estimate/tpu_cost.h"
+#include "xla/libtpu.h"
 
 static const Chip chip = {.memory_bandwidth = 1000, .link_bandwidth = 100, .clock = 10};
 

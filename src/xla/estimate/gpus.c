@@ -1,14 +1,25 @@
+// The table of cards that we can plan for, and their description for XLA's compiler.
 #include "xla/estimate/gpus.h"
 
-enum { MAX_CARDS = 8 }; // several hosts would need a coordinator
+enum { MAX_CARDS = 8 }; // of one host; several hosts would need a coordinating service
 
 // The H100 is the SXM card with 80 GB, and the A100 the one with 40. The L4 and T4 talk over PCIe.
+// clang-format off
 static const Gpu gpus[] = {
-    {"h100", "NVIDIA H100", 90, 132, 128, 2048, 50, 228, 227, 1.98e9, 85e9, 3350e9, 989e12, 450e9},
-    {"a100", "NVIDIA A100", 80, 108, 64, 2048, 40, 164, 163, 1.41e9, 42e9, 1555e9, 312e12, 300e9},
-    {"l4", "NVIDIA L4", 89, 58, 128, 1536, 48, 100, 99, 2.04e9, 23e9, 300e9, 121e12, 32e9},
-    {"t4", "NVIDIA T4", 75, 40, 64, 1024, 4, 64, 64, 1.59e9, 15e9, 320e9, 8.1e12, 16e9},
+    {.name = "h100", .kind = "NVIDIA H100", .capability = 90, .cores = 132, .fpus_per_core = 128, .threads_per_core = 2048,
+     .l2_mib = 50, .shared_kib_per_core = 228, .shared_kib_per_block = 227,
+     .clock = 1.98e9, .memory_bytes = 85e9, .memory_bandwidth = 3350e9, .flops = 989e12, .link_bandwidth = 450e9},
+    {.name = "a100", .kind = "NVIDIA A100", .capability = 80, .cores = 108, .fpus_per_core = 64, .threads_per_core = 2048,
+     .l2_mib = 40, .shared_kib_per_core = 164, .shared_kib_per_block = 163,
+     .clock = 1.41e9, .memory_bytes = 42e9, .memory_bandwidth = 1555e9, .flops = 312e12, .link_bandwidth = 300e9},
+    {.name = "l4", .kind = "NVIDIA L4", .capability = 89, .cores = 58, .fpus_per_core = 128, .threads_per_core = 1536,
+     .l2_mib = 48, .shared_kib_per_core = 100, .shared_kib_per_block = 99,
+     .clock = 2.04e9, .memory_bytes = 23e9, .memory_bandwidth = 300e9, .flops = 121e12, .link_bandwidth = 32e9},
+    {.name = "t4", .kind = "NVIDIA T4", .capability = 75, .cores = 40, .fpus_per_core = 64, .threads_per_core = 1024,
+     .l2_mib = 4, .shared_kib_per_core = 64, .shared_kib_per_block = 64,
+     .clock = 1.59e9, .memory_bytes = 15e9, .memory_bandwidth = 320e9, .flops = 8.1e12, .link_bandwidth = 16e9},
 };
+// clang-format on
 
 bool gpu_machine_named(const char *name, GpuMachine *machine) {
     for (const Gpu *gpu = gpus; gpu < gpus + COUNT_OF(gpus); gpu++) {

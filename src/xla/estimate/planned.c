@@ -1,8 +1,16 @@
+// The back end of a planned device. It compiles programs and estimates their cost, but keeps no variables and runs
+// nothing.
 #include "xla/estimate/planned.h"
 
 #include <glob.h>
+#include <stdio.h>
 
+#include "os/file.h"
 #include "os/system.h"
+#include "xla/kernels/attention_check.h"
+#include "xla/memory_stats.h"
+#include "xla/profiler.h"
+#include "xla/tuning.h"
 
 bool planned_load(Planned *planned, const char *plugin, const char *topology, const PJRT_NamedValue *settings,
                   size_t count) {
@@ -10,7 +18,8 @@ bool planned_load(Planned *planned, const char *plugin, const char *topology, co
     planned->xla.api = pjrt_load(plugin);
     PJRT_ARGUMENTS(create, TopologyDescription_Create, .topology_name = topology,
                    .topology_name_size = strlen(topology), .create_options = settings, .num_options = count);
-    bool ok = planned->xla.api && PJRT_CALL(planned->xla.api, TopologyDescription_Create, &create);
+    bool ok = planned->xla.api != NULL;
+    if (ok) ok = PJRT_CALL(planned->xla.api, TopologyDescription_Create, &create);
     restore_standard_error(saved);
     planned->topology = create.topology;
     return ok;
@@ -34,14 +43,21 @@ bool map_dump(const char *folder, const char *pattern, Slice *contents) {
     return ok;
 }
 
-static bool compile_and_estimate(Planned *planned, const Source *source, const char *dumps, Program *program) {
-    if (planned->prepare && !planned->prepare(planned, program->graph)) return false;
-    remove_tree(dumps);
+static bool compile_and_record_memory(const Planned *planned, const Source *source, Program *program) {
     PJRT_Executable *executable = planned_compile_source(planned, source);
     program->device->stats.compilations++;
-    bool ok = executable && inspect_executable(&planned->xla, executable, program);
-    if (executable) (void)PJRT_DO(planned->xla.api, Executable_Destroy, .executable = executable);
-    return planned->cost(planned, ok ? dumps : NULL, program->estimate) && ok;
+    if (!executable) return false;
+    bool ok = record_memory_stats(&planned->xla, executable, program);
+    (void)PJRT_DO(planned->xla.api, Executable_Destroy, .executable = executable);
+    return ok;
+}
+
+static bool compile_and_estimate(Planned *planned, const Source *source, const char *dumps, Program *program) {
+    if (planned->before_compiling && !planned->before_compiling(planned, program->graph)) return false;
+    remove_tree(dumps); // an earlier program may have had the same name
+    bool compiled = compile_and_record_memory(planned, source, program);
+    bool estimated = planned->after_compiling(planned, compiled ? dumps : NULL, program->estimate);
+    return compiled && estimated;
 }
 
 static bool planned_compile(Program *program) {
@@ -54,7 +70,9 @@ static bool planned_compile(Program *program) {
     if (!source_of(&planned->xla, program->graph, flags, &source)) return false;
     if (!source_dump(&planned->xla, name, &source)) return false;
     program->estimate = NEW(Estimate, 1);
-    return !planned->topology || compile_and_estimate(planned, &source, dumps, program) || fail_in("program %s", name);
+    if (!planned->topology) return true; // with no plugin, printing it was all that we can do
+    if (!compile_and_estimate(planned, &source, dumps, program)) return fail_in("program %s", name);
+    return true;
 }
 
 static bool ignore_write(Variable *variable, const void *data) {
@@ -71,7 +89,7 @@ static bool refuse_to_run(Program *program, const void *const *feeds, void *cons
 
 static void planned_close(Device *device) {
     Planned *planned = (Planned *)device;
-    if (planned->finish) planned->finish(planned);
+    if (planned->before_closing) planned->before_closing(planned);
     if (planned->topology) (void)PJRT_DO(planned->xla.api, TopologyDescription_Destroy, .topology = planned->topology);
     if (planned->folder && !getenv("NANOCHAT_KEEP_DUMPS")) remove_tree(planned->folder);
     free(planned->folder);
@@ -84,8 +102,8 @@ static const Backend planned_backend = {.write = ignore_write,
                                         .start = refuse_to_run,
                                         .close = planned_close,
                                         .fused_attention = checked_attention,
-                                        .start_profile = start_profile,
-                                        .finish_profile = finish_profile};
+                                        .start_profile = xla_start_profile,
+                                        .finish_profile = xla_finish_profile};
 
 bool planned_start(Planned *planned, XlaOptions options, const char *kind, int devices, double memory_bytes) {
     Xla *xla = &planned->xla;
@@ -99,11 +117,11 @@ bool planned_start(Planned *planned, XlaOptions options, const char *kind, int d
     if (replicas > devices) return fail("%d devices were asked for, and there are %d", replicas, devices);
     xla_adapt_to_chip(xla, options);
     snprintf(xla->device.description, sizeof xla->device.description, "%d x %s", replicas, kind);
-    if (replicas < devices) { // with no placement, libtpu would abort
+    if (replicas < devices) { // libtpu then aborts unless it is told which devices to use
         xla->device_ids = NEW(int, replicas);
         for (int i = 0; i < replicas; i++) xla->device_ids[i] = i;
     }
     if (!options.plugin) return true;
     planned->folder = make_temporary_folder(getenv("NANOCHAT_KEEP_DUMPS"));
-    return planned->folder;
+    return planned->folder != NULL;
 }

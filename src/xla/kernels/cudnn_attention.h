@@ -1,7 +1,9 @@
-// cuDNN's fused attention, through the custom calls that XLA's CUDA plugin has for it.
+// Flash attention from cuDNN, NVIDIA's library of kernels, through the custom calls that XLA's CUDA plugin has for it.
+// The rotary and the QK norm stay outside, as ordinary ops.
 #pragma once
 
 #include "graph/layers.h"
 
-// NULL for a shape that cuDNN doesn't take on a card of that capability (gpus.h), or on any if it is 0.
+// NULL for a head size that cuDNN doesn't take on a card of that compute capability (estimate/gpus.h). A capability of
+// 0 is an unknown card, which is taken to be a new one.
 Value cudnn_attention(const RotaryAttention *attention, int capability);

@@ -1,118 +1,73 @@
+// What a grid kernel means, apart from any TPU: which blocks its cells take, and a loop that computes the same results.
 #include "xla/kernels/grid.h"
 
 #include "graph/op_table.h"
 #include "graph/ops.h"
-#include "xla/kernels/mosaic.h"
 
-static Value block_at(const GridKernel *kernel, Value matrix, Value row, Value column) {
+static bool blocks_tile(const GridKernel *kernel, Type operand, int64_t divisor) {
+    if (divisor == 0) return same_shape(operand, kernel->block);
+    if (divisor < 0 || kernel->columns % divisor != 0) return false;
     int64_t height = kernel->block.dims[0], width = kernel->block.dims[1];
-    return op_slice_at(op_slice_at(matrix, 0, op_scale(row, (double)height), height), 1,
-                       op_scale(column, (double)width), width);
+    return same_shape(operand, TYPE(F32, kernel->rows * height, kernel->columns / divisor * width));
 }
 
-static Value quotient(Value whole, int64_t divisor) { // of small numbers
-    return op_cast(op_scale(op_offset(op_cast(whole, F32), 0.5), 1 / (double)divisor), I32);
-}
-
-static void emulate(Value node, Value *results) {
-    const GridKernel *kernel = grid_kernel_of(node);
-    enum { MORE, CELL, OUTPUTS };
-    Value state[OUTPUTS + MAX_COARSE_RESULTS] = {op_constant(node->graph, SCALAR(BOOL), 1),
-                                                 op_constant(node->graph, SCALAR(I32), 0)};
-    for (int i = 0; i < node->result_count; i++)
-        state[OUTPUTS + i] = op_constant(node->graph, node->results[i]->type, 0);
-    Region *loop = while_begin(state, OUTPUTS + node->result_count);
-    Value row = quotient(state[CELL], kernel->columns),
-          column = op_sub(state[CELL], op_scale(row, (double)kernel->columns));
-    Value inputs[MAX_GRID_OPERANDS], outputs[MAX_COARSE_RESULTS];
+bool grid_is_sound(const GridKernel *kernel, Value node) {
+    Type block = kernel->block;
+    if (kernel->rows <= 0 || kernel->columns <= 0) return false;
+    if (block.rank != 2 || block.dims[0] % SUBLANES != 0 || block.dims[1] % LANES != 0) return false;
+    if (node->input_count > MAX_GRID_OPERANDS || node->result_count != kernel->output_count) return false;
     for (int i = 0; i < node->input_count; i++)
-        inputs[i] = kernel->divisors[i] ? block_at(kernel, node->inputs[i], row, quotient(column, kernel->divisors[i]))
-                                        : node->inputs[i];
-    kernel->body(kernel, inputs, outputs);
-    Value top = op_scale(row, (double)kernel->block.dims[0]), left = op_scale(column, (double)kernel->block.dims[1]);
-    for (int i = 0; i < node->result_count; i++) {
-        Value strip =
-            op_update_slice(op_slice_at(state[OUTPUTS + i], 0, top, kernel->block.dims[0]), 1, left, outputs[i]);
-        state[OUTPUTS + i] = op_update_slice(state[OUTPUTS + i], 0, top, strip);
-    }
+        if (!blocks_tile(kernel, node->inputs[i]->type, kernel->divisors[i])) return false;
+    for (int i = 0; i < node->result_count; i++)
+        if (!blocks_tile(kernel, node->results[i]->type, 1)) return false;
+    return true;
+}
+
+// The graph has no integer division. For small numbers f32 will do: adding a half keeps rounding from changing the
+// floor.
+static Value floor_divide(Value dividend, int64_t divisor) {
+    return op_cast(op_scale(op_offset(op_cast(dividend, F32), 0.5), 1 / (double)divisor), I32);
+}
+
+// The block of an input that the cell (row, column) reads.
+static Value read_block(const GridKernel *kernel, Value input, int64_t divisor, Value row, Value column) {
+    if (divisor == 0) return input;
+    int64_t height = kernel->block.dims[0], width = kernel->block.dims[1];
+    Value left = op_scale(floor_divide(column, divisor), (double)width);
+    Value top = op_scale(row, (double)height);
+    Value strip = op_slice_at(input, 0, top, height); // [height, all columns]
+    return op_slice_at(strip, 1, left, width);
+}
+
+static Value write_block(Value output, Value top, Value left, Value block) {
+    Value strip = op_slice_at(output, 0, top, block->type.dims[0]); // [height, all columns]
+    strip = op_update_slice(strip, 1, left, block);
+    return op_update_slice(output, 0, top, strip);
+}
+
+void grid_emulate(const GridKernel *kernel, Value node, Value *results) {
+    // The loop carries its condition, the number of the cell in row-major order, and the outputs so far.
+    enum { CONTINUES, CELL, FIRST_OUTPUT };
+    Value state[FIRST_OUTPUT + MAX_COARSE_RESULTS] = {0};
+    Value *outputs = state + FIRST_OUTPUT;
+    state[CONTINUES] = op_constant(node->graph, SCALAR(BOOL), 1);
+    state[CELL] = op_constant(node->graph, SCALAR(I32), 0);
+    for (int i = 0; i < node->result_count; i++) outputs[i] = op_constant(node->graph, node->results[i]->type, 0);
+
+    Region *loop = while_begin(state, FIRST_OUTPUT + node->result_count);
+    Value row = floor_divide(state[CELL], kernel->columns);
+    Value column = op_sub(state[CELL], op_scale(row, (double)kernel->columns));
+    Value input_blocks[MAX_GRID_OPERANDS];
+    for (int i = 0; i < node->input_count; i++)
+        input_blocks[i] = read_block(kernel, node->inputs[i], kernel->divisors[i], row, column);
+    Value output_blocks[MAX_COARSE_RESULTS];
+    kernel->body(kernel, input_blocks, output_blocks);
+    Value top = op_scale(row, (double)kernel->block.dims[0]);
+    Value left = op_scale(column, (double)kernel->block.dims[1]);
+    for (int i = 0; i < node->result_count; i++) outputs[i] = write_block(outputs[i], top, left, output_blocks[i]);
     state[CELL] = op_offset(state[CELL], 1);
-    state[MORE] = op_less(state[CELL], op_scalar_like(row, (double)(kernel->rows * kernel->columns)));
+    state[CONTINUES] = op_less(state[CELL], op_scalar_like(row, (double)(kernel->rows * kernel->columns)));
     region_end(loop, state);
-    memcpy(results, state + OUTPUTS, node->result_count * sizeof(Value));
-}
 
-static void add_base64(Text *out, Slice bytes) {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    for (size_t at = 0; at < bytes.size; at += 3) {
-        unsigned char three[3] = {0};
-        size_t count = MIN(3, bytes.size - at);
-        memcpy(three, bytes.data + at, count);
-        char four[4] = "====";
-        for (size_t i = 0; i <= count; i++)
-            four[i] = digits[(three[0] << 16 | three[1] << 8 | three[2]) >> (18 - 6 * i) & 63];
-        text_append(out, four, sizeof four);
-    }
-}
-
-static void print_layouts(Text *out, const char *name, int count) {
-    text_printf(out, ", %s = [", name);
-    for (int i = 0; i < count; i++) text_printf(out, "%sdense<[1, 0]> : tensor<2xindex>", i ? ", " : "");
-    text_add(out, "]");
-}
-
-static void print_call(Text *out, Value node) {
-    const GridKernel *kernel = grid_kernel_of(node);
-    AUTO(text_free) Text body = {0};
-    AUTO(text_free) Text config = {0};
-    print_mosaic(node, &body);
-    text_add(&config, "{\"custom_call_config\": {\"body\": \"");
-    add_base64(&config, text_slice(&body));
-    text_add(&config, "\", \"serialization_format\": 1, \"needs_layout_passes\": true}");
-    if (kernel->fast_memory_bytes)
-        text_printf(&config, ", \"scoped_memory_configs\": [{\"memory_space\": 1, \"offset\": 0, \"size\": %lld}]",
-                    (long long)kernel->fast_memory_bytes);
-    text_add(&config, "}");
-
-    text_printf(out, "%s:%d = stablehlo.custom_call @tpu_custom_call(", NAME(node), node->result_count);
-    print_list(out, NAMES, node->inputs, node->input_count);
-    text_printf(out, ") {mhlo.frontend_attributes = {kernel = \"%s\"}, backend_config = ", kernel->name);
-    print_string(out, config.items);
-    print_layouts(out, "operand_layouts", node->input_count);
-    print_layouts(out, "result_layouts", node->result_count);
-    text_add(out, "} : (");
-    print_list(out, TYPES, node->inputs, node->input_count);
-    text_add(out, ") -> (");
-    print_list(out, TYPES, node->results, node->result_count);
-    text_add(out, ")\n");
-}
-
-static void add_node(const GridKernel *kernel, const Value *inputs, int input_count, Value *outputs) {
-    Type types[MAX_COARSE_RESULTS];
-    for (int i = 0; i < kernel->output_count; i++)
-        types[i] =
-            TYPE(kernel->block.dtype, kernel->rows * kernel->block.dims[0], kernel->columns * kernel->block.dims[1]);
-    Value node = graph_add(inputs[0]->graph, OP_CUSTOM, SCALAR(F32), inputs, input_count,
-                           (Attributes){.custom = &kernel->call.info});
-    graph_add_results(node, types, outputs, kernel->output_count);
-}
-
-void op_grid(const GridKernel *kernel, size_t size, const Value *inputs, int input_count, Value *outputs) {
-    GridKernel *copy = arena_duplicate(&inputs[0]->graph->arena, kernel, size);
-    copy->call =
-        (CustomCall){{copy->name, kernel->call.info.differentiate, kernel->emulated ? emulate : NULL}, print_call};
-    add_node(copy, inputs, input_count, outputs);
-}
-
-const GridKernel *grid_kernel_of(Value node) {
-    const CustomCall *call = node->op == OP_CUSTOM ? (const CustomCall *)node->attributes.custom : NULL;
-    return call && call->print == print_call ? (const GridKernel *)call : NULL;
-}
-
-Graph *grid_alone(Value node) {
-    Graph *graph = graph_new("kernel");
-    Value inputs[MAX_GRID_OPERANDS] = {graph_feed(graph, node->inputs[0]->type)}, outputs[MAX_COARSE_RESULTS];
-    for (int i = 1; i < node->input_count; i++) inputs[i] = graph_feed(graph, node->inputs[i]->type);
-    add_node(grid_kernel_of(node), inputs, node->input_count, outputs);
-    for (int i = 0; i < node->result_count; i++) graph_fetch(outputs[i]);
-    return graph;
+    memcpy(results, outputs, node->result_count * sizeof(Value));
 }

@@ -1,13 +1,16 @@
-// Rotary, QK norm and causal windowed attention in one TPU kernel, and their gradient in another.
+// Flash attention for TPUs: the rotary, the QK norm and causal sliding-window attention in one kernel, and their
+// gradient in another.
 #pragma once
 
 #include "graph/layers.h"
 
 typedef struct {
-    bool emulated;             // see grid.h
-    int64_t fast_memory_bytes; // 0 for the compiler's default
+    bool emulated;      // see grid.h
+    int64_t vmem_bytes; // 0 for the compiler's default
 } TpuAttentionOptions;
 
-// NULL for a shape that the kernels don't take: the length and the head size must be multiples of 128, and the length
-// at most 4096. They also need both the rotary and the norm.
+// NULL unless the kernels suit the attention. They need:
+// - both the rotary and a QK norm without weights, as in nanochat's architecture;
+// - scores that the norm keeps within LARGEST_SAFE_SCORE;
+// - a length and a head size that are multiples of 128, and a length of at most 4096.
 Value tpu_attention(const RotaryAttention *attention, TpuAttentionOptions options);
