@@ -1,50 +1,64 @@
+// Chooses which files of a repository to download: one set of weights, their configuration, and the tokenizer.
+// hub_fetch passes over a file that the repository lacks.
 #include "checkpoint/download.h"
 
 #include "checkpoint/transformers.h"
 #include "net/hub.h"
 #include "tokenizer/store.h"
 
+// The files <prefix>*<ending>, and their index of shards if they have one.
 static bool fetch_matching(const HubModel *model, const char *prefix, const char *ending) {
     for (size_t i = 0; i < model->files.count; i++) {
         const char *file = model->files.items[i];
-        bool is_part = ends_with(file, ending) || ends_with(file, ".index.json");
-        if (starts_with(file, prefix) && is_part && !hub_fetch(model, file)) return false;
+        bool matches = starts_with(file, prefix) && (ends_with(file, ending) || ends_with(file, ".index.json"));
+        if (matches && !hub_fetch(model, file)) return false;
     }
     return true;
 }
 
-// The configuration comes first, so that a model that we cannot run costs no more than that.
-static bool fetch_transformers_model(const HubModel *model) {
+static bool fetch_and_check_config(const HubModel *model) {
+    if (!hub_fetch(model, TRANSFORMERS_CONFIG_FILE)) return false;
     AUTO_FREE char *path = path_join(model->folder, TRANSFORMERS_CONFIG_FILE);
-    AUTO_JSON json_t *settings = hub_fetch(model, TRANSFORMERS_CONFIG_FILE) ? json_read_object(path) : NULL;
-    if (!settings || !config_from_transformers(settings, &(Config){0})) return false;
-    if (!hub_fetch(model, "tokenizer.json") || !hub_fetch(model, "tokenizer_config.json") ||
-        !hub_fetch(model, "chat_template.jinja"))
-        return false;
-    if (hub_has(model, "model.safetensors")) return hub_fetch(model, "model.safetensors");
-    return hub_has(model, "model.safetensors.index.json") ? fetch_matching(model, "model", ".safetensors")
-                                                          : fetch_matching(model, "pytorch_model", ".bin");
+    AUTO_JSON json_t *config_json = json_read_object(path);
+    Config config;
+    return config_json && config_from_transformers(config_json, &config);
 }
 
-static bool fetch_nanochat_files(const HubModel *model) {
+// The configuration comes first, so that a model that we cannot run costs no more than that.
+static bool fetch_transformers_model(const HubModel *model) {
+    static const char *const SMALL_FILES[] = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"};
+    if (!fetch_and_check_config(model)) return false;
+    for (int i = 0; i < COUNT_OF(SMALL_FILES); i++)
+        if (!hub_fetch(model, SMALL_FILES[i])) return false;
+    if (hub_has(model, "model.safetensors")) return hub_fetch(model, "model.safetensors");
+    if (hub_has(model, "model.safetensors.index.json")) return fetch_matching(model, "model", ".safetensors");
+    return fetch_matching(model, "pytorch_model", ".bin");
+}
+
+// A repository that holds a run's folder, upstream's or ours. Only its last step's weights are wanted.
+static bool fetch_last_step(const HubModel *model) {
     const char *newest = "";
     for (size_t i = 0; i < model->files.count; i++) {
         const char *file = model->files.items[i];
-        if (starts_with(file, "model_") && (ends_with(file, ".pt") || ends_with(file, ".safetensors")) &&
-            strverscmp(file, newest) > 0)
-            newest = file;
+        bool is_weights = starts_with(file, "model_") && (ends_with(file, ".pt") || ends_with(file, ".safetensors"));
+        if (is_weights && strverscmp(file, newest) > 0) newest = file;
     }
     if (!*newest) return fail("it has neither a config.json nor a model_<step> file");
-    return fetch_matching(model, "meta_", ".json") && hub_fetch(model, TOKENIZER_FILE) &&
-           hub_fetch(model, UPSTREAM_TOKENIZER_FILE) && hub_fetch(model, newest);
+    if (!fetch_matching(model, "meta_", ".json")) return false;
+    if (!hub_fetch(model, TOKENIZER_FILE)) return false;
+    if (!hub_fetch(model, UPSTREAM_TOKENIZER_FILE)) return false;
+    return hub_fetch(model, newest);
+}
+
+static bool fetch_model(HubModel *model, const char *name) {
+    if (!hub_open(model, name)) return false;
+    bool fetched = hub_has(model, TRANSFORMERS_CONFIG_FILE) ? fetch_transformers_model(model) : fetch_last_step(model);
+    return fetched && hub_finish(model);
 }
 
 char *download_model(const char *name) {
     AUTO(hub_close) HubModel model = {0};
-    if (hub_open(&model, name) &&
-        (hub_has(&model, TRANSFORMERS_CONFIG_FILE) ? fetch_transformers_model : fetch_nanochat_files)(&model) &&
-        hub_finish(&model))
-        return format_string("%s", model.folder);
+    if (fetch_model(&model, name)) return format_string("%s", model.folder);
     fail_in("%s is no path here, and on Hugging Face", name);
     return NULL;
 }

@@ -1,3 +1,5 @@
+// Draws each parameter on the host, and then loads it as if it came from a file. Each has its own stream of random
+// numbers, so a seed gives the same weights on every device.
 #include "checkpoint/initialize.h"
 
 #include "base/random.h"
@@ -9,24 +11,29 @@ static float draw(Init init, Random *random, int64_t index, int64_t count) {
     return (float)(init.from + (init.to - init.from) * fraction);
 }
 
-bool model_initialize(Model *model, uint64_t seed) {
-    bool ok = true;
-    Pool *pool = loading_pool(model);
-    for (size_t p = 0; p < model->parameters.count && ok; p++) {
-        Parameter *parameter = &model->parameters.items[p];
-        Random random = random_stream(seed, p);
-        void *data = pages_new(type_bytes(parameter->type));
-        for (int64_t i = 0, count = type_count(parameter->type); data && i < count; i++) {
-            float value = draw(parameter->init, &random, i, count);
-            if (parameter->type.dtype == BF16)
-                ((uint16_t *)data)[i] = bf16_from_float(value);
-            else
-                ((float *)data)[i] = value;
-        }
-        StoredTensor drawn = tensor_in_memory(parameter->name, parameter->type, data);
-        ok = data && load_parameter(model, parameter, &(TensorSet){.tensors = {&drawn, 1, 1}}, pool);
-        pages_free(data, type_bytes(parameter->type));
+static bool initialize_parameter(Model *model, Parameter *parameter, Random random, Pool *pool) {
+    void *data = pages_new(type_bytes(parameter->type));
+    if (!data) return false;
+    int64_t count = type_count(parameter->type);
+    for (int64_t i = 0; i < count; i++) {
+        float value = draw(parameter->init, &random, i, count);
+        if (parameter->type.dtype == BF16)
+            ((uint16_t *)data)[i] = bf16_from_float(value);
+        else
+            ((float *)data)[i] = value;
     }
+    StoredTensor drawn = tensor_in_memory(parameter->name, parameter->type, data);
+    TensorSet set = {.tensors = {.items = &drawn, .count = 1}};
+    bool ok = load_parameter(model, parameter, &set, pool);
+    pages_free(data, type_bytes(parameter->type));
+    return ok;
+}
+
+bool model_initialize(Model *model, uint64_t seed) {
+    Pool *pool = loading_pool(model);
+    bool ok = true;
+    for (size_t i = 0; ok && i < model->parameters.count; i++)
+        ok = initialize_parameter(model, &model->parameters.items[i], random_stream(seed, i), pool);
     pool_free(pool);
     return ok;
 }

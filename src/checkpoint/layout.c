@@ -1,3 +1,4 @@
+// Names the files of checkpoints, lists them, and finds the one that a command means.
 #include "checkpoint/layout.h"
 
 #include <ctype.h>
@@ -9,18 +10,18 @@
 
 static const struct {
     const char *name, *folder, *command;
-} stages[] = {
+} STAGES[] = {
     [STAGE_BASE] = {"base", "base_checkpoints", "base-train"},
     [STAGE_SFT] = {"sft", "chatsft_checkpoints", "chat-sft"},
     [STAGE_RL] = {"rl", "chatrl_checkpoints", "chat-rl"},
 };
 
-const char *stage_name(Stage stage) { return stages[stage].name; }
+const char *stage_name(Stage stage) { return STAGES[stage].name; }
 
-const char *stage_folder_name(Stage stage) { return stages[stage].folder; }
+const char *stage_folder_name(Stage stage) { return STAGES[stage].folder; }
 
 char *stage_folder(Stage stage, const char *tag) {
-    AUTO_FREE char *folder = base_dir_path(stages[stage].folder);
+    AUTO_FREE char *folder = base_dir_path(STAGES[stage].folder);
     return path_join(folder, tag);
 }
 
@@ -29,6 +30,7 @@ char *step_path(const char *folder, const char *part, int64_t step, const char *
     return path_join(folder, name);
 }
 
+// Returns the path if a file is there. If not, frees it and returns NULL.
 static char *if_file(char *path) {
     if (is_file(path)) return path;
     free(path);
@@ -73,57 +75,70 @@ bool list_steps(const char *folder, Ints *steps) {
     return true;
 }
 
-static char *find_in_folder(const char *folder, int64_t step) {
-    AUTO(ints_free) Ints steps = {0};
-    if (!is_folder(folder)) return fail_null("there is no model at %s", folder);
-    if (!list_steps(folder, &steps)) return NULL;
-    if (!steps.count) {
-        AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
-        if (is_file(config)) return format_string("%s", folder);
-        char *lone = if_file(path_join(folder, "model.pt"));
-        AUTO_FREE char *meta = path_join(folder, "meta.json");
-        if (!lone && is_file(meta)) lone = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));
-        return lone ? lone
-                    : fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json",
-                                folder);
-    }
-    int32_t last = steps.items[steps.count - 1];
-    char *path = step_weights_path(folder, step < 0 ? last : step);
-    return path ? path : fail_null("%s has no step %lld; its last is %d", folder, (long long)step, last);
+// A model in a folder of its own has no steps: Transformers', a lone one of upstream's, or a quantized one of ours.
+static char *find_without_steps(const char *folder) {
+    AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
+    if (is_file(config)) return format_string("%s", folder);
+    char *weights = if_file(path_join(folder, "model.pt"));
+    AUTO_FREE char *meta = path_join(folder, "meta.json");
+    if (!weights && is_file(meta)) weights = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));
+    if (weights) return weights;
+    return fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json", folder);
 }
 
-// Upstream's rule: the deepest of the tags d<depth>, or if there are none the most recently saved.
+static char *find_in_folder(const char *folder, int64_t step) {
+    if (!is_folder(folder)) return fail_null("there is no model at %s", folder);
+    AUTO(ints_free) Ints steps = {0};
+    if (!list_steps(folder, &steps)) return NULL;
+    if (!steps.count) return find_without_steps(folder);
+    int32_t last = steps.items[steps.count - 1];
+    char *path = step_weights_path(folder, step < 0 ? last : step);
+    if (!path) return fail_null("%s has no step %lld; its last is %d", folder, (long long)step, last);
+    return path;
+}
+
+// Upstream's rule for the default run: the deepest of the tags d<depth>, or if there are none the most recently saved.
+// So a rank is a time in seconds, and a depth counts from beyond all times. False if the run has no checkpoint.
+static bool rank_run(const char *parent, const char *tag, double *rank) {
+    static const double BEYOND_ALL_TIMES = 1e12;
+    AUTO_FREE char *folder = path_join(parent, tag);
+    AUTO(ints_free) Ints steps = {0};
+    if (!list_steps(folder, &steps) || !steps.count) return false;
+    // The time is a file's, since a mounted bucket keeps none for folders.
+    AUTO_FREE char *last = step_path(folder, "meta", steps.items[steps.count - 1], "json");
+    struct stat status;
+    if (stat(last, &status) != 0) return false;
+    double saved_at = (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
+    int32_t depth = number_between(tag, "d", "");
+    *rank = depth >= 0 ? BEYOND_ALL_TIMES + depth : saved_at;
+    return true;
+}
+
 static char *default_folder(Stage stage) {
-    AUTO_FREE char *parent = base_dir_path(stages[stage].folder);
+    AUTO_FREE char *parent = base_dir_path(STAGES[stage].folder);
     AUTO(strings_free) Strings tags = {0};
     if (is_folder(parent) && !list_folder(parent, &tags)) return NULL;
     const char *best = NULL;
     double best_rank = 0;
     for (size_t i = 0; i < tags.count; i++) {
-        AUTO_FREE char *folder = path_join(parent, tags.items[i]);
-        AUTO(ints_free) Ints steps = {0};
-        struct stat status;
-        if (!list_steps(folder, &steps) || !steps.count) continue;
-        // A mounted bucket keeps no times for folders.
-        AUTO_FREE char *last = step_path(folder, "meta", steps.items[steps.count - 1], "json");
-        if (stat(last, &status)) continue;
-        int32_t depth = number_between(tags.items[i], "d", "");
-        double rank = depth >= 0 ? 1e12 + depth : (double)status.st_mtim.tv_sec + 1e-9 * (double)status.st_mtim.tv_nsec;
+        double rank;
+        if (!rank_run(parent, tags.items[i], &rank)) continue;
         if (best && rank <= best_rank) continue;
         best = tags.items[i];
         best_rank = rank;
     }
-    return best ? path_join(parent, best)
-                : fail_null("%s holds no model: make one with `nanochat %s`, or pass --model", parent,
-                            stages[stage].command);
+    if (best) return path_join(parent, best);
+    return fail_null("%s holds no model: make one with `nanochat %s`, or pass --model", parent, STAGES[stage].command);
+}
+
+static char *chosen_folder(ModelChoice choice) {
+    if (!choice.path) return choice.tag ? stage_folder(choice.stage, choice.tag) : default_folder(choice.stage);
+    bool is_remote = is_hub_name(choice.path) && file_size(choice.path) < 0;
+    return is_remote ? download_model(choice.path) : format_string("%s", choice.path);
 }
 
 char *find_weights(ModelChoice choice) {
     if (choice.path && is_file(choice.path)) return format_string("%s", choice.path);
-    bool is_remote = choice.path && is_hub_name(choice.path) && file_size(choice.path) < 0;
-    AUTO_FREE char *folder = is_remote     ? download_model(choice.path)
-                             : choice.path ? format_string("%s", choice.path)
-                             : choice.tag  ? stage_folder(choice.stage, choice.tag)
-                                           : default_folder(choice.stage);
+    AUTO_FREE char *folder = chosen_folder(choice);
     return folder ? find_in_folder(folder, choice.step) : NULL;
 }

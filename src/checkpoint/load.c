@@ -1,3 +1,4 @@
+// Loads a parameter with as few copies as its form allows: none if the device can read the mapped file.
 #include "checkpoint/load.h"
 
 #include "model/quantized.h"
@@ -9,54 +10,77 @@ const StoredTensor *find_packed(const TensorSet *set, const Parameter *parameter
     return tensors_find(set, name);
 }
 
-static bool borrow(Model *model, Variable **variable, Type type, const TensorSet *set, const StoredTensor *tensor) {
-    Device *device = model->device;
-    if (!model->options.inference_only || !device->shares_memory || !tensor_as_stored(tensor, type) ||
-        (uintptr_t)tensor->data % sizeof(float) || !tensors_share_file(set, tensor, &model->files))
-        return false;
+const StoredTensor *find_shaped(const TensorSet *set, const char *name, Type shape, int64_t min_rows) {
+    const StoredTensor *tensor = tensors_find(set, name);
+    if (!tensor) return fail_null("the tensor %s is missing", name);
+    int64_t rows = tensor->shape.dims[0];
+    Type padded = with_dim(tensor->shape, 0, shape.dims[0]);
+    if (rows < min_rows || rows > shape.dims[0] || !same_shape(padded, shape))
+        return fail_null("the tensor %s has the shape %s, where the metadata implies %s", name,
+                         shape_name(tensor->shape).text, shape_name(shape).text);
+    return tensor;
+}
+
+static bool is_from_files(const TensorSet *set) { return set->mappings.count > 0; }
+
+// Points a variable at the tensor where it lies in its mapped file, which the model then keeps open. False, with no
+// error, if that cannot be done.
+static bool try_to_borrow(Model *model, Variable **variable, Type type, const TensorSet *set,
+                          const StoredTensor *tensor) {
+    if (!model->options.inference_only || !model->device->shares_memory) return false;
+    bool is_aligned = (uintptr_t)tensor->data % sizeof(float) == 0;
+    if (!tensor_as_stored(tensor, type) || !is_aligned) return false;
+    if (!tensors_share_file(set, tensor, &model->files)) return false;
     variable_free(*variable);
-    *variable = variable_borrow(device, type, tensor->data);
+    *variable = variable_borrow(model->device, type, tensor->data);
     return true;
 }
 
 static bool load_packed(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool) {
     Type type = quantized_type(model, parameter);
-    const StoredTensor *ready = find_packed(set, parameter);
-    if (ready && !parameter->scales && borrow(model, &parameter->packed, type, set, ready)) return true;
+    const StoredTensor *packed = find_packed(set, parameter);
+    bool needs_repacking = parameter->scales;
+    if (packed && !needs_repacking && try_to_borrow(model, &parameter->packed, type, set, packed)) return true;
+
     uint32_t *words = pages_new(type_bytes(type));
     if (!words) return false;
-    if (ready)
-        tensor_read(ready, I32, words);
-    else
-        quantized_pack(model, parameter, tensors_find(set, parameter->name), set->mappings.count, pool, words);
-    if (ready && set->mappings.count) tensor_drop_pages(ready);
+    if (packed) {
+        tensor_read(packed, I32, words);
+        if (is_from_files(set)) tensor_drop_pages(packed);
+    } else {
+        quantized_pack(model, parameter, tensors_find(set, parameter->name), is_from_files(set), pool, words);
+    }
     bool ok = quantized_write(model, parameter, words);
     pages_free(words, type_bytes(type));
     return ok;
 }
 
-// It goes from the mapped file to the device, through a copy only if it needs converting or padding.
-static bool load_plain(Variable *variable, const StoredTensor *tensor) {
-    const void *mapped = tensor_as_stored(tensor, variable->type);
-    void *converted = mapped ? NULL : pages_new(type_bytes(variable->type));
-    if (converted) tensor_read(tensor, variable->type.dtype, converted);
-    bool ok = (mapped || converted) && variable_write(variable, mapped ? mapped : converted);
+// It goes straight from the file to the device, or through a copy if it needs converting or padding.
+static bool write_tensor(Variable *variable, const StoredTensor *tensor) {
+    const void *as_stored = tensor_as_stored(tensor, variable->type);
+    if (as_stored) return variable_write(variable, as_stored);
+    void *converted = pages_new(type_bytes(variable->type));
+    if (!converted) return false;
+    tensor_read(tensor, variable->type.dtype, converted);
+    bool ok = variable_write(variable, converted);
     pages_free(converted, type_bytes(variable->type));
     return ok;
 }
 
-// Few of a table's rows are ever read, so it may stay in whichever type it is stored in, with no padding.
-static bool map_table(Model *model, Parameter *parameter, const TensorSet *set, const StoredTensor *tensor) {
-    bool is_bf16 = tensor->stored == STORED_BF16 && parameter->type.dims[1] % 2 == 0;
-    return may_be_mapped(model, parameter) &&
-           borrow(model, &parameter->variable, with_dtype(tensor->shape, is_bf16 ? BF16 : F32), set, tensor);
+static bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set, const StoredTensor *tensor) {
+    // Few of a table's rows are ever read, so it may stay in whichever type it is stored in, with no padding.
+    if (may_be_mapped(model, parameter)) {
+        bool is_bf16 = tensor->stored == STORED_BF16 && parameter->type.dims[1] % 2 == 0;
+        Type as_stored = with_dtype(tensor->shape, is_bf16 ? BF16 : F32);
+        if (try_to_borrow(model, &parameter->variable, as_stored, set, tensor)) return true;
+    }
+    return write_tensor(parameter->variable, tensor);
 }
 
 bool load_parameter(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool) {
     const StoredTensor *tensor = tensors_find(set, parameter->name);
-    bool ok =
-        (!parameter->packed || load_packed(model, parameter, set, pool)) &&
-        (!parameter->variable || map_table(model, parameter, set, tensor) || load_plain(parameter->variable, tensor));
-    if (tensor && set->mappings.count) tensor_drop_pages(tensor);
-    return ok;
+    if (parameter->packed && !load_packed(model, parameter, set, pool)) return false;
+    if (parameter->variable && !load_unpacked(model, parameter, set, tensor)) return false;
+    if (tensor && is_from_files(set)) tensor_drop_pages(tensor); // so that the model is not in memory twice
+    return true;
 }

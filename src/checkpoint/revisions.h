@@ -1,4 +1,5 @@
-// Upstream changed nanochat's constants over time without recording them. These are its revisions.
+// Upstream changed nanochat's constants over time, and its checkpoints don't record them. A revision is the set of
+// constants that its code had from a certain date.
 #pragma once
 
 #include "formats/tensors.h"

@@ -1,3 +1,4 @@
+// Writes a step's four files: the tokenizer, the optimizer's state, the weights and the metadata.
 #include "checkpoint/save.h"
 
 #include <errno.h>
@@ -8,44 +9,52 @@
 #include "tokenizer/store.h"
 
 static bool is_finite(const void *data, Type type) {
-    bool finite = true;
-    for (int64_t i = 0, count = type_count(type); i < count; i++)
-        finite &=
-            isfinite(type.dtype == F32 ? ((const float *)data)[i] : bf16_to_float(((const uint16_t *)data)[i])) != 0;
-    return finite;
+    int64_t count = type_count(type);
+    for (int64_t i = 0; i < count; i++) {
+        float value = type.dtype == F32 ? ((const float *)data)[i] : bf16_to_float(((const uint16_t *)data)[i]);
+        if (!isfinite(value)) return false;
+    }
+    return true;
 }
 
-// The parameters, and then each group's two moments.
-static size_t variable_count(const Optimizer *optimizer) {
-    return optimizer->model->parameters.count + 2 * optimizer->groups.count;
+// A snapshot numbers its variables: the parameters, and then each group's moments.
+static size_t moment_index(const Optimizer *optimizer, size_t group, int moment) {
+    return optimizer->model->parameters.count + group * MOMENT_COUNT + moment;
 }
+
+static size_t variable_count(const Optimizer *optimizer) { return moment_index(optimizer, optimizer->groups.count, 0); }
 
 static Variable *variable_at(const Optimizer *optimizer, size_t index) {
-    size_t parameters = optimizer->model->parameters.count;
-    return index < parameters ? optimizer->model->parameters.items[index].variable
-                              : optimizer->groups.items[(index - parameters) / 2].moments[(index - parameters) % 2];
+    const Model *model = optimizer->model;
+    if (index < model->parameters.count) return model->parameters.items[index].variable;
+    size_t among_moments = index - model->parameters.count;
+    return optimizer->groups.items[among_moments / MOMENT_COUNT].moments[among_moments % MOMENT_COUNT];
 }
 
 static size_t variable_bytes(const Optimizer *optimizer, size_t index) {
     return type_bytes(variable_whole_type(variable_at(optimizer, index)));
 }
 
-static void *copy_variable(const Optimizer *optimizer, size_t index) {
+static void *copy_to_host(const Optimizer *optimizer, size_t index) {
     void *data = pages_new(variable_bytes(optimizer, index));
-    if (!data || variable_read(variable_at(optimizer, index), data)) return data;
+    if (!data) return NULL;
+    if (variable_read(variable_at(optimizer, index), data)) return data;
     pages_free(data, variable_bytes(optimizer, index));
     return NULL;
 }
 
 Snapshot snapshot_new(const Optimizer *optimizer, const Tokenizer *tokenizer, const Ints *data_state, int64_t step,
                       const json_t *notes) {
-    Snapshot snapshot = {optimizer, tokenizer, .step = step};
-    snapshot.meta =
-        json_pack("{s:s, s:i, s:I, s:o, s:s, s:I}", "format", CHECKPOINT_FORMAT, "version", CHECKPOINT_VERSION, "step",
-                  (json_int_t)step, "model_config", config_to_json(&optimizer->model->config), "tokenizer_fingerprint",
-                  tokenizer_fingerprint(tokenizer).hex, "optimizer_steps", (json_int_t)optimizer->steps);
-    AUTO_JSON json_t *own = json_deep_copy(notes); // so that threads share nothing
-    json_object_update(snapshot.meta, own);
+    json_t *meta = json_object();
+    json_object_set_new(meta, "format", json_string(CHECKPOINT_FORMAT));
+    json_object_set_new(meta, "version", json_integer(CHECKPOINT_VERSION));
+    json_object_set_new(meta, "step", json_integer(step));
+    json_object_set_new(meta, "model_config", config_to_json(&optimizer->model->config));
+    json_object_set_new(meta, "tokenizer_fingerprint", json_string(tokenizer_fingerprint(tokenizer).hex));
+    json_object_set_new(meta, "optimizer_steps", json_integer(optimizer->steps));
+    json_object_update_new(meta, json_deep_copy(notes)); // a copy, so that the saving thread shares nothing
+
+    Snapshot snapshot = {.optimizer = optimizer, .tokenizer = tokenizer, .step = step, .meta = meta};
     ints_append(&snapshot.data_state, data_state->items, data_state->count);
     return snapshot;
 }
@@ -68,19 +77,22 @@ int64_t snapshot_bytes(const Snapshot *snapshot) {
 bool snapshot_copy(Snapshot *snapshot) {
     snapshot->copies = NEW(void *, variable_count(snapshot->optimizer));
     for (size_t i = 0; i < variable_count(snapshot->optimizer); i++) {
-        snapshot->copies[i] = copy_variable(snapshot->optimizer, i);
+        snapshot->copies[i] = copy_to_host(snapshot->optimizer, i);
         if (!snapshot->copies[i]) return false;
     }
     return true;
 }
 
+// Writes the first `bytes` of a variable, which leaves out the matrices that pad a stack of Muon's.
 static bool write_variable(NewFile *file, const Snapshot *snapshot, size_t index, size_t bytes, const char *name) {
     Type type = variable_whole_type(variable_at(snapshot->optimizer, index));
-    void *data = snapshot->copies ? snapshot->copies[index] : copy_variable(snapshot->optimizer, index);
-    bool ok = data && (is_finite(data, type) || fail("%s " NOT_FINITE, name));
-    if (ok) new_file_write(file, data, bytes);
+    void *data = snapshot->copies ? snapshot->copies[index] : copy_to_host(snapshot->optimizer, index);
+    if (!data) return false;
+    bool finite = is_finite(data, type);
+    if (finite) new_file_write(file, data, bytes);
     if (!snapshot->copies) pages_free(data, type_bytes(type));
-    return ok;
+    if (!finite) return fail("%s " NOT_FINITE, name);
+    return true;
 }
 
 static bool write_weights(NewFile *file, const Snapshot *snapshot) {
@@ -88,69 +100,101 @@ static bool write_weights(NewFile *file, const Snapshot *snapshot) {
     const Parameter *parameters = model->parameters.items;
     AUTO_FREE TensorEntry *entries = NEW(TensorEntry, model->parameters.count);
     for (size_t i = 0; i < model->parameters.count; i++)
-        entries[i] = (TensorEntry){parameters[i].name, parameters[i].type, NULL};
+        entries[i] = (TensorEntry){.name = parameters[i].name, .type = parameters[i].type};
     safetensors_write_header(file, entries, model->parameters.count);
     for (size_t i = 0; i < model->parameters.count; i++)
         if (!write_variable(file, snapshot, i, type_bytes(parameters[i].type), parameters[i].name)) return false;
     return true;
 }
 
-static bool write_optimizer(NewFile *file, const Snapshot *snapshot) {
+// A stack of moments is listed as one tensor for each member, so the file does not depend on the grouping.
+static void write_optimizer_header(NewFile *file, const Snapshot *snapshot) {
     const Optimizer *optimizer = snapshot->optimizer;
-    const Ints *data_state = &snapshot->data_state;
-    const Model *model = optimizer->model;
     AUTO(strings_free) Strings names = {0};
-    AUTO_FREE TensorEntry *entries = NEW(TensorEntry, 2 * model->parameters.count + 1);
-    for (size_t at = 0; at < 2 * optimizer->groups.count; at++) {
-        const ParameterGroup *group = &optimizer->groups.items[at / 2];
-        for (size_t i = 0; i < group->members.count; i++) {
-            char *name = format_string("%s.%s", model->parameters.items[group->members.items[i]].name,
-                                       moment_name(optimizer, group, (int)(at % 2)));
-            entries[names.count] = (TensorEntry){name, moment_type(optimizer, group, (int)(at % 2)), NULL};
-            PUSH(&names, name);
+    AUTO_FREE TensorEntry *entries = NEW(TensorEntry, MOMENT_COUNT * optimizer->model->parameters.count + 1);
+    for (size_t g = 0; g < optimizer->groups.count; g++) {
+        const ParameterGroup *group = &optimizer->groups.items[g];
+        for (int moment = 0; moment < MOMENT_COUNT; moment++) {
+            const char *suffix = moment_name(optimizer, group, moment);
+            for (size_t i = 0; i < group->members.count; i++) {
+                char *name = format_string("%s.%s", group_parameter(optimizer, group, i)->name, suffix);
+                entries[names.count] = (TensorEntry){.name = name, .type = moment_type(optimizer, group, moment)};
+                PUSH(&names, name);
+            }
         }
     }
-    entries[names.count] = (TensorEntry){DATA_STATE_TENSOR, TYPE(I32, (int64_t)data_state->count), NULL};
+    entries[names.count] =
+        (TensorEntry){.name = DATA_STATE_TENSOR, .type = TYPE(I32, (int64_t)snapshot->data_state.count)};
     safetensors_write_header(file, entries, names.count + 1);
-    for (size_t at = 0; at < 2 * optimizer->groups.count; at++) {
-        const ParameterGroup *group = &optimizer->groups.items[at / 2];
-        size_t bytes = group->members.count * type_bytes(moment_type(optimizer, group, (int)(at % 2)));
-        if (!write_variable(file, snapshot, model->parameters.count + at, bytes, "the optimizer's state")) return false;
+}
+
+static bool write_optimizer(NewFile *file, const Snapshot *snapshot) {
+    const Optimizer *optimizer = snapshot->optimizer;
+    write_optimizer_header(file, snapshot);
+    for (size_t g = 0; g < optimizer->groups.count; g++) {
+        const ParameterGroup *group = &optimizer->groups.items[g];
+        for (int moment = 0; moment < MOMENT_COUNT; moment++) {
+            size_t bytes = group->members.count * type_bytes(moment_type(optimizer, group, moment));
+            size_t index = moment_index(optimizer, g, moment);
+            if (!write_variable(file, snapshot, index, bytes, "the optimizer's state")) return false;
+        }
     }
-    new_file_write(file, data_state->items, data_state->count * sizeof(int32_t));
+    new_file_write(file, snapshot->data_state.items, snapshot->data_state.count * sizeof(int32_t));
+    return true;
+}
+
+enum { TOKENIZER, OPTIMIZER, WEIGHTS, META, FILE_COUNT }; // in the order that they appear in the folder
+
+static bool write_variables(NewFile *files, const Snapshot *snapshot) {
+    return write_weights(&files[WEIGHTS], snapshot) && write_optimizer(&files[OPTIMIZER], snapshot);
+}
+
+static bool write_files(NewFile *files, char *const *paths, const char *folder, const Snapshot *snapshot,
+                        const Ints *replaced) {
+    for (int i = 0; i < FILE_COUNT; i++)
+        if (!new_file_open(&files[i], paths[i])) return false;
+    tokenizer_write(snapshot->tokenizer, &files[TOKENIZER]);
+    json_write(&files[META], snapshot->meta);
+    if (!write_variables(files, snapshot)) return false;
+    for (int i = 0; i < FILE_COUNT; i++)
+        if (!new_file_finish(&files[i])) return false;
+
+    // Everything is on disk under temporary names. Only now does the folder change.
+    for (size_t i = 0; i < replaced->count; i++)
+        if (!checkpoint_remove(folder, replaced->items[i])) return false;
+    for (int i = 0; i < FILE_COUNT; i++)
+        if (!new_file_commit(&files[i])) return false;
     return true;
 }
 
 bool checkpoint_save(const char *folder, const Snapshot *snapshot, const Ints *replaced) {
-    enum { TOKENIZER, OPTIMIZER, WEIGHTS, META, FILES }; // in the order that they appear
-    char *paths[FILES] = {path_join(folder, TOKENIZER_FILE), step_path(folder, "optim", snapshot->step, "safetensors"),
-                          step_path(folder, "model", snapshot->step, "safetensors"),
-                          step_path(folder, "meta", snapshot->step, "json")};
-    NewFile files[FILES] = {0};
-    // Every host must help to gather the state, but only the first writes it.
-    int count = snapshot->optimizer->model->device->host ? 0 : FILES;
-    bool ok = true;
-    for (int i = 0; i < count && ok; i++) ok = new_file_open(&files[i], paths[i]);
-    if (ok) {
-        tokenizer_write(snapshot->tokenizer, &files[TOKENIZER]);
-        json_write(&files[META], snapshot->meta);
-    }
-    ok = ok && write_weights(&files[WEIGHTS], snapshot) && write_optimizer(&files[OPTIMIZER], snapshot);
-    for (int i = 0; i < count && ok; i++) ok = new_file_finish(&files[i]);
-    for (size_t i = 0; i < replaced->count && count && ok; i++) ok = checkpoint_remove(folder, replaced->items[i]);
-    for (int i = 0; i < FILES; i++) {
-        ok = ok && (!count || new_file_commit(&files[i]));
+    NewFile files[FILE_COUNT] = {0};
+    // The other hosts of a pod must help to gather the sharded state. Their files are never opened, and drop it.
+    bool is_first_host = snapshot->optimizer->model->device->host == 0;
+    if (!is_first_host) return write_variables(files, snapshot);
+
+    char *paths[FILE_COUNT] = {
+        [TOKENIZER] = path_join(folder, TOKENIZER_FILE),
+        [OPTIMIZER] = step_path(folder, "optim", snapshot->step, "safetensors"),
+        [WEIGHTS] = step_path(folder, "model", snapshot->step, "safetensors"),
+        [META] = step_path(folder, "meta", snapshot->step, "json"),
+    };
+    bool ok = write_files(files, paths, folder, snapshot, replaced);
+    for (int i = 0; i < FILE_COUNT; i++) {
         new_file_close(&files[i]);
         free(paths[i]);
     }
     return ok;
 }
 
+// The metadata goes first, so that a step that is half removed does not count as one.
 bool checkpoint_remove(const char *folder, int64_t step) {
-    static const char *const parts[][2] = {{"meta", "json"}, {"model", "safetensors"}, {"optim", "safetensors"}};
-    for (int i = 0; i < COUNT_OF(parts); i++) {
-        AUTO_FREE char *path = step_path(folder, parts[i][0], step, parts[i][1]);
-        if (unlink(path) && errno != ENOENT) return cannot("remove", path);
+    static const struct {
+        const char *part, *ending;
+    } FILES[] = {{"meta", "json"}, {"model", "safetensors"}, {"optim", "safetensors"}};
+    for (int i = 0; i < COUNT_OF(FILES); i++) {
+        AUTO_FREE char *path = step_path(folder, FILES[i].part, step, FILES[i].ending);
+        if (unlink(path) != 0 && errno != ENOENT) return cannot("remove", path);
     }
     return true;
 }

@@ -1,7 +1,7 @@
 // Writes checkpoints. A step exists once its metadata does, and that file is written last.
 #pragma once
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/optimizer_state.h"
 
 #define NOT_FINITE "is no longer finite, so nothing was saved" // ends the error of such a save
 
@@ -11,8 +11,8 @@ typedef struct {
     const Tokenizer *tokenizer;
     int64_t step;
     json_t *meta;
-    Ints data_state;
-    void **copies; // of the variables; if NULL, they are read from the device as they are written
+    Ints data_state; // the position in the data, from the run's RowSource
+    void **copies;   // of the variables; if NULL, they are read from the device as they are written
 } Snapshot;
 
 // `notes` has more members for the metadata.
@@ -20,8 +20,8 @@ Snapshot snapshot_new(const Optimizer *optimizer, const Tokenizer *tokenizer, co
                       const json_t *notes);
 void snapshot_free(Snapshot *snapshot);
 int64_t snapshot_bytes(const Snapshot *snapshot);
-bool snapshot_copy(
-    Snapshot *snapshot); // to the host's memory, so that another thread can save it while training goes on
+// Copies the weights and moments to the host's memory, so that another thread can save them while training goes on.
+bool snapshot_copy(Snapshot *snapshot);
 
 // Nothing in the folder changes until every new file is on disk. Then the steps in `replaced` go, and the new one
 // appears. Weights that are not finite are refused. Every host must call this or snapshot_copy; only the first writes.

@@ -1,13 +1,17 @@
+// Muon's update as upstream has it: Nesterov momentum, Polar Express, NorMuon's scaling, and cautious weight decay.
 #include "optim/muon.h"
 
 #include <math.h>
 
 #include "graph/ops.h"
 
-// Each round of Polar Express maps the singular values s to a s + b s³ + c s⁵.
+static const double VARIANCE_RATE = 0.1; // 1 - beta2
+
+// Polar Express (Amsel et al., 2025) is a Newton-Schulz iteration with its own coefficients for each round. A round
+// maps every singular value s to a s + b s³ + c s⁵, and five rounds take those from 0 to 1 close to 1.
 static const struct {
     double a, b, c;
-} polar_express[] = {
+} POLAR_EXPRESS[] = {
     {8.156554524902461, -22.48329292557795, 15.878769915207462},
     {4.042929935166739, -2.808917465908714, 0.5000178451051316},
     {3.8916678022926607, -2.772484153217685, 0.5060648178503393},
@@ -21,47 +25,67 @@ Type muon_variance_type(Type weights) { return with_dim(weights, variance_axis(w
 
 static Value root_of_sum(Value squares) { return op_sqrt(op_reduce(REDUCE_SUM, squares, 1, 3)); } // [K, 1, 1]
 
-static Value frobenius(Value x) { return root_of_sum(op_mul(x, x)); }
+static Value frobenius_norm(Value x) { return root_of_sum(op_mul(x, x)); } // [K, 1, 1]
 
+// Scales every row to the same length, keeping the norm of the whole.
 static Value equalize_rows(Value x) {
-    Value squares = op_sum(op_mul(x, x), 2); // [K, m, 1]
-    Value target = op_scale(root_of_sum(squares), 1 / sqrt((double)x->type.dims[1]));
-    return op_mul(x, op_div(target, op_at_least(op_sqrt(squares), 1e-6)));
+    Value squares = op_sum(op_mul(x, x), 2);                                          // [K, m, 1]
+    Value target = op_scale(root_of_sum(squares), 1 / sqrt((double)x->type.dims[1])); // [K, 1, 1]
+    Value lengths = op_at_least(op_sqrt(squares), 1e-6);                              // [K, m, 1]
+    return op_mul(x, op_div(target, lengths));
 }
 
+// For x = U S Vᵀ, gives about U Vᵀ, by matrix products alone.
 static Value orthogonalize(Value x, DType dtype) {
-    bool tall = x->type.dims[1] > x->type.dims[2];
-    x = op_cast(op_div(x, op_offset(op_scale(frobenius(x), 1.01), 1e-6)), dtype);
-    for (int i = 0; i < COUNT_OF(polar_express); i++) {
-        Value gram = op_matmul(x, x, tall ? TRANSPOSE_A : TRANSPOSE_B); // square, of the shorter side
-        Value mix = op_add(op_scale(gram, polar_express[i].b), op_scale(op_matmul(gram, gram, 0), polar_express[i].c));
-        x = op_add(op_scale(x, polar_express[i].a), tall ? op_matmul(x, mix, 0) : op_matmul(mix, x, 0));
+    int64_t m = x->type.dims[1], n = x->type.dims[2];
+    bool is_tall = m > n;
+    // No singular value exceeds the Frobenius norm, so this brings them all below 1.
+    Value bound = op_offset(op_scale(frobenius_norm(x), 1.01), 1e-6);
+    x = op_cast(op_div(x, bound), dtype);
+    for (int i = 0; i < COUNT_OF(POLAR_EXPRESS); i++) {
+        Value gram = op_matmul(x, x, is_tall ? TRANSPOSE_A : TRANSPOSE_B); // square, of the shorter side
+        Value quartic = op_scale(op_matmul(gram, gram, 0), POLAR_EXPRESS[i].c);
+        Value polynomial = op_add(op_scale(gram, POLAR_EXPRESS[i].b), quartic); // b s² + c s⁴
+        Value product = is_tall ? op_matmul(x, polynomial, 0) : op_matmul(polynomial, x, 0);
+        x = op_add(op_scale(x, POLAR_EXPRESS[i].a), product);
     }
     x = op_cast(x, F32);
-    double norm = sqrt((double)MIN(x->type.dims[1], x->type.dims[2]));
-    return op_mul(x, op_div(op_scalar_like(x, norm), op_at_least(frobenius(x), 1e-6)));
+    // The iteration is not exact, so the result is given the norm of a matrix that is truly orthogonal.
+    Value norm = op_at_least(frobenius_norm(x), 1e-6);
+    return op_mul(x, op_div(op_scalar_like(x, sqrt((double)MIN(m, n))), norm));
 }
 
-// Evens out the rows or columns by their running variance, keeping the norm of the whole.
-static Value even_out(Value x, Value *variance) {
+// NorMuon: divides each row (or column) by the root of its running variance, keeping the norm of the whole.
+static Value normalize_by_variance(Value x, Value *variance) {
     int axis = variance_axis(x->type);
-    Value squares = op_sum(op_mul(x, x), axis);
-    Value mean = op_scale(squares, 1 / (double)x->type.dims[axis]);
-    *variance = op_add(*variance, op_scale(op_sub(mean, *variance), 0.1));
+    Value squares = op_sum(op_mul(x, x), axis); // in the variance's shape
+    Value mean_square = op_scale(squares, 1 / (double)x->type.dims[axis]);
+    *variance = op_add(*variance, op_scale(op_sub(mean_square, *variance), VARIANCE_RATE));
     Value factor = op_rsqrt(op_at_least(*variance, 1e-10));
-    Value new_norm = root_of_sum(op_mul(squares, op_mul(factor, factor)));
-    return op_mul(x, op_mul(factor, op_div(root_of_sum(squares), op_at_least(new_norm, 1e-10))));
+
+    Value new_norm = op_at_least(root_of_sum(op_mul(squares, op_mul(factor, factor))), 1e-10); // [K, 1, 1]
+    Value old_norm = root_of_sum(squares);                                                     // [K, 1, 1]
+    return op_mul(x, op_mul(factor, op_div(old_norm, new_norm)));
 }
 
-MuonState muon_update(MuonState state, Value gradient, Value lr, Value momentum, Value decay, DType dtype) {
-    Value forgetting = op_sub(op_scalar_like(momentum, 1), momentum);
-    state.momentum = op_add(state.momentum, op_mul(op_sub(gradient, state.momentum), forgetting));
-    Value x = op_add(gradient, op_mul(op_sub(state.momentum, gradient), momentum)); // Nesterov's look-ahead
-    x = even_out(orthogonalize(equalize_rows(x), dtype), &state.variance);
+MuonState muon_update(MuonState state, Value gradient, MuonSettings settings, DType dtype) {
+    // Nesterov momentum: the step starts as a mix of the gradient and its moving average.
+    Value rate = op_sub(op_scalar_like(settings.momentum, 1), settings.momentum);
+    state.momentum = op_add(state.momentum, op_mul(op_sub(gradient, state.momentum), rate));
+    Value step = op_add(gradient, op_mul(op_sub(state.momentum, gradient), settings.momentum)); // [K, m, n]
 
-    Value rate = op_scale(lr, sqrt(fmax(1, (double)x->type.dims[1] / (double)x->type.dims[2])));
-    Value agrees =
-        op_less_equal(op_scalar_like(x, 0), op_mul(x, state.weights)); // decay only where the step shrinks too
-    state.weights = op_sub(state.weights, op_mul(op_add(x, op_keep(agrees, op_mul(state.weights, decay), 0)), rate));
+    step = equalize_rows(step);
+    step = orthogonalize(step, dtype);
+    step = normalize_by_variance(step, &state.variance);
+
+    // A tall matrix's orthogonal step has short rows, which a higher rate makes up for.
+    double aspect = (double)step->type.dims[1] / (double)step->type.dims[2];
+    Value lr = op_scale(settings.lr, sqrt(fmax(1, aspect)));
+
+    // Cautious weight decay: a weight decays only where the step would shrink it too.
+    Value product = op_mul(step, state.weights);
+    Value shrinks = op_less_equal(op_scalar_like(step, 0), product);
+    Value decay = op_keep(shrinks, op_mul(state.weights, settings.weight_decay), 0);
+    state.weights = op_sub(state.weights, op_mul(op_add(step, decay), lr));
     return state;
 }

@@ -1,7 +1,7 @@
 // The training loop that every stage runs.
 #pragma once
 
-#include "checkpoint/checkpoint.h"
+#include "checkpoint/optimizer_state.h"
 #include "data/rows.h"
 #include "eval/chat_task.h"
 #include "train/options.h"

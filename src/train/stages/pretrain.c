@@ -1,5 +1,6 @@
 #include "train/stages/pretrain.h"
 
+#include "checkpoint/optimizer_state.h"
 #include "data/corpus.h"
 #include "data/files.h"
 #include "data/packing.h"

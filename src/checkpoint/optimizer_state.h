@@ -1,0 +1,13 @@
+// Loads the optimizer's state from a checkpoint, ours or upstream's, so that training goes on where it left off.
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "optim/optimizer.h"
+
+#define DATA_STATE_TENSOR "data_state" // in our file of optimizer state: the position in the data
+
+bool checkpoint_has_optimizer(const Checkpoint *checkpoint); // in a form that we can read
+int checkpoint_processes(const Checkpoint *checkpoint);      // how many of upstream's ranks saved optimizer state
+
+// `data_state`, if not NULL, gets what the run's RowSource saved. It is left alone if the checkpoint is not ours.
+bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer, Ints *data_state);
