@@ -1,9 +1,15 @@
-// The one array of 32-bit words that each of the engine's programs takes, as the host fills it and the graph reads it.
+// The feed: all the inputs of one launch, packed into one array of 32-bit words, so that they reach the device in one
+// transfer. A Layout says where each field lies. The host fills the fields in, and the graph slices them out again.
+//
+// programs/programs.h explains prefill, score and decode. Shapes: N rows, and up to S steps. In prefill and score a row
+// is a token, and S is 1. In decode a row is a sequence. A program's shape is fixed, so unused rows are padding.
 #pragma once
 
 #include "engine/job.h"
 #include "engine/prefix_cache.h"
 #include "model/pass.h"
+
+// ---- The layout ----
 
 typedef enum {
     LAUNCH_PREFILL, // N tokens of any sequences, end to end, into the cache
@@ -13,63 +19,78 @@ typedef enum {
     LAUNCH_KINDS
 } LaunchKind;
 
+// In the order that they lie in. Each is i32 unless it says f32.
 typedef enum {
-    FIELD_TOKENS,     // [N]
-    FIELD_PREVIOUS,   // [N]
-    FIELD_POSITIONS,  // [N]; -1 for padding
-    FIELD_SEQUENCES,  // [N]
-    FIELD_TARGETS,    // [N]
-    FIELD_BUDGETS,    // [N]: the most tokens that each may sample
-    FIELD_SAMPLING,   // f32 [N, 3]: temperature, top-k, top-p
-    FIELD_KEYS,       // [S, N, 2]
-    FIELD_STOPS,      // [STOP_TOKENS]
-    FIELD_CONFIDENCE, // an f32
-    FIELD_TOP_LOGPROBS,
-    // Each of these is there once for each LayerKind.
-    FIELD_SLOTS, // [S, N]
-    FIELD_BLOCK_REFS = FIELD_SLOTS + LAYER_KINDS,
-    FIELD_BLOCK_REF_COUNT = FIELD_BLOCK_REFS + LAYER_KINDS,
+    FIELD_TOKENS,    // [N]
+    FIELD_PREVIOUS,  // [N]: the token before each, or -1
+    FIELD_POSITIONS, // [N]: where each token is in its sequence; NO_POSITION for padding
+    FIELD_SEQUENCES, // [N]: each token's sequence, numbered by that sequence's first row
+    // For score.
+    FIELD_TARGETS, // [N]: the token after each
+    // For decode.
+    FIELD_BUDGETS,      // [N]: the most tokens that each sequence may sample
+    FIELD_SAMPLING,     // f32 [N, SAMPLING_SETTINGS]: temperature, top-k and top-p
+    FIELD_KEYS,         // [S, N, KEY_WORDS]: the sampler's random bits
+    FIELD_STOPS,        // [STOP_TOKENS]: a sequence that samples one of these takes no more steps
+    FIELD_CONFIDENCE,   // one f32: the probability that the early exit must exceed
+    FIELD_TOP_LOGPROBS, // one number: how many of the likeliest tokens to report
+    // The block tables, in the form that attention takes. Each field is there once for each LayerKind: add the kind.
+    FIELD_SLOTS,                                            // [S, N]: where each token's keys and values are written
+    FIELD_BLOCK_REFS = FIELD_SLOTS + LAYER_KINDS,           // BlockRefs (graph/layers.h): the blocks that are read
+    FIELD_BLOCK_REF_COUNT = FIELD_BLOCK_REFS + LAYER_KINDS, // one number: how many of them are in use
     FIELD_COUNT = FIELD_BLOCK_REF_COUNT + LAYER_KINDS
 } Field;
+enum { NO_POSITION = -1 };
 
-// Decides a program. Where few rows are decoded densely, each has `row_blocks` visits to itself, used or not.
+// Each shape is a program of its own.
+//
+// Usually the rows share one list of block refs, which attention loops over. Dense attention, for decoding a few rows,
+// has no loop: each row has an equal part of the list, padded with empty refs.
 typedef struct {
     LaunchKind kind;
     int64_t size;       // N
-    int64_t row_blocks; // 0 if the rows share one list of visits, which attention loops over
+    int64_t row_blocks; // for dense attention, the most block refs that a row has; otherwise 0
 } LaunchShape;
 
 typedef struct {
     LaunchKind kind;
-    int64_t size, steps, row_blocks; // N and S
-    int64_t windows[LAYER_KINDS], max_block_refs[LAYER_KINDS];
-    int64_t at[FIELD_COUNT + 1];
+    int64_t size;                        // N
+    int64_t steps;                       // S
+    int64_t row_blocks;                  // as in LaunchShape
+    int64_t windows[LAYER_KINDS];        // how far back attention looks, in tokens
+    int64_t max_block_refs[LAYER_KINDS]; // the length of the list
+    int64_t at[FIELD_COUNT + 1];         // each field's first word, and then the total
 } Layout;
 Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t max_sequences);
 static inline int64_t layout_words(const Layout *layout) { return layout->at[FIELD_COUNT]; }
+static inline bool layout_is_decode(const Layout *layout) { return layout->kind >= LAUNCH_DECODE; }
 
-// ---- On the host, for one chip.
+// ---- Writing it on the host, for one chip ----
 
 typedef struct {
     const Layout *layout;
     int32_t *words;
 } HostFeed;
 static inline int32_t *host_field(HostFeed feed, int field) { return feed.words + feed.layout->at[field]; }
-void feed_clear(HostFeed feed); // to all padding
-// Puts tokens[begin .. end) at `index` and on. `tokens[end]` must be there too, as a target.
-void feed_add_span(HostFeed feed, int64_t index, const BlockTable *table, const int32_t *tokens, int64_t begin,
+void feed_clear(HostFeed feed); // makes every row padding
+
+// For prefill and score: puts a sequence's tokens[begin .. end) in the rows from `first_row` on. `tokens[end]` must
+// exist too, as the last target.
+void feed_add_span(HostFeed feed, int64_t first_row, const BlockTable *table, const int32_t *tokens, int64_t begin,
                    int64_t end);
-void feed_add_row(HostFeed feed, int64_t index, const BlockTable *table, const Job *job, int64_t budget);
+// For decode: puts the job's first uncached token in a row, to be followed by up to `budget` sampled ones.
+void feed_add_row(HostFeed feed, int64_t row, const BlockTable *table, const Job *job, int64_t budget);
 
-// ---- In the graph.
+// ---- Reading it in the graph ----
 
-enum { ESTIMATED_LENGTH = 512 }; // of each sequence, where a program is only priced
+enum { ESTIMATED_LENGTH = 512 }; // the length that `plan` assumes for every sequence when it estimates a program's time
 
 typedef struct {
     const Layout *layout;
-    Value words;
+    Value words; // i32 [layout_words]
 } Feed;
 Value feed_field(Feed feed, int field, Type type);
-// With every step's slots, [S, N].
+// Its slots are those of every step, [S, N]. A Pass needs [N], so the caller picks one step's, or flattens them.
 CacheView feed_cache_view(Feed feed, Value *pools);
-Pass feed_pass(Feed feed, const Model *model, CacheView *view); // over the tokens of a prefill; it flattens the slots
+// The pass over the tokens of a prefill or a score. It flattens the view's slots, and the view must outlive it.
+Pass feed_pass(Feed feed, const Model *model, CacheView *view);

@@ -1,160 +1,260 @@
+// The cached tokens form a tree, a trie whose nodes are the long blocks. A path from the root spells a prefix. A child
+// may branch off anywhere in its parent, so a path can use only the start of a node.
+//
+// Blocks are evicted least recently used first. A sequence holds every node on its path, and releases them from the
+// leaf up. So a parent never waits longer than its child, and the long block to be evicted is always a leaf.
 #include "engine/prefix_cache.h"
 
 #include <assert.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "engine/lru.h"
 
-enum { NONE = -1, MIN_SHARED = 4 }; // fewer tokens are not worth reading a block for
+enum { NONE = -1 };
+enum { MIN_SHARED_TOKENS = 4 }; // fewer are not worth making attention read one more block
 
-// One for each long block. Its tokens follow its parent's up to position `first`.
+// A node of the tree. Its index is that of its long block.
 typedef struct {
-    int32_t tokens[CACHE_BLOCK], count, first;
-    int32_t parent, child, sibling; // the newest child, and the next older sibling
-    int32_t short_block;            // NONE once that has been taken for something else
-    bool has_writer;
-} Prefix;
+    int32_t tokens[CACHE_BLOCK];
+    int32_t count; // of the tokens so far
+    int32_t first; // the position of tokens[0], which is where it branches off from its parent
+    int32_t parent;
+    int32_t newest_child;
+    int32_t older_sibling;
+    int32_t short_block; // NONE once that has been evicted
+    bool has_writer;     // a sequence is appending to it
+} PrefixNode;
 
-// A sequence holds all its ancestors and lets go of them last, so the long block that has waited longest is a leaf.
+static const PrefixNode UNUSED_NODE = {
+    .parent = NONE, .newest_child = NONE, .older_sibling = NONE, .short_block = NONE};
+
 struct PrefixCache {
     Lru pools[LAYER_KINDS];
-    Prefix *prefixes; // and after them the root
-    int32_t *prefix_of_short, root;
+    PrefixNode *nodes;      // one for each long block, and then the root, which has no tokens
+    int32_t root;           // its index
+    int32_t *node_of_short; // for each short block, the node whose tokens it holds, or NONE
     int64_t short_window;
 };
 
-static const Prefix UNUSED = {.parent = NONE, .child = NONE, .sibling = NONE, .short_block = NONE};
-
-static bool has_short(const PrefixCache *blocks) { return blocks->pools[LAYERS_SHORT].count; }
-
-PrefixCache *prefix_cache_new(const int64_t counts[LAYER_KINDS], int64_t short_window) {
-    PrefixCache *blocks = NEW(PrefixCache, 1);
-    *blocks = (PrefixCache){.root = (int32_t)counts[LAYERS_LONG], .short_window = MAX(1, short_window)};
-    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) blocks->pools[kind] = lru_new((int32_t)counts[kind]);
-    blocks->prefixes = NEW(Prefix, blocks->root + 1);
-    blocks->prefix_of_short = NEW(int32_t, counts[LAYERS_SHORT] + 1);
-    for (int32_t i = 0; i <= blocks->root; i++) blocks->prefixes[i] = UNUSED;
-    for (int64_t i = 0; i < counts[LAYERS_SHORT]; i++) blocks->prefix_of_short[i] = NONE;
-    return blocks;
+PrefixCache *prefix_cache_new(const int64_t block_counts[LAYER_KINDS], int64_t short_window) {
+    PrefixCache *cache = NEW(PrefixCache, 1);
+    cache->short_window = MAX(1, short_window);
+    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) cache->pools[kind] = lru_new((int32_t)block_counts[kind]);
+    cache->root = (int32_t)block_counts[LAYERS_LONG];
+    cache->nodes = NEW(PrefixNode, cache->root + 1);
+    for (int32_t i = 0; i <= cache->root; i++) cache->nodes[i] = UNUSED_NODE;
+    cache->node_of_short = NEW(int32_t, block_counts[LAYERS_SHORT] + 1);
+    for (int64_t i = 0; i < block_counts[LAYERS_SHORT]; i++) cache->node_of_short[i] = NONE;
+    return cache;
 }
 
-void prefix_cache_free(PrefixCache *blocks) {
-    if (!blocks) return;
-    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) lru_free(&blocks->pools[kind]);
-    free(blocks->prefixes);
-    free(blocks->prefix_of_short);
-    free(blocks);
+void prefix_cache_free(PrefixCache *cache) {
+    if (!cache) return;
+    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) lru_free(&cache->pools[kind]);
+    free(cache->nodes);
+    free(cache->node_of_short);
+    free(cache);
 }
 
-int64_t blocks_in_use(const PrefixCache *blocks, LayerKind kind) { return blocks->pools[kind].in_use; }
+int64_t blocks_in_use(const PrefixCache *cache, LayerKind kind) { return cache->pools[kind].in_use; }
+
+static bool has_short_blocks(const PrefixCache *cache) { return cache->pools[LAYERS_SHORT].count > 0; }
+
+static PrefixNode *node_of(const PrefixCache *cache, const Extent *extent) {
+    return &cache->nodes[extent->blocks[LAYERS_LONG]];
+}
 
 static int64_t end_of(const Extent *extent) { return extent->first + extent->size; }
 
-// The child that agrees with the tokens furthest past `reach`; its size is 0 if there is none.
-static Extent best_child(const PrefixCache *blocks, int32_t parent, const int32_t *tokens, int64_t count,
-                         int64_t reach) {
-    Extent best = {.first = (int32_t)reach};
-    for (int32_t at = blocks->prefixes[parent].child; at != NONE; at = blocks->prefixes[at].sibling) {
-        const Prefix *child = &blocks->prefixes[at];
-        Extent shared = {{at, child->short_block}, child->first, 0, false};
-        while (child->first <= reach && shared.size < child->count && end_of(&shared) < count &&
-               child->tokens[shared.size] == tokens[end_of(&shared)])
-            shared.size++;
-        if (shared.size && end_of(&shared) > end_of(&best)) best = shared;
+static Extent *last_extent(const BlockTable *table) { // NULL if it has none
+    return table->extents.count ? &table->extents.items[table->extents.count - 1] : NULL;
+}
+
+// The position after the last that the table has a slot for.
+static int64_t table_end(const BlockTable *table) { return table->extents.count ? end_of(last_extent(table)) : 0; }
+
+static int32_t last_node(const PrefixCache *cache, const BlockTable *table) {
+    return table->extents.count ? last_extent(table)->blocks[LAYERS_LONG] : cache->root;
+}
+
+static bool is_before_short_window(const PrefixCache *cache, const BlockTable *table, const Extent *extent) {
+    return end_of(extent) <= table->length - cache->short_window;
+}
+
+// ---- Finding the longest cached prefix ----
+
+// How many of the node's tokens, from its first on, the sequence has at the same positions.
+static int32_t matching_tokens(const PrefixNode *node, const int32_t *tokens, int64_t count) {
+    int64_t limit = MIN(node->count, count - node->first);
+    int32_t size = 0;
+    while (size < limit && node->tokens[size] == tokens[node->first + size]) size++;
+    return size;
+}
+
+// The child of the table's last node that matches the tokens furthest. Its size is 0 if none gets past the table's end.
+static Extent best_child(const PrefixCache *cache, const BlockTable *table, const int32_t *tokens, int64_t count) {
+    int64_t matched = table_end(table);
+    Extent best = {.first = (int32_t)matched, .size = 0};
+    const PrefixNode *parent = &cache->nodes[last_node(cache, table)];
+    for (int32_t index = parent->newest_child; index != NONE; index = cache->nodes[index].older_sibling) {
+        const PrefixNode *child = &cache->nodes[index];
+        if (child->first > matched) continue; // it follows tokens of the parent that this sequence doesn't have
+        Extent shared = {
+            .blocks = {[LAYERS_LONG] = index, [LAYERS_SHORT] = child->short_block},
+            .first = child->first,
+            .size = matching_tokens(child, tokens, count),
+        };
+        if (end_of(&shared) > end_of(&best)) best = shared;
     }
     return best;
 }
 
-static bool can_append(const PrefixCache *blocks, const Extent *extent) {
-    const Prefix *prefix = &blocks->prefixes[extent->blocks[LAYERS_LONG]];
-    return !prefix->has_writer && extent->size == prefix->count && extent->size < CACHE_BLOCK;
+// Walks down the tree for as long as the tokens match.
+static BlockTable longest_path(const PrefixCache *cache, const int32_t *tokens, int64_t count) {
+    BlockTable table = {0};
+    for (;;) {
+        Extent child = best_child(cache, &table, tokens, count);
+        if (child.size == 0) return table;
+        Extent *parent = last_extent(&table);
+        if (parent) parent->size = child.first - parent->first;
+        PUSH(&table.extents, child);
+    }
 }
 
-// Also finds the start of its window.
-static bool can_go_on_from(const PrefixCache *blocks, BlockTable *table) {
-    const Extent *extents = table->extents.items, *last = &extents[table->extents.count - 1];
-    table->length = end_of(last);
-    int64_t unused = (int64_t)table->extents.count * CACHE_BLOCK - table->length;
-    if (!can_append(blocks, last) && (last->size < MIN_SHARED || unused > MAX_UNUSED_SLOTS)) return false;
+// A sequence may go on in a shared block if it matches all the block's tokens, and no other is appending to it.
+static bool can_append(const PrefixCache *cache, const Extent *extent) {
+    const PrefixNode *node = node_of(cache, extent);
+    return !node->has_writer && extent->size == node->count && extent->size < CACHE_BLOCK;
+}
+
+// Sets `length` and `in_window` for a table whose extents are all cached.
+static void measure_table(const PrefixCache *cache, BlockTable *table) {
+    table->length = table_end(table);
     table->in_window = table->extents.count;
-    while (table->in_window && end_of(&extents[table->in_window - 1]) > table->length - blocks->short_window)
-        if (extents[--table->in_window].blocks[LAYERS_SHORT] == NONE && has_short(blocks)) return false;
+    while (table->in_window > 0 && !is_before_short_window(cache, table, &table->extents.items[table->in_window - 1]))
+        table->in_window--;
+}
+
+static bool is_worth_sharing(const PrefixCache *cache, const BlockTable *table) {
+    const Extent *last = last_extent(table);
+    if (can_append(cache, last)) return true; // which wastes no slot
+    int64_t unused_slots = (int64_t)table->extents.count * CACHE_BLOCK - table->length;
+    return last->size >= MIN_SHARED_TOKENS && unused_slots <= MAX_UNUSED_SLOTS;
+}
+
+// Short blocks are evicted apart from their long blocks, but the next token attends to all those in its window.
+static bool has_whole_short_window(const PrefixCache *cache, const BlockTable *table) {
+    if (!has_short_blocks(cache)) return true;
+    for (size_t i = table->in_window; i < table->extents.count; i++)
+        if (table->extents.items[i].blocks[LAYERS_SHORT] == NONE) return false;
     return true;
 }
 
-static BlockTable find_table(const PrefixCache *blocks, const int32_t *tokens, int64_t count) {
-    BlockTable table = {0};
-    for (Extent next = best_child(blocks, blocks->root, tokens, count, 0); next.size;
-         next = best_child(blocks, next.blocks[LAYERS_LONG], tokens, count, end_of(&next))) {
-        Extent *parent = table.extents.count ? &table.extents.items[table.extents.count - 1] : NULL;
-        if (parent) parent->size = next.first - parent->first;
-        PUSH(&table.extents, next);
+// The longest cached prefix that a sequence can go on from. The table holds no block yet.
+static BlockTable find_prefix(const PrefixCache *cache, const int32_t *tokens, int64_t count) {
+    BlockTable table = longest_path(cache, tokens, count);
+    for (;;) {
+        measure_table(cache, &table);
+        if (table.extents.count == 0) return table;
+        if (is_worth_sharing(cache, &table) && has_whole_short_window(cache, &table)) return table;
+        table.extents.count--;
     }
-    while (table.extents.count && !can_go_on_from(blocks, &table)) table.extents.count--;
-    if (!table.extents.count) table.length = (int64_t)(table.in_window = 0);
-    return table;
 }
 
-int64_t prefix_cache_match(const PrefixCache *blocks, const int32_t *tokens, int64_t count) {
-    BlockTable table = find_table(blocks, tokens, count);
+int64_t prefix_cache_match(const PrefixCache *cache, const int32_t *tokens, int64_t count) {
+    BlockTable table = find_prefix(cache, tokens, count);
     free(table.extents.items);
     return table.length;
 }
 
-BlockTable block_table_open(PrefixCache *blocks, const int32_t *tokens, int64_t count) {
-    BlockTable table = find_table(blocks, tokens, count);
+// ---- Changing the tree ----
+
+// The node must be a leaf, or unused.
+static void remove_node(PrefixCache *cache, int32_t index) {
+    PrefixNode *node = &cache->nodes[index];
+    assert(node->newest_child == NONE);
+    if (node->short_block != NONE) cache->node_of_short[node->short_block] = NONE;
+    if (node->parent != NONE) {
+        int32_t *link = &cache->nodes[node->parent].newest_child;
+        while (*link != index) link = &cache->nodes[*link].older_sibling;
+        *link = node->older_sibling;
+    }
+    *node = UNUSED_NODE;
+}
+
+// Evicts whatever the block held. The node that loses it stays in the tree.
+static int32_t take_short_block(PrefixCache *cache, int32_t new_owner) {
+    if (!has_short_blocks(cache)) return NONE;
+    int32_t block = lru_take(&cache->pools[LAYERS_SHORT]);
+    int32_t old_owner = cache->node_of_short[block];
+    if (old_owner != NONE) cache->nodes[old_owner].short_block = NONE;
+    cache->node_of_short[block] = new_owner;
+    return block;
+}
+
+// Takes a block of each kind, for a new empty leaf that the caller will write to.
+static Extent add_leaf(PrefixCache *cache, int32_t parent, int32_t first) {
+    int32_t index = lru_take(&cache->pools[LAYERS_LONG]);
+    remove_node(cache, index); // evicts whatever the block held
+    int32_t short_block = take_short_block(cache, index);
+    cache->nodes[index] = (PrefixNode){
+        .first = first,
+        .parent = parent,
+        .newest_child = NONE,
+        .older_sibling = cache->nodes[parent].newest_child,
+        .short_block = short_block,
+        .has_writer = true,
+    };
+    cache->nodes[parent].newest_child = index;
+    return (Extent){
+        .blocks = {[LAYERS_LONG] = index, [LAYERS_SHORT] = short_block},
+        .first = first,
+        .size = CACHE_BLOCK,
+        .is_own = true,
+    };
+}
+
+// ---- Block tables ----
+
+static bool holds_short_block(const PrefixCache *cache, const BlockTable *table, size_t extent_index) {
+    return has_short_blocks(cache) && extent_index >= table->in_window;
+}
+
+BlockTable block_table_open(PrefixCache *cache, const int32_t *tokens, int64_t count) {
+    BlockTable table = find_prefix(cache, tokens, count);
     for (size_t i = 0; i < table.extents.count; i++) {
-        Extent *extent = &table.extents.items[i];
-        lru_hold(&blocks->pools[LAYERS_LONG], extent->blocks[LAYERS_LONG]);
-        if (has_short(blocks) && i >= table.in_window)
-            lru_hold(&blocks->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT]);
-        if (i + 1 < table.extents.count || !can_append(blocks, extent)) continue;
-        extent->size = CACHE_BLOCK;
-        extent->is_own = blocks->prefixes[extent->blocks[LAYERS_LONG]].has_writer = true;
+        const Extent *extent = &table.extents.items[i];
+        lru_hold(&cache->pools[LAYERS_LONG], extent->blocks[LAYERS_LONG]);
+        if (holds_short_block(cache, &table, i)) lru_hold(&cache->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT]);
+    }
+    Extent *last = last_extent(&table);
+    if (last && can_append(cache, last)) {
+        last->size = CACHE_BLOCK;
+        last->is_own = true;
+        node_of(cache, last)->has_writer = true;
     }
     return table;
 }
 
-static void forget_prefix(PrefixCache *blocks, int32_t index) {
-    Prefix *prefix = &blocks->prefixes[index];
-    assert(prefix->child == NONE);
-    if (prefix->short_block != NONE) blocks->prefix_of_short[prefix->short_block] = NONE;
-    if (prefix->parent != NONE) {
-        int32_t *link = &blocks->prefixes[prefix->parent].child;
-        while (*link != index) link = &blocks->prefixes[*link].sibling;
-        *link = prefix->sibling;
+static bool is_any_pool_full(const PrefixCache *cache) {
+    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
+        const Lru *pool = &cache->pools[kind];
+        if (pool->count > 0 && pool->in_use == pool->count) return true;
     }
-    *prefix = UNUSED;
+    return false;
 }
 
-static Extent add_prefix(PrefixCache *blocks, int32_t parent, int32_t first) {
-    int32_t index = lru_take(&blocks->pools[LAYERS_LONG]);
-    forget_prefix(blocks, index);
-    int32_t short_block = has_short(blocks) ? lru_take(&blocks->pools[LAYERS_SHORT]) : NONE;
-    if (short_block != NONE) {
-        int32_t *owner = &blocks->prefix_of_short[short_block];
-        if (*owner != NONE) blocks->prefixes[*owner].short_block = NONE;
-        *owner = index;
+bool block_table_reserve(PrefixCache *cache, BlockTable *table, int64_t length) {
+    while (table_end(table) < length) {
+        if (is_any_pool_full(cache)) return false;
+        Extent leaf = add_leaf(cache, last_node(cache, table), (int32_t)table_end(table));
+        PUSH(&table->extents, leaf);
     }
-    blocks->prefixes[index] = (Prefix){{0}, 0, first, parent, NONE, blocks->prefixes[parent].child, short_block, true};
-    blocks->prefixes[parent].child = index;
-    return (Extent){{index, short_block}, first, CACHE_BLOCK, true};
-}
-
-bool block_table_reserve(PrefixCache *blocks, BlockTable *table, int64_t length) {
-    for (;;) {
-        const Extent *last = table->extents.count ? &table->extents.items[table->extents.count - 1] : NULL;
-        int32_t end = last ? (int32_t)end_of(last) : 0;
-        if (end >= length) return true;
-        for (const Lru *pool = blocks->pools; pool < blocks->pools + LAYER_KINDS; pool++)
-            if (pool->count && pool->in_use == pool->count) return false;
-        Extent fresh = add_prefix(blocks, last ? last->blocks[LAYERS_LONG] : blocks->root, end);
-        PUSH(&table->extents, fresh);
-    }
+    return true;
 }
 
 static const Extent *extent_at(const BlockTable *table, int64_t position) {
+    // No extent is longer than a block, so the search can start here. Only shared ones are shorter, so it is brief.
     const Extent *extent = &table->extents.items[position / CACHE_BLOCK];
     while (end_of(extent) <= position) extent++;
     return extent;
@@ -165,32 +265,38 @@ int32_t block_table_slot(const BlockTable *table, LayerKind kind, int64_t positi
     return cache_slot(extent->blocks[kind], position - extent->first);
 }
 
-void block_table_extend(PrefixCache *blocks, BlockTable *table, const int32_t *tokens, int64_t length) {
-    for (; table->length < length; table->length++) {
-        Prefix *prefix = &blocks->prefixes[extent_at(table, table->length)->blocks[LAYERS_LONG]];
-        assert(prefix->first + prefix->count == table->length);
-        prefix->tokens[prefix->count++] = tokens[table->length];
+void block_table_extend(PrefixCache *cache, BlockTable *table, const int32_t *tokens, int64_t length) {
+    while (table->length < length) {
+        PrefixNode *node = node_of(cache, extent_at(table, table->length));
+        assert(node->first + node->count == table->length);
+        node->tokens[node->count] = tokens[table->length];
+        node->count++;
+        table->length++;
     }
 }
 
-void block_table_slide(PrefixCache *blocks, BlockTable *table) {
-    for (; has_short(blocks) && table->in_window < table->extents.count; table->in_window++) {
+void block_table_slide(PrefixCache *cache, BlockTable *table) {
+    if (!has_short_blocks(cache)) return;
+    while (table->in_window < table->extents.count) {
         const Extent *extent = &table->extents.items[table->in_window];
-        if (end_of(extent) > table->length - blocks->short_window) break;
-        lru_release(&blocks->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT], true);
+        if (!is_before_short_window(cache, table, extent)) return;
+        lru_release(&cache->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT], true);
+        table->in_window++;
     }
 }
 
-void block_table_close(PrefixCache *blocks, BlockTable *table) {
-    for (size_t i = table->extents.count; i--;) {
+void block_table_close(PrefixCache *cache, BlockTable *table) {
+    // From the leaf up, so that children are evicted before their parents.
+    for (size_t remaining = table->extents.count; remaining > 0; remaining--) {
+        size_t i = remaining - 1;
         const Extent *extent = &table->extents.items[i];
-        Prefix *prefix = &blocks->prefixes[extent->blocks[LAYERS_LONG]];
-        bool has_tokens = prefix->count;
-        if (extent->is_own) prefix->has_writer = false;
-        if (!has_tokens) forget_prefix(blocks, extent->blocks[LAYERS_LONG]);
-        if (has_short(blocks) && i >= table->in_window)
-            lru_release(&blocks->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT], has_tokens);
-        lru_release(&blocks->pools[LAYERS_LONG], extent->blocks[LAYERS_LONG], has_tokens);
+        PrefixNode *node = node_of(cache, extent);
+        if (extent->is_own) node->has_writer = false;
+        bool is_worth_keeping = node->count > 0; // a block may have been reserved and never written
+        if (!is_worth_keeping) remove_node(cache, extent->blocks[LAYERS_LONG]);
+        if (holds_short_block(cache, table, i))
+            lru_release(&cache->pools[LAYERS_SHORT], extent->blocks[LAYERS_SHORT], is_worth_keeping);
+        lru_release(&cache->pools[LAYERS_LONG], extent->blocks[LAYERS_LONG], is_worth_keeping);
     }
     free(table->extents.items);
     *table = (BlockTable){0};

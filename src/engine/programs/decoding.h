@@ -1,52 +1,38 @@
-// What the ways of decoding share as they build a graph, for N rows and up to S steps.
+// A decode program while its graph is being built: its inputs, and sampling with them. Every way of decoding uses this.
+//
+// Shapes: N sequences, up to S steps, and V in the vocabulary. R is any number of rows.
 #pragma once
 
-#include "engine/programs/programs.h"
-#include "model/pass.h"
+#include "engine/feed.h"
+#include "engine/programs/decoded.h"
+#include "engine/programs/sampler.h"
 
 typedef struct {
     const Model *model;
     Feed feed;
-    Value *pools; // the cache's latest values
+    Value *pools; // the KV cache, a pool for each layer. Whatever writes to a pool puts its new value here
     int pool_count;
 } Decoding;
 
-// Read these where they are used. Outside a loop, each slice of the feed would be one more kernel.
-Value decoding_budgets(const Decoding *decoding);    // i32 [N]
-Value decoding_sampling(const Decoding *decoding);   // f32 [N, 3]
-Value decoding_keys(const Decoding *decoding);       // i32 [S, N, 2]
-Value decoding_confidence(const Decoding *decoding); // a scalar f32
+static inline Graph *decoding_graph(const Decoding *decoding) { return decoding->feed.words->graph; }
+static inline int64_t decoding_rows(const Decoding *decoding) { return decoding->feed.layout->size; }   // N
+static inline int64_t decoding_steps(const Decoding *decoding) { return decoding->feed.layout->steps; } // S
+bool decoding_wants_logprobs(const Decoding *decoding);
 
-// Where the rows are.
-typedef struct {
-    Value step;             // a scalar i32
-    Value tokens, previous; // i32 [N]
-    Value live;             // bool [N]
-} Cursor;
+// Each call slices the feed anew. Call them where the value is used, so that the slice fuses into its user: made once
+// outside a loop, it would be a kernel of its own.
+Value decoding_row_field(const Decoding *decoding, Field field); // i32 [N]
+Value decoding_sampling(const Decoding *decoding);               // f32 [N, SAMPLING_SETTINGS]
+Value decoding_keys(const Decoding *decoding);                   // i32 [S, N, KEY_WORDS]
 
-// A loop over steps, which carries the cursor, the pools, and `own` values. It ends when no row is live.
-typedef struct {
-    Region *region;
-    Value *state;
-    Value *own;
-    int own_count;
-    Cursor cursor;
-    CacheView cache;
-    Pass pass; // of this step's tokens
-} StepLoop;
-// Both ends of it rewrite `own`, as the graph's control flow does.
-void steps_begin(StepLoop *loop, const Decoding *decoding, Value *own, int own_count);
-// A row that is not in `goes_on` stops, as does one that has a stop token or is out of budget.
-void steps_end(StepLoop *loop, const Decoding *decoding, Value tokens, Value goes_on);
+// logits [R, V], sampling [R, SAMPLING_SETTINGS] and keys [R, KEY_WORDS] -> tokens, i32 [R]
+Value decoding_sample(const Decoding *decoding, Value logits, Value sampling, Value keys);
+// With each sequence's own settings, and its key for that step. [N, V] -> i32 [N]
+Value decoding_sample_step(const Decoding *decoding, Value logits, Value step);
+Value decoding_logprobs(const Decoding *decoding, Value logits, Value tokens); // f32 [R, LOGPROBS_WORDS]
 
-// [R, V], [R, 3] and [R, 2] -> [R]
-Value sample_rows(const Decoding *decoding, Value logits, Value sampling, Value keys);
-Value sample_step(const Decoding *decoding, Value logits, Value step); // [N, V] -> [N]
-Value of_step(Value by_step, Value step);                              // [S, ...] -> [...]
-Value with_step(Value by_step, Value step, Value part);
+Decoded decoding_empty_result(const Decoding *decoding); // NO_TOKEN at every step
 
-typedef struct {
-    Value tokens, logprobs; // i32 [S, N] and f32 [S, N, LOGPROBS_WORDS]
-} Decoded;
-Value logprobs_of(const Decoding *decoding, Value logits, Value tokens); // [R, LOGPROBS_WORDS]
-Decoded nothing_decoded(const Decoding *decoding);
+// For a tensor whose first axis is the step. `step` is a scalar i32.
+Value at_step(Value by_step, Value step);               // by_step[step]
+Value with_step(Value by_step, Value step, Value part); // by_step, after by_step[step] = part

@@ -1,67 +1,104 @@
+// Builds the prefill, score and decode programs.
+//
+// Shapes: N tokens or sequences on each chip, up to S steps, width C, and V in the vocabulary.
 #include "engine/programs/programs.h"
 
-#include "engine/programs/exits.h"
+#include "engine/programs/early_exit.h"
+#include "engine/programs/speculative.h"
+#include "engine/programs/step_loop.h"
 #include "model/head.h"
 
-static void fetch_from_all(const Model *model, Value value) {
-    graph_fetch(op_all_gather(value, model->device->replicas));
+// ---- Prefill and score ----
+
+static void fetch_scores(const Pass *pass, Feed feed, Value hidden) {
+    Value logits = pass_logits(pass, hidden);                                    // [N, V]
+    Value targets = feed_field(feed, FIELD_TARGETS, TYPE(I32, pass->length, 1)); // [N, 1]
+    Value logprobs = op_logprobs(logits, targets);                               // [N, 1]
+    Value is_argmax = op_cast(op_equal(argmax(logits), targets), F32);           // [N, 1]
+    Value scores = op_concat((Value[]){logprobs, is_argmax}, 2, 1);              // [N, 2]
+    graph_fetch(op_all_gather(scores, pass->model->device->replicas));
 }
 
-// With nothing to fetch, the head and most of the last layer are pruned.
-static void read_tokens(const Model *model, Feed feed, Value *pools) {
+// The forward pass writes each layer's keys and values to `pools`. Prefill uses nothing else of it, so most of the last
+// layer is pruned from its graph.
+static void build_prefill_or_score(const Model *model, Feed feed, Value *pools) {
     CacheView cache = feed_cache_view(feed, pools);
     Pass pass = feed_pass(feed, model, &cache);
-    Value hidden = pass_forward(&pass);
-    if (feed.layout->kind != LAUNCH_SCORE) return;
-    Value logits = pass_logits(&pass, hidden), targets = feed_field(feed, FIELD_TARGETS, TYPE(I32, pass.length, 1));
-    Value columns[] = {op_logprobs(logits, targets), op_cast(op_equal(argmax(logits), targets), F32)};
-    fetch_from_all(model, op_concat(columns, 2, 1));
+    Value hidden = pass_forward(&pass); // [N, C]
+    if (feed.layout->kind == LAUNCH_SCORE) fetch_scores(&pass, feed, hidden);
 }
 
-static Decoded decode_in_steps(const Decoding *decoding, bool may_exit) {
-    bool with_logprobs = decoding->feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS;
-    Decoded nothing = nothing_decoded(decoding);
+// ---- Decode ----
+
+// Autoregressive decoding: each step runs the model on the token that the step before it sampled.
+static Decoded decode_step_by_step(const Decoding *decoding, bool may_exit) {
+    bool wants_logprobs = decoding_wants_logprobs(decoding);
+    Decoded empty = decoding_empty_result(decoding);
     enum { TOKENS, LOGPROBS };
-    Value out[] = {nothing.tokens, nothing.logprobs};
+    Value outputs[] = {[TOKENS] = empty.tokens, [LOGPROBS] = empty.logprobs};
+
     StepLoop loop;
-    steps_begin(&loop, decoding, out, with_logprobs ? 2 : 1);
-    Cursor at = loop.cursor;
-    Value exited = NULL;
-    Value logits =
-        may_exit ? logits_with_exit(decoding, &loop, &exited) : pass_logits(&loop.pass, pass_forward(&loop.pass));
-    Value tokens = sample_step(decoding, logits, at.step);
-    Value marked = exited ? op_select(exited, op_offset(tokens, EXITED), tokens) : tokens;
-    out[TOKENS] = with_step(out[TOKENS], at.step, op_keep(at.live, marked, -1));
-    if (with_logprobs) out[LOGPROBS] = with_step(out[LOGPROBS], at.step, logprobs_of(decoding, logits, tokens));
-    steps_end(&loop, decoding, tokens, at.live);
-    return (Decoded){out[TOKENS], out[LOGPROBS]};
+    step_loop_begin(&loop, decoding, outputs, wants_logprobs ? 2 : 1);
+    Value exited = NULL; // bool [N]
+    Value logits;        // [N, V]
+    if (may_exit)
+        logits = early_exit_logits(decoding, &loop, &exited);
+    else
+        logits = pass_logits(&loop.pass, pass_forward(&loop.pass));
+    Value tokens = decoding_sample_step(decoding, logits, loop.step); // [N]
+
+    Value reported = may_exit ? mark_exited(exited, tokens) : tokens;
+    reported = op_keep(loop.live, reported, NO_TOKEN);
+    outputs[TOKENS] = with_step(outputs[TOKENS], loop.step, reported);
+    if (wants_logprobs) {
+        Value logprobs = decoding_logprobs(decoding, logits, tokens);
+        outputs[LOGPROBS] = with_step(outputs[LOGPROBS], loop.step, logprobs);
+    }
+    step_loop_end(&loop, decoding, tokens, loop.live);
+    return (Decoded){outputs[TOKENS], outputs[LOGPROBS]};
 }
 
-// A fetch for each step, so that the host takes only those that it asked for. The chips exchange them all at once.
-static void fetch_steps(const Model *model, Value by_step) {
-    int64_t replicas = model->device->replicas, steps = by_step->type.dims[0];
-    Value all = RESHAPE(op_all_gather(by_step, (int)replicas), replicas, steps, type_count(by_step->type) / steps);
-    for (int64_t step = 0; step < steps; step++) graph_fetch(op_slice(all, 1, step, 1));
+// Each step is a fetch of its own, so that the host copies only the steps that it asked for. The chips still exchange
+// all steps in one all-gather.
+static void fetch_each_step(const Model *model, Value by_step) {
+    int replicas = model->device->replicas;
+    int64_t steps = by_step->type.dims[0];
+    int64_t step_size = type_count(by_step->type) / steps;
+    Value gathered = RESHAPE(op_all_gather(by_step, replicas), replicas, steps, step_size);
+    for (int64_t step = 0; step < steps; step++) graph_fetch(op_slice(gathered, 1, step, 1));
 }
 
-static void decode(const Model *model, Feed feed, const KvCache *cache, Value *pools, ExitMode exit) {
-    Decoding decoding = {model, feed, pools, cache->count};
-    Decoded decoded =
-        exit == EXIT_LOSSLESS ? draft_and_verify(&decoding) : decode_in_steps(&decoding, exit == EXIT_CONFIDENT);
-    fetch_steps(model, decoded.tokens);
-    if (feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS) fetch_steps(model, decoded.logprobs);
+static void build_decode(const Decoding *decoding, ExitMode exit) {
+    Decoded decoded;
+    if (exit == EXIT_LOSSLESS)
+        decoded = decode_speculatively(decoding);
+    else
+        decoded = decode_step_by_step(decoding, exit == EXIT_CONFIDENT);
+    fetch_each_step(decoding->model, decoded.tokens);
+    if (decoding_wants_logprobs(decoding)) fetch_each_step(decoding->model, decoded.logprobs);
 }
+
+// ---- Any of them ----
+
+// For the files of `plan --dump`, and its report.
+static const char *const PROGRAM_NAMES[LAUNCH_KINDS] = {
+    [LAUNCH_PREFILL] = "prefill",
+    [LAUNCH_SCORE] = "score",
+    [LAUNCH_DECODE] = "decode",
+    [LAUNCH_DECODE_WITH_LOGPROBS] = "decode_with_odds",
+};
 
 Graph *engine_graph(const Model *model, const KvCache *cache, const Layout *layout, ExitMode exit) {
-    static const char *const kinds[LAUNCH_KINDS] = {"prefill", "score", "decode", "decode_with_odds"};
-    AUTO_FREE char *name = format_string("%s-%lld", kinds[layout->kind], (long long)layout->size);
+    AUTO_FREE char *name = format_string("%s-%lld", PROGRAM_NAMES[layout->kind], (long long)layout->size);
     Graph *graph = graph_new_for(model->device, name);
-    Feed feed = {layout, graph_feed_split(graph, TYPE(I32, layout_words(layout)))};
+    Feed feed = {.layout = layout, .words = graph_feed_split(graph, TYPE(I32, layout_words(layout)))};
     Value *pools = cache_pools_read(cache, graph);
-    if (layout->kind >= LAUNCH_DECODE)
-        decode(model, feed, cache, pools, exit);
-    else
-        read_tokens(model, feed, pools);
+    if (layout_is_decode(layout)) {
+        Decoding decoding = {.model = model, .feed = feed, .pools = pools, .pool_count = cache->count};
+        build_decode(&decoding, exit);
+    } else {
+        build_prefill_or_score(model, feed, pools);
+    }
     cache_pools_assign(cache, pools);
     return graph;
 }

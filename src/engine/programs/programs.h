@@ -1,17 +1,28 @@
-// The engine's programs. Each takes one feed for each chip, and every fetch holds all the chips' rows, end to end.
+// The engine's programs: the graphs that a device runs to serve a model. There are three.
+//
+//     prefill  Runs the model on tokens that are already known, such as prompts, only to put their keys and values in
+//              the KV cache. It takes many tokens at once, and needs no logits.
+//     score    Prefill that also says how likely the model finds each next token, for evaluation.
+//     decode   Generates. It runs the model on each sequence's last token, samples the next, and repeats for up to S
+//              steps before it returns to the host.
+//
+// A launch is one run of a program. Every chip gets its own feed (engine/feed.h), and every fetch holds the rows of all
+// chips, end to end. For each chip's N rows:
+//
+//     prefill  fetches nothing
+//     score    fetches f32 [N, 2]: each target's log-probability, and 1 if it was the likeliest token
+//     decode   fetches i32 [N] for each step, as decoded.h describes; then, if asked, each step's Logprobs
 #pragma once
 
 #include "engine/feed.h"
+#include "engine/programs/decoded.h"
 
+// What decode does with the early exit, a prediction from the first half of the layers (model/exit.h).
 typedef enum {
     EXIT_NEVER,
-    EXIT_CONFIDENT, // a confident exit's prediction stands
-    EXIT_LOSSLESS,  // it is a draft, which the whole model then checks
+    EXIT_CONFIDENT, // where the exit is confident, its prediction is used: early_exit.h
+    EXIT_LOSSLESS,  // its prediction is only a draft, which the whole model verifies: speculative.h
 } ExitMode;
 
-enum { EXITED = 1 << 30 }; // added to a token that came from the exit
-
-// Prefill fetches nothing. Score fetches f32 [N, 2]: each target's log-probability, and 1 if it was the likeliest.
-// Decode fetches each step's tokens, i32 [N], with -1 for a row that has stopped; then each step's Logprobs, if it has
-// them.
+// The layout says which program, and its shape.
 Graph *engine_graph(const Model *model, const KvCache *cache, const Layout *layout, ExitMode exit);

@@ -1,27 +1,43 @@
-// Sampling as part of the graph, with no sort, gather or scatter over the vocabulary.
+// The sampler: from logits to tokens. It is part of the graph, so the logits never leave the device.
+//
+//     weights = exp((logits - max(logits)) / temperature)    the probabilities, scaled so that the largest is 1
+//     top-k:  zero all but the k largest weights
+//     top-p:  zero all but the largest weights that together make up the share p of what is left
+//     token = argmax(weights / exponential noise)            the Gumbel-max trick: gumbel.h
+//
+// Top-k and top-p usually sort the vocabulary, which is slow on an accelerator. Here each is a threshold, found by
+// bisection, and the weights below it are zeroed. So there is no sort, gather or scatter.
+//
+// Shapes: R rows, and V in the vocabulary.
 #pragma once
 
 #include "graph/graph.h"
 
-// Each has a row for each row of logits.
+// The settings are inputs of the graph, so rows may differ in them, and a change compiles nothing.
 typedef struct {
     Value temperature; // f32 [R, 1]; 0 takes the likeliest token
-    Value top_k;       // f32 [R, 1]; 0 for all. Ties with the last place stay in
-    Value top_p;       // f32 [R, 1]; of what top_k leaves
-    Value key;         // i32 [R, 2]: random bits, fresh for every token
+    Value top_k;       // f32 [R, 1]; 0 keeps all. Tokens that tie with the k-th are kept too
+    Value top_p;       // f32 [R, 1]; 1 keeps all
+    Value key;         // i32 [R, KEY_WORDS]: 64 random bits from the host, fresh for every token
 } SamplerInputs;
+enum { KEY_WORDS = 2 };
 
-// A token's weight is its probability over the likeliest token's, so its bits, as an integer, are at most these.
+// From a matrix with these columns, f32 [R, SAMPLING_SETTINGS].
+enum { SETTING_TEMPERATURE, SETTING_TOP_K, SETTING_TOP_P, SAMPLING_SETTINGS };
+SamplerInputs sampler_inputs(Value settings, Value key);
+
+// Two forms of the sampler, which draw the same tokens. f32 [R, V] -> i32 [R]
+Value sample_tokens(Value logits, SamplerInputs inputs);          // skips what no row needs; little arithmetic
+Value sample_tokens_unrolled(Value logits, SamplerInputs inputs); // no loop or branch, and few ops
+
+// Floats from 0 to 1 are in the same order as their bits are when read as integers. So both forms search for a
+// threshold among the integers up to BITS_OF_ONE, which have WEIGHT_BITS bits, and find it exactly.
 enum { BITS_OF_ONE = 0x3F800000, WEIGHT_BITS = 30 };
-
-// f32 [R, V] -> i32 [R]. Both draw the same tokens. The first skips what no row needs, and does little arithmetic. The
-// second has no loop or branch and few ops, which suits a few rows on an accelerator.
-Value sample_tokens(Value logits, SamplerInputs inputs);
-Value sample_tokens_unrolled(Value logits, SamplerInputs inputs);
+#define MIN_TEMPERATURE 1e-20 // keeps a greedy row from dividing by 0
 
 Value argmax(Value x); // [R, V] -> i32 [R, 1]: the first index of each row's largest element; 0 for a row of NaN
 
-// For each row, f32 [R, 1 + 2 * MAX_TOP_LOGPROBS]: the log-probability of its token, and then the id and
-// log-probability of each of the `count` likeliest. `count` is a scalar i32.
+// The API's logprobs, f32 [R, LOGPROBS_WORDS]. A row has the log-probability of its token, and then a pair for each of
+// the `count` likeliest tokens: its id and its log-probability. `count` is a scalar i32.
 enum { MAX_TOP_LOGPROBS = 20, LOGPROBS_WORDS = 1 + 2 * MAX_TOP_LOGPROBS };
 Value token_logprobs(Value logits, Value tokens, Value count);
