@@ -5,5 +5,5 @@
 
 enum { OLDEST_CUDA = 12, NEWEST_CUDA = 13 };
 
-// With no driver every version will do, since `plan` compiles without one.
-bool cuda_runs_here(int version); // if not, the error says why
+// If not, the error says why. With no driver every version will do, since `plan` compiles without one.
+bool cuda_runs_here(int version);

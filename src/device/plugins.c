@@ -1,3 +1,4 @@
+// Where to look for a plugin, and which one to install. wheels.c does the fetching.
 #include "device/plugins.h"
 
 #include <glob.h>
@@ -8,9 +9,11 @@
 #include "os/progress.h"
 
 const Plugin PLUGINS[PLUGIN_COUNT] = {
-    {"tpu", "libtpu/libtpu.so", "TPU_LIBRARY_PATH"},
-    {"cuda", "jax_plugins/xla_cuda*/xla_cuda_plugin.so", "NANOCHAT_CUDA_PLUGIN"},
-    {"xla-cpu", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so", "NANOCHAT_XLA_CPU_PLUGIN"},
+    {.device = "tpu", .found_as = "libtpu/libtpu.so", .variable = "TPU_LIBRARY_PATH"},
+    {.device = "cuda", .found_as = "jax_plugins/xla_cuda*/xla_cuda_plugin.so", .variable = "NANOCHAT_CUDA_PLUGIN"},
+    {.device = "xla-cpu",
+     .found_as = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
+     .variable = "NANOCHAT_XLA_CPU_PLUGIN"},
 };
 
 const Plugin *plugin_named(const char *device) {
@@ -19,38 +22,58 @@ const Plugin *plugin_named(const char *device) {
     return NULL;
 }
 
-static char *find_under(const Plugin *plugin, const char *prefix, int prefix_size, const char *middle) {
-    AUTO_FREE char *pattern =
-        format_string("%.*s%s/lib/python3*/*-packages/%s", prefix_size, prefix, middle, plugin->found_as);
+// ---- Finding ----
+
+// `prefix` is a Python installation's, such as /usr or a virtual environment. Of several matches it takes the last.
+static char *find_under_prefix(const Plugin *plugin, const char *prefix) {
+    AUTO_FREE char *pattern = format_string("%s/lib/python3*/*-packages/%s", prefix, plugin->found_as);
     glob_t found = {0};
-    char *path = glob(pattern, 0, NULL, &found) ? NULL : format_string("%s", found.gl_pathv[found.gl_pathc - 1]);
+    char *path = NULL;
+    if (glob(pattern, 0, NULL, &found) == 0) path = format_string("%s", found.gl_pathv[found.gl_pathc - 1]);
     globfree(&found);
     return path;
 }
 
-// Looks where pip would have put it for any Python on the PATH, and for the user, without running one.
-static char *find_in_python(const Plugin *plugin) {
-    char *path = NULL;
-    for (const char *at = getenv("PATH"); at && *at && !path; at += *at == ':') {
-        int size = (int)strcspn(at, ":");
-        if (*at == '/') path = find_under(plugin, at, size, "/..");
-        at += size;
+// Any folder on the PATH may be the bin/ of a Python installation.
+static char *find_beside_path(const Plugin *plugin) {
+    const char *entry = environment("PATH");
+    if (!entry) return NULL;
+    for (;;) {
+        int size = (int)strcspn(entry, ":");
+        if (entry[0] == '/') {
+            AUTO_FREE char *prefix = format_string("%.*s/..", size, entry);
+            char *path = find_under_prefix(plugin, prefix);
+            if (path) return path;
+        }
+        if (entry[size] == '\0') return NULL;
+        entry += size + 1;
     }
+}
+
+// Looks where `pip install` and `pip install --user` would have put it, without running a Python.
+static char *find_in_python(const Plugin *plugin) {
+    char *path = find_beside_path(plugin);
+    if (path) return path;
     const char *home = getenv("HOME");
-    return path || !home ? path : find_under(plugin, home, (int)strlen(home), "/.local");
+    if (!home) return NULL;
+    AUTO_FREE char *user_prefix = format_string("%s/.local", home);
+    return find_under_prefix(plugin, user_prefix);
 }
 
 char *plugin_find(const Plugin *plugin) {
-    const char *named = getenv(plugin->variable);
-    if (named && *named)
-        return is_file(named) ? format_string("%s", named)
-                              : fail_null("%s names %s: no such file", plugin->variable, named);
+    const char *named = environment(plugin->variable);
+    if (named) {
+        if (!is_file(named)) return fail_null("%s names %s: no such file", plugin->variable, named);
+        return format_string("%s", named);
+    }
     const Wheels *installed = wheels_installed(plugin->device);
-    char *path = installed ? wheels_library_path(installed) : find_in_python(plugin);
-    return path
-               ? path
-               : fail_null("the %s plugin is not installed: run `nanochat install %s`", plugin->device, plugin->device);
+    if (installed) return wheels_library_path(installed);
+    char *path = find_in_python(plugin);
+    if (path) return path;
+    return fail_null("the %s plugin is not installed: run `nanochat install %s`", plugin->device, plugin->device);
 }
+
+// ---- Installing ----
 
 // The version asked for, or the installed one if it runs here, or else the newest that does.
 static const Wheels *choose_cuda(int asked, const Wheels *installed) {
@@ -61,13 +84,13 @@ static const Wheels *choose_cuda(int asked, const Wheels *installed) {
     if (installed && cuda_runs_here(installed->cuda_version)) return installed;
     for (int version = NEWEST_CUDA; version > OLDEST_CUDA; version--) {
         if (cuda_runs_here(version)) return wheels_for("cuda", version);
-        note("%s", error_message());
+        note("%s", error_message()); // why an older version is chosen
     }
     if (cuda_runs_here(OLDEST_CUDA)) return wheels_for("cuda", OLDEST_CUDA);
     return fail_null("%s. For `plan` alone, pass --cuda-version %d", error_message(), NEWEST_CUDA);
 }
 
-// Every command prefers the variable's copy, so a fetched one would go unused.
+// Every command prefers the copy that the environment variable names, so a fetched one would go unused.
 static char *use_named_copy(const Plugin *plugin, int cuda_version) {
     if (cuda_version) {
         fail_usage("%s names the plugin to use: unset it, or leave out --cuda-version", plugin->variable);
@@ -81,14 +104,16 @@ static char *use_named_copy(const Plugin *plugin, int cuda_version) {
 char *plugin_install(const Plugin *plugin, int cuda_version) {
     if (environment(plugin->variable)) return use_named_copy(plugin, cuda_version);
     const Wheels *installed = wheels_installed(plugin->device);
-    const Wheels *wanted =
-        strcmp(plugin->device, "cuda") != 0 ? wheels_for(plugin->device, 0) : choose_cuda(cuda_version, installed);
+    bool is_cuda = strcmp(plugin->device, "cuda") == 0;
+    const Wheels *wanted = is_cuda ? choose_cuda(cuda_version, installed) : wheels_for(plugin->device, 0);
     if (!wanted) return NULL;
-    if (wanted != installed && !wheels_install(wanted)) {
-        fail_in("could not install the %s plugin (%s can name a copy you have)", plugin->device, plugin->variable);
-        return NULL;
+    if (wanted != installed) {
+        if (!wheels_install(wanted)) {
+            fail_in("could not install the %s plugin (%s can name a copy you have)", plugin->device, plugin->variable);
+            return NULL;
+        }
+        if (installed) note("It replaces %s", installed->name);
     }
-    if (installed && wanted != installed) note("It replaces %s", installed->name);
     char *library = wheels_library_path(wanted);
     note("The %s plugin is at %s", plugin->device, library);
     return library;

@@ -1,3 +1,4 @@
+// The table of wheels, and the run of pip that installs them.
 #include "device/wheels.h"
 
 #include <assert.h>
@@ -14,11 +15,37 @@ EMBED(cuda12_pins, "src/device/requirements/cuda12.txt");
 EMBED(xla_cpu_pins, "src/device/requirements/xla-cpu.txt");
 
 static const Wheels WHEELS[] = {
-    {"tpu", 0, "libtpu", "libtpu/libtpu.so", tpu_pins, tpu_pins_end},
-    // These find NVIDIA's libraries in nvidia/, beside jax_plugins/.
-    {"cuda", 13, "XLA's plugin for CUDA 13", "jax_plugins/xla_cuda13/xla_cuda_plugin.so", cuda13_pins, cuda13_pins_end},
-    {"cuda", 12, "XLA's plugin for CUDA 12", "jax_plugins/xla_cuda12/xla_cuda_plugin.so", cuda12_pins, cuda12_pins_end},
-    {"xla-cpu", 0, "XLA's plugin for CPUs", "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so", xla_cpu_pins, xla_cpu_pins_end},
+    {
+        .device = "tpu",
+        .name = "libtpu",
+        .library = "libtpu/libtpu.so",
+        .requirements = tpu_pins,
+        .requirements_end = tpu_pins_end,
+    },
+    // The two for CUDA find NVIDIA's libraries in nvidia/, beside jax_plugins/.
+    {
+        .device = "cuda",
+        .cuda_version = 13,
+        .name = "XLA's plugin for CUDA 13",
+        .library = "jax_plugins/xla_cuda13/xla_cuda_plugin.so",
+        .requirements = cuda13_pins,
+        .requirements_end = cuda13_pins_end,
+    },
+    {
+        .device = "cuda",
+        .cuda_version = 12,
+        .name = "XLA's plugin for CUDA 12",
+        .library = "jax_plugins/xla_cuda12/xla_cuda_plugin.so",
+        .requirements = cuda12_pins,
+        .requirements_end = cuda12_pins_end,
+    },
+    {
+        .device = "xla-cpu",
+        .name = "XLA's plugin for CPUs",
+        .library = "xla_plugins/xla_cpu_pjrt/xla_cpu_pjrt.so",
+        .requirements = xla_cpu_pins,
+        .requirements_end = xla_cpu_pins_end,
+    },
 };
 
 const Wheels *wheels_for(const char *device, int cuda_version) {
@@ -36,13 +63,15 @@ char *wheels_library_path(const Wheels *wheels) {
 
 const Wheels *wheels_installed(const char *device) {
     for (size_t i = 0; i < COUNT_OF(WHEELS); i++) {
+        if (strcmp(WHEELS[i].device, device) != 0) continue;
         AUTO_FREE char *library = wheels_library_path(&WHEELS[i]);
-        if (!strcmp(WHEELS[i].device, device) && is_file(library)) return &WHEELS[i];
+        if (is_file(library)) return &WHEELS[i];
     }
     return NULL;
 }
 
-// Some wheels are tagged for one Python, though the library in them needs none.
+// Some wheels are tagged for one version of Python, though the library in them needs none. So pip is told which version
+// to assume, whatever this machine has.
 static bool run_pip(const char *requirements, const char *target) {
     const char *pip[] = {"python3",
                          "-m",
@@ -61,16 +90,19 @@ static bool run_pip(const char *requirements, const char *target) {
                          "--requirement",
                          requirements,
                          NULL};
-    setenv("PIP_ROOT_USER_ACTION", "ignore", 0); // nothing goes into the system's Python
+    // pip warns root against changing the system's Python, but nothing goes there.
+    setenv("PIP_ROOT_USER_ACTION", "ignore", 0);
     return system_run(pip);
 }
 
 // cuDNN 9.10 compiles its attention with NVRTC, and looks for that in nvidia/nvrtc. NVRTC's wheel has another name.
 static bool link_nvrtc(const char *target) {
     AUTO_FREE char *link = path_join(target, "nvidia/nvrtc");
-    return !symlink("cuda_nvrtc", link) || cannot("write", link);
+    if (symlink("cuda_nvrtc", link) != 0) return cannot("write", link);
+    return true;
 }
 
+// Installs under `staging`, and then moves the result to `folder`, so that a failed download leaves `folder` as it was.
 static bool fetch(const Wheels *wheels, const char *staging, const char *folder) {
     AUTO_FREE char *requirements = path_join(staging, "requirements.txt");
     AUTO_FREE char *target = path_join(staging, "packages");
@@ -81,7 +113,8 @@ static bool fetch(const Wheels *wheels, const char *staging, const char *folder)
     if (!is_file(library)) return fail("its wheel has no %s", wheels->library);
     if (wheels->cuda_version == 12 && !link_nvrtc(target)) return false;
     remove_tree(folder);
-    return !rename(target, folder) || fail_errno("cannot write %s", folder);
+    if (rename(target, folder) != 0) return fail_errno("cannot write %s", folder);
+    return true;
 }
 
 bool wheels_install(const Wheels *wheels) {

@@ -1,4 +1,5 @@
-// The wheels that hold the plugins, pinned by version and hash, and fetching them with pip.
+// Fetches a plugin's wheels with pip, into a folder of our own. The files in requirements/ pin each wheel by version
+// and hash, and are built into the program.
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +13,8 @@ typedef struct {
     const char *requirements, *requirements_end; // the text of a file in requirements/
 } Wheels;
 
-const Wheels *wheels_for(const char *device, int cuda_version);
-const Wheels *wheels_installed(const char *device); // NULL if none are
-char *wheels_library_path(const Wheels *wheels);    // the caller frees it
-bool wheels_install(const Wheels *wheels);          // the device's last set goes only once the new one is whole
+const Wheels *wheels_for(const char *device, int cuda_version); // there must be such a set
+const Wheels *wheels_installed(const char *device);             // NULL if none is
+char *wheels_library_path(const Wheels *wheels);                // the caller frees it
+// The set that was installed for the device is removed only once the new one is complete.
+bool wheels_install(const Wheels *wheels);

@@ -1,3 +1,4 @@
+// Times the engine. It is given no tokenizer, so no stop token cuts a reply short.
 #include "measure/inference_speed.h"
 
 #include <math.h>
@@ -13,122 +14,185 @@ Ints random_prompt(const Model *model, int64_t count, Random *random) {
     return ids;
 }
 
-static Job greedy_job(const int32_t *prompt, size_t count, int64_t max_tokens) {
-    Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens};
-    ints_append(&job.tokens, prompt, count);
-    return job;
+static Job greedy_job(Ints prompt, int64_t max_tokens) { // takes over the prompt
+    return (Job){.tokens = prompt, .sampling = {.temperature = 0, .top_p = 1}, .max_tokens = max_tokens};
+}
+
+static Ints copy_of(const int32_t *ids, size_t count) {
+    Ints copy = {0};
+    ints_append(&copy, ids, count);
+    return copy;
 }
 
 static bool same_tokens(const Job *a, const Job *b) {
-    return a->tokens.count == b->tokens.count &&
-           !memcmp(a->tokens.items, b->tokens.items, a->tokens.count * sizeof(int32_t));
+    if (a->tokens.count != b->tokens.count) return false;
+    return memcmp(a->tokens.items, b->tokens.items, a->tokens.count * sizeof(int32_t)) == 0;
 }
 
-static bool time_jobs(Engine *engine, const Model *model, int64_t count, int64_t prompt_tokens, int64_t new_tokens,
-                      double *speed) {
+// ---- Prefill and decoding ----
+
+// Runs `count` jobs at once, from an empty cache. `speed` gets the tokens that went through the model in a second.
+static bool time_jobs(Engine *engine, Workload workload, int64_t count, double *speed) {
     AUTO_FREE Job *jobs = NEW(Job, count);
     Random random = {0};
     for (int64_t i = 0; i < count; i++)
-        jobs[i] = (Job){random_prompt(model, prompt_tokens, &random), {.top_p = 1}, .max_tokens = new_tokens};
+        jobs[i] = greedy_job(random_prompt(workload.model, workload.prompt_tokens, &random), workload.new_tokens);
     engine_reset_cache(engine);
-    double started = seconds_now(), tokens = 0;
+
+    double started = seconds_now();
     bool ok = engine_run(engine, jobs, count);
-    for (int64_t i = 0; i < count; i++) tokens += (double)jobs[i].tokens.count - 1;
-    *speed = tokens / (seconds_now() - started);
-    for (int64_t i = 0; i < count; i++) job_free(&jobs[i]);
+    double seconds = seconds_now() - started;
+
+    double tokens = 0;
+    for (int64_t i = 0; i < count; i++) {
+        tokens += (double)jobs[i].tokens.count - 1; // the last token is never an input
+        job_free(&jobs[i]);
+    }
+    *speed = tokens / seconds;
     return ok;
 }
 
+static bool time_prefill_and_decode(Engine *engine, Workload workload, double *prefill, double *decode) {
+    Workload only_prompt = workload;
+    only_prompt.new_tokens = 1;
+    if (!time_jobs(engine, only_prompt, 1, prefill)) return false;
+
+    Workload only_replies = workload;
+    only_replies.prompt_tokens = 1;
+    return time_jobs(engine, only_replies, workload.options.rows * workload.model->device->replicas, decode);
+}
+
 bool measure_inference(Workload workload, double *prefill, double *decode) {
-    const Model *model = workload.model;
-    Engine *engine = engine_new(model, NULL, workload.options);
-    bool ok = true;
-    // The first round compiles, on XLA for each bucket of lengths.
-    for (int round = 0; round < 2 && ok; round++)
-        ok = time_jobs(engine, model, 1, workload.prompt_tokens, 1, prefill) &&
-             time_jobs(engine, model, workload.options.rows * model->device->replicas, 1,
-                       round || !model->device->compiles_quickly ? workload.new_tokens : 1, decode);
+    // XLA compiles a program for each bucket of lengths, so its warm-up needs whole replies.
+    Workload warm_up = workload;
+    if (workload.model->device->compiles_quickly) warm_up.new_tokens = 1;
+
+    Engine *engine = engine_new(workload.model, NULL, workload.options);
+    bool ok = time_prefill_and_decode(engine, warm_up, prefill, decode);
+    if (ok) ok = time_prefill_and_decode(engine, workload, prefill, decode);
     engine_free(engine);
     return ok;
 }
 
-// Adds the time from the first token on.
+// ---- The early exit ----
+
+// Adds the time from the reply's first token to its last, which leaves prefill out.
 static bool time_reply(Engine *engine, Job *job, double *seconds) {
-    bool ok = engine_submit(engine, job);
-    while (ok && !job_reply_size(job)) ok = engine_step(engine);
+    if (!engine_submit(engine, job)) return false;
+    while (job_reply_size(job) == 0)
+        if (!engine_step(engine)) return false;
     double started = seconds_now();
-    while (ok && !job->is_done) ok = engine_step(engine);
+    while (!job->is_done)
+        if (!engine_step(engine)) return false;
     *seconds += seconds_now() - started;
-    return ok;
+    return true;
+}
+
+typedef struct {
+    Engine *with_exit, *plain;
+    // Summed over the prompts so far.
+    double seconds, plain_seconds;
+    double tokens;
+    double agreeing_tokens;
+    double identical_replies;
+} ExitComparison;
+
+static bool compare_on_prompt(ExitComparison *comparison, const Ints *prompt, int64_t new_tokens) {
+    AUTO(job_free) Job job = greedy_job(copy_of(prompt->items, prompt->count), new_tokens);
+    AUTO(job_free) Job plain_job = greedy_job(copy_of(prompt->items, prompt->count), new_tokens);
+    if (!time_reply(comparison->with_exit, &job, &comparison->seconds)) return false;
+    if (!time_reply(comparison->plain, &plain_job, &comparison->plain_seconds)) return false;
+
+    // Teacher forcing: the whole model reads the exit's reply, and says at each token whether it agrees.
+    Scoring scoring = {.tokens = job.tokens, .first = job.prompt_size};
+    if (!engine_score(comparison->plain, &scoring, 1)) return false;
+    comparison->tokens += (double)job_reply_size(&job);
+    comparison->agreeing_tokens += (double)scoring.greedy_count;
+    if (same_tokens(&job, &plain_job)) comparison->identical_replies++;
+    return true;
 }
 
 bool measure_exit(Workload workload, const Ints *prompts, size_t count, ExitReport *report) {
-    Engine *early = engine_new(workload.model, NULL, workload.options);
-    workload.options.exit = EXIT_NEVER;
-    Engine *plain = engine_new(workload.model, NULL, workload.options);
-    double seconds = 0, plain_seconds = 0, tokens = 0, agreeing = 0, identical = 0;
-    bool ok = engine_warm_up(early) && engine_warm_up(plain);
-    for (size_t i = 0; i < count && ok; i++) {
-        AUTO(job_free) Job job = greedy_job(prompts[i].items, prompts[i].count, workload.new_tokens);
-        AUTO(job_free) Job reference = greedy_job(prompts[i].items, prompts[i].count, workload.new_tokens);
-        ok = time_reply(early, &job, &seconds) && time_reply(plain, &reference, &plain_seconds);
-        Scoring scoring = {.tokens = job.tokens, .first = job.prompt_size};
-        ok = ok && engine_score(plain, &scoring, 1);
-        tokens += (double)job_reply_size(&job);
-        agreeing += (double)scoring.greedy_count;
-        identical += same_tokens(&job, &reference);
-    }
-    double timed = tokens - (double)count;
-    *report = (ExitReport){timed / seconds, timed / plain_seconds, (double)engine_stats(early).exited / tokens,
-                           agreeing / tokens, identical / (double)count};
-    engine_free(early);
-    engine_free(plain);
+    EngineOptions plain_options = workload.options;
+    plain_options.exit = EXIT_NEVER;
+    ExitComparison comparison = {0};
+    comparison.with_exit = engine_new(workload.model, NULL, workload.options);
+    comparison.plain = engine_new(workload.model, NULL, plain_options);
+    bool ok = engine_warm_up(comparison.with_exit) && engine_warm_up(comparison.plain);
+    for (size_t i = 0; i < count && ok; i++) ok = compare_on_prompt(&comparison, &prompts[i], workload.new_tokens);
+
+    double timed_tokens = comparison.tokens - (double)count; // each reply's first token comes before its clock starts
+    *report = (ExitReport){
+        .speed = timed_tokens / comparison.seconds,
+        .plain_speed = timed_tokens / comparison.plain_seconds,
+        .exit_rate = (double)engine_stats(comparison.with_exit).exited / comparison.tokens,
+        .agreement = comparison.agreeing_tokens / comparison.tokens,
+        .identical = comparison.identical_replies / (double)count,
+    };
+    engine_free(comparison.with_exit);
+    engine_free(comparison.plain);
     return ok;
 }
 
-static bool run_watching_blocks(Engine *engine, Job *jobs, size_t count, BatchReport *report) {
+// ---- Batching ----
+
+static Job job_of_random_lengths(Workload workload, Random *random) {
+    int64_t possible_lengths = MAX(1, workload.prompt_tokens + 1 - SHORTEST_PROMPT);
+    int64_t length = SHORTEST_PROMPT + (int64_t)random_below(random, possible_lengths);
+    Ints prompt = random_prompt(workload.model, length, random);
+    return greedy_job(prompt, 1 + (int64_t)random_below(random, workload.new_tokens));
+}
+
+// At present, for the kind of layer where it is worst. BatchReport defines it.
+static double excess_blocks(const Engine *engine) {
+    EngineStats stats = engine_stats(engine);
+    double worst = 0;
+    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
+        if (stats.live_tokens[kind] == 0) continue;
+        int64_t slots = (stats.blocks_in_use[kind] - stats.running) * CACHE_BLOCK;
+        worst = fmax(worst, (double)slots / (double)stats.live_tokens[kind] - 1);
+    }
+    return worst;
+}
+
+static bool time_batch(Engine *engine, Job *jobs, size_t count, BatchReport *report) {
+    if (!engine_warm_up(engine)) return false;
+    double started = seconds_now();
     for (size_t i = 0; i < count; i++)
         if (!engine_submit(engine, &jobs[i])) return false;
     while (!engine_is_idle(engine)) {
         if (!engine_step(engine)) return false;
-        EngineStats now = engine_stats(engine);
-        for (LayerKind kind = 0; kind < LAYER_KINDS; kind++)
-            if (now.live_tokens[kind])
-                report->excess_blocks =
-                    fmax(report->excess_blocks, (double)((now.blocks_in_use[kind] - now.running) * CACHE_BLOCK) /
-                                                        (double)now.live_tokens[kind] -
-                                                    1);
+        report->excess_blocks = fmax(report->excess_blocks, excess_blocks(engine));
     }
+    EngineStats stats = engine_stats(engine);
+    int64_t useful_tokens = stats.read + stats.sampled;
+    report->tokens_per_second = (double)useful_tokens / (seconds_now() - started);
+    report->padding = (double)stats.padding / (double)(useful_tokens + stats.padding);
     return true;
 }
 
-static bool differs_alone(Engine *engine, const Job *job, int64_t *differing) {
-    AUTO(job_free) Job alone = greedy_job(job->tokens.items, job->prompt_size, job->max_tokens);
-    engine_reset_cache(engine);
-    if (!engine_run(engine, &alone, 1)) return false;
-    *differing += !same_tokens(job, &alone);
+// Runs each job again, alone and from an empty cache.
+static bool count_differing_replies(Engine *engine, const Job *jobs, size_t count, int64_t *differing) {
+    for (size_t i = 0; i < count; i++) {
+        const Job *job = &jobs[i];
+        AUTO(job_free) Job alone = greedy_job(copy_of(job->tokens.items, job->prompt_size), job->max_tokens);
+        engine_reset_cache(engine);
+        if (!engine_run(engine, &alone, 1)) return false;
+        if (!same_tokens(job, &alone)) *differing += 1;
+    }
     return true;
 }
 
 bool measure_batching(Workload workload, size_t count, bool checks, BatchReport *report) {
     AUTO_FREE Job *jobs = NEW(Job, count);
     Random random = {0};
-    for (size_t i = 0; i < count; i++) {
-        int64_t length =
-            SHORTEST_PROMPT + (int64_t)random_below(&random, MAX(1, workload.prompt_tokens + 1 - SHORTEST_PROMPT));
-        jobs[i] = (Job){random_prompt(workload.model, length, &random), {.top_p = 1}, .max_tokens = 1};
-        jobs[i].max_tokens += (int64_t)random_below(&random, workload.new_tokens);
-    }
+    for (size_t i = 0; i < count; i++) jobs[i] = job_of_random_lengths(workload, &random);
+
     *report = (BatchReport){0};
     Engine *engine = engine_new(workload.model, NULL, workload.options);
-    bool ok = engine_warm_up(engine);
-    double started = seconds_now();
-    ok = ok && run_watching_blocks(engine, jobs, count, report);
-    EngineStats stats = engine_stats(engine);
-    report->tokens_per_second = (double)(stats.read + stats.sampled) / (seconds_now() - started);
-    report->padding = (double)stats.padding / (double)(stats.read + stats.sampled + stats.padding);
+    bool ok = time_batch(engine, jobs, count, report);
     report->compilations = workload.model->device->stats.compilations;
-    for (size_t i = 0; i < count && ok && checks; i++) ok = differs_alone(engine, &jobs[i], &report->differing);
+    if (ok && checks) ok = count_differing_replies(engine, jobs, count, &report->differing);
     engine_free(engine);
     for (size_t i = 0; i < count; i++) job_free(&jobs[i]);
     return ok;

@@ -1,3 +1,4 @@
+// Sets up training or serving as a real run does, but on a planned device, which only counts memory and compiles.
 #include "measure/planning.h"
 
 #include "model/create.h"
@@ -9,14 +10,17 @@ void run_plan_free(RunPlan *plan) {
     free(plan->advice);
 }
 
+// Opens the device too, and begins the plan. close_model undoes it.
 static Model *open_model(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
     DeviceOptions options = recipe->options.train.device;
     options.inference_only = request.serves;
     PlannedDevice planned;
     if (!device_open_planned(options, request.topology, request.compiles, &planned)) return NULL;
     Model *model = model_new(&recipe->config, planned.device, request.model);
-    if (!model) device_close(planned.device);
-    if (!model) return NULL;
+    if (!model) {
+        device_close(planned.device);
+        return NULL;
+    }
     *plan = (RunPlan){.chips = planned.chips, .peak_flops = planned.peak_flops};
     plan->memory = (Memory){.weights = planned.device->variable_bytes, .capacity = planned.device->memory_bytes};
     snprintf(plan->device, sizeof plan->device, "%s", planned.device->description);
@@ -30,43 +34,55 @@ static void close_model(Model *model) {
     device_close(device);
 }
 
-// By the same guess that chooses a micro-batch, so without compiling.
-static bool is_likely_to_fit(const Recipe *recipe, Device *device, int64_t depth, BatchShape *shape) {
-    PretrainOptions options = recipe->options;
-    options.depth = depth;
-    options.kv_heads = options.train.micro_rows = 0;
-    Recipe smaller;
-    if (!recipe_decide(&smaller, &options, recipe->config.vocab_size, NULL)) return false;
-    Model *model = model_new(&smaller.config, device, (ModelOptions){0});
-    Optimizer *optimizer = model ? optimizer_new(model) : NULL;
-    *shape = optimizer ? guess_fitting_shape(model, smaller.shape) : (BatchShape){0};
-    // The update needs room for a few copies of the largest stack of matrices.
-    bool fits = shape->micro_rows &&
-                device->variable_bytes + 2 * model_stats(&smaller.config).scaling_parameters * 2 < device->memory_bytes;
-    optimizer_free(optimizer);
-    model_free(model);
-    return fits;
+static void record_program(const Program *program, RunPlan *plan) {
+    if (program->estimate->counts.kernels == 0) return; // it is for a TPU
+    PlannedProgram *entry = &plan->programs[plan->program_count];
+    snprintf(entry->name, sizeof entry->name, "%s", program->graph->name);
+    entry->counts = program->estimate->counts;
+    plan->program_count++;
 }
 
+// ---- Training ----
+
+// The micro-batch with which the recipe is likely to fit at another depth, or 0 if there is none. This is the guess
+// that training starts from, so nothing is compiled.
+static int64_t likely_micro_rows(const Recipe *recipe, Device *device, int64_t depth) {
+    PretrainOptions options = recipe->options;
+    options.depth = depth;
+    options.kv_heads = 0; // both are chosen anew
+    options.train.micro_rows = 0;
+    Recipe smaller;
+    if (!recipe_decide(&smaller, &options, recipe->config.vocab_size, NULL)) return 0;
+    Model *model = model_new(&smaller.config, device, (ModelOptions){0});
+    if (!model) return 0;
+    Optimizer *optimizer = optimizer_new(model); // its moments count towards the device's variable_bytes
+    int64_t micro_rows = optimizer ? guess_fitting_shape(model, smaller.shape).micro_rows : 0;
+
+    // The update needs memory for a few copies of the largest stack of matrices: roughly 4 bytes a parameter.
+    int64_t update_bytes = 4 * model_stats(&smaller.config).scaling_parameters;
+    bool update_fits = device->variable_bytes + update_bytes < device->memory_bytes;
+    optimizer_free(optimizer);
+    model_free(model);
+    return update_fits ? micro_rows : 0;
+}
+
+// Names the deepest model that is likely to fit.
 static char *advise(const Recipe *recipe, Device *device, const char *cause) {
-    BatchShape shape;
-    int64_t asked = recipe->config.layers;
-    for (int64_t depth = recipe->shape.micro_rows > 1 ? asked : asked - 1; depth > 0; depth--)
-        if (is_likely_to_fit(recipe, device, depth, &shape))
-            return format_string("%s. By a rough count, --depth=%lld --device-batch-size=%lld would fit", cause,
-                                 (long long)depth, (long long)shape.micro_rows);
+    // The same depth may still fit, if the user asked for a micro-batch that can be made smaller.
+    int64_t max_depth = recipe->shape.micro_rows > 1 ? recipe->config.layers : recipe->config.layers - 1;
+    for (int64_t depth = max_depth; depth > 0; depth--) {
+        int64_t micro_rows = likely_micro_rows(recipe, device, depth);
+        if (micro_rows == 0) continue;
+        return format_string("%s. By a rough count, --depth=%lld --device-batch-size=%lld would fit", cause,
+                             (long long)depth, (long long)micro_rows);
+    }
     return format_string("%s. Try a smaller --max-seq-len or --vocab-size, or more chips", cause);
 }
 
-static void record_program(const Program *program, RunPlan *plan) {
-    if (!program->estimate->counts.kernels) return;
-    PlannedProgram *entry = &plan->programs[plan->program_count++];
-    snprintf(entry->name, sizeof entry->name, "%s", program->graph->name);
-    entry->counts = program->estimate->counts;
-}
-
+// A step runs `accumulate` once for each micro-batch, and then `update`.
 static void record_training(const TrainStep *train_step, RunPlan *plan) {
-    const Program *accumulate = train_step->accumulate, *update = train_step->update;
+    const Program *accumulate = train_step->accumulate;
+    const Program *update = train_step->update;
     plan->shape = train_step->shape;
     plan->memory.temporaries = MAX(accumulate->temporary_bytes, update->temporary_bytes);
     plan->memory.code = accumulate->code_bytes + update->code_bytes;
@@ -86,40 +102,62 @@ static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *pl
     plan->memory.gradients = model_stats(&model->config).parameters * (int64_t)sizeof(float);
     plan->memory.optimizer = device->variable_bytes - plan->memory.weights - plan->memory.gradients;
     plan->memory.total = device->variable_bytes;
+
     TrainStep *train_step = train_step_new(optimizer, recipe->shape);
-    plan->fits = train_step;
-    if (train_step) record_training(train_step, plan);
-    AUTO_FREE char *cause = !train_step && error_kind() == ERROR_MEMORY ? format_string("%s", error_message()) : NULL;
+    plan->fits = train_step != NULL;
+    if (plan->fits) record_training(train_step, plan);
+    bool is_out_of_memory = !plan->fits && error_kind() == ERROR_MEMORY;
+    AUTO_FREE char *cause = is_out_of_memory ? format_string("%s", error_message()) : NULL;
     train_step_free(train_step);
     optimizer_free(optimizer);
     model_free(model);
-    if (cause) plan->advice = advise(recipe, device, cause);
+
+    // Advice tries smaller models on the device, so it must wait until this one is gone.
+    if (is_out_of_memory) plan->advice = advise(recipe, device, cause);
     device_close(device);
-    return plan->fits || cause;
+    return plan->fits || is_out_of_memory;
 }
 
-static double seconds_a_step(const Launch *launch) {
+// ---- Serving ----
+
+static double seconds_per_step(const Launch *launch) {
     return estimate_seconds(launch->program->estimate, PART_COUNT) / (double)launch->layout.steps;
 }
 
-static void record_serving(const Launch *single, const Launch *batch, const Launch *prefill, RunPlan *plan) {
-    const Launch *launches[] = {single, batch, prefill};
-    for (int i = 0; i < COUNT_OF(launches); i++) {
-        if (i && launches[i] == single) continue; // the largest batch is one row
-        record_program(launches[i]->program, plan);
-        plan->memory.temporaries = MAX(plan->memory.temporaries, launches[i]->program->temporary_bytes);
-        plan->memory.code += launches[i]->program->code_bytes;
-    }
-    plan->memory.total += plan->memory.temporaries + plan->memory.code;
-    estimate_add_all(&plan->estimate, single->program->estimate, 1 / (double)single->layout.steps);
-    plan->prefill_speed = CHUNK_TOKENS / seconds_a_step(prefill);
-    plan->first_token_seconds = ESTIMATED_LENGTH / plan->prefill_speed + seconds_a_step(single);
-    plan->batch_rows = batch->layout.size * batch->program->device->replicas;
-    plan->batch_speed = (double)plan->batch_rows / seconds_a_step(batch);
+static void record_launch(const Launch *launch, RunPlan *plan) {
+    record_program(launch->program, plan);
+    plan->memory.temporaries = MAX(plan->memory.temporaries, launch->program->temporary_bytes);
+    plan->memory.code += launch->program->code_bytes;
 }
 
-static const Launch *plan_launch(Runner *runner, LaunchKind kind, int64_t size) {
+static void record_serving(const Launch *single, const Launch *batch, const Launch *prefill, RunPlan *plan) {
+    record_launch(single, plan);
+    if (batch != single) record_launch(batch, plan); // they are the same if a full batch is one row
+    record_launch(prefill, plan);
+    plan->memory.total += plan->memory.temporaries + plan->memory.code;
+
+    estimate_add_all(&plan->estimate, single->program->estimate, 1 / (double)single->layout.steps);
+    plan->prefill_speed = CHUNK_TOKENS / seconds_per_step(prefill);
+    plan->first_token_seconds = ESTIMATED_LENGTH / plan->prefill_speed + seconds_per_step(single);
+    plan->batch_rows = batch->layout.size * batch->program->device->replicas;
+    plan->batch_speed = (double)plan->batch_rows / seconds_per_step(batch);
+}
+
+static const Launch *compile_launch(Runner *runner, LaunchKind kind, int64_t size) {
     return launch_begin(runner, launch_shape(runner, kind, size, max_blocks_for(ESTIMATED_LENGTH)));
+}
+
+// Three programs stand for all of the engine's: decoding one sequence, decoding a full batch, and a full chunk of
+// prefill.
+static bool compile_serving(Runner *runner, RunPlan *plan) {
+    const Launch *single = compile_launch(runner, LAUNCH_DECODE, 1);
+    if (!single) return false;
+    const Launch *batch = compile_launch(runner, LAUNCH_DECODE, runner->options.rows);
+    if (!batch) return false;
+    const Launch *prefill = compile_launch(runner, LAUNCH_PREFILL, CHUNK_TOKENS);
+    if (!prefill) return false;
+    record_serving(single, batch, prefill, plan);
+    return true;
 }
 
 static bool plan_serving(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
@@ -128,16 +166,14 @@ static bool plan_serving(const Recipe *recipe, PlanRequest request, RunPlan *pla
     Runner runner = runner_new(model, NULL, request.engine);
     plan->memory.total = model->device->variable_bytes;
     plan->memory.cache = plan->memory.total - plan->memory.weights;
-    const Launch *single = plan_launch(&runner, LAUNCH_DECODE, 1);
-    const Launch *batch = single ? plan_launch(&runner, LAUNCH_DECODE, runner.options.rows) : NULL;
-    const Launch *prefill = batch ? plan_launch(&runner, LAUNCH_PREFILL, CHUNK_TOKENS) : NULL;
-    bool ok = prefill || error_kind() == ERROR_MEMORY;
-    if (prefill) record_serving(single, batch, prefill, plan);
-    plan->fits = prefill && plan->memory.total <= plan->memory.capacity;
+
+    bool compiled = compile_serving(&runner, plan);
+    bool is_out_of_memory = !compiled && error_kind() == ERROR_MEMORY;
+    plan->fits = compiled && plan->memory.total <= plan->memory.capacity;
     if (!plan->fits) plan->advice = format_string("Try a smaller --depth or --max-seq-len, or a chip with more memory");
     runner_free(&runner);
     close_model(model);
-    return ok;
+    return compiled || is_out_of_memory;
 }
 
 bool run_plan_make(const Recipe *recipe, PlanRequest request, RunPlan *plan) {

@@ -1,6 +1,7 @@
-// Measures training speed on random tokens. A first round, which compiles and touches memory, is never counted.
+// The training benchmark, for `bench train`. It needs no data: it trains a new model on random tokens.
 #pragma once
 
 #include "train/stages/recipe.h"
 
-bool measure_training(const Recipe *recipe, double *tokens_per_second); // the median of the recipe's steps
+// The median over the recipe's steps. One more step comes first, as a warm-up, and is not counted.
+bool measure_training(const Recipe *recipe, double *tokens_per_second);

@@ -1,63 +1,93 @@
+// Chooses a chart's axes, and draws its ticks and curves.
 #include "metrics/chart.h"
 
 #include <math.h>
 
+// In SVG units. LEFT, RIGHT, TOP and BOTTOM are the margins around the plot.
 enum { WIDTH = 460, HEIGHT = 250, LEFT = 62, RIGHT = 20, TOP = 10, BOTTOM = 38 };
-enum { MAX_POINTS = 300, MAX_DOTS = 30 };
-
-typedef struct {
-    double min, max, tick;
-    double from, to; // on the page
-} Axis;
+enum { MAX_POINTS = 300 }; // a longer curve is averaged down to this many
+enum { MAX_DOTS = 30 };    // a curve with up to this many points gets a dot, with a tooltip, on each
+enum { USUAL_TICKS = 5 };
 
 void add_escaped(Text *page, const char *text) {
-    for (; *text; text++) {
-        if (strchr("<>&\"'", *text))
-            text_printf(page, "&#%d;", *text);
+    for (const char *at = text; *at; at++) {
+        if (strchr("<>&\"'", *at))
+            text_printf(page, "&#%d;", *at);
         else
-            text_append(page, text, 1);
+            text_append(page, at, 1);
     }
 }
 
 void add_compact(Text *page, double value) {
     static const char *const suffixes[] = {"", "k", "M", "B", "T"};
-    int power = 0;
-    for (; fabs(value) >= 1e3 && power + 1 < COUNT_OF(suffixes); power++) value /= 1e3;
+    int power = 0; // of 1000
+    while (fabs(value) >= 1e3 && power + 1 < COUNT_OF(suffixes)) {
+        value /= 1e3;
+        power++;
+    }
     text_printf(page, "%.4g%s", value, suffixes[power]);
 }
 
-// From a multiple of a round number to another, in about five ticks.
-static Axis axis_over(double min, double max, double min_tick, double from, double to) {
-    double span = fmax(max - min, max > min ? 0.004 * fabs(max) : max != 0 ? 0.1 * fabs(max) : 1);
-    double unit = pow(10, floor(log10(span / 5))), rough = span / 5 / unit;
-    double tick = fmax(min_tick, unit * (rough > 5 ? 10 : rough > 2 ? 5 : rough > 1 ? 2 : 1));
-    double first = floor(min / tick + 1e-9), last = fmax(first + 1, ceil(max / tick - 1e-9));
-    return (Axis){first * tick, last * tick, tick, from, to};
+// ---- Axes ----
+
+typedef struct {
+    double min, max; // both are multiples of the tick
+    double tick;
+    double page_min, page_max; // where min and max are drawn
+} Axis;
+
+// Data that is flat, or nearly so, gets a wider span, so that the ticks' labels still differ in four digits.
+static double span_to_show(double min, double max) {
+    if (max > min) return fmax(max - min, 0.004 * fabs(max));
+    return max != 0 ? 0.1 * fabs(max) : 1;
 }
 
-static double place(Axis axis, double value) {
-    return axis.from + (axis.to - axis.from) * (value - axis.min) / (axis.max - axis.min);
+// Rounds up to 1, 2 or 5 times a power of ten.
+static double round_tick(double rough) {
+    double unit = pow(10, floor(log10(rough)));
+    double multiple = rough / unit;
+    if (multiple > 5) return unit * 10;
+    if (multiple > 2) return unit * 5;
+    if (multiple > 1) return unit * 2;
+    return unit;
 }
 
-static void add_ticks(Text *page, Axis axis, bool is_upright) {
+static Axis axis_over(double min, double max, double min_tick, double page_min, double page_max) {
+    const double slack = 1e-9; // so that a rounding error in a value that lies on a tick adds no tick
+    double tick = fmax(min_tick, round_tick(span_to_show(min, max) / USUAL_TICKS));
+    double first = floor(min / tick + slack);
+    double last = fmax(first + 1, ceil(max / tick - slack));
+    return (Axis){.min = first * tick, .max = last * tick, .tick = tick, .page_min = page_min, .page_max = page_max};
+}
+
+static double to_page(Axis axis, double value) {
+    return axis.page_min + (axis.page_max - axis.page_min) * (value - axis.min) / (axis.max - axis.min);
+}
+
+// Each tick has a label, and on the vertical axis also a grid line.
+static void add_ticks(Text *page, Axis axis, bool is_vertical) {
     for (long i = lround(axis.min / axis.tick); i <= lround(axis.max / axis.tick); i++) {
-        double at = place(axis, (double)i * axis.tick);
-        if (is_upright)
-            text_printf(page, "<path class=grid d='M%d %.1fH%d'/><text text-anchor=end x=%d y=%.1f>", LEFT, at,
-                        WIDTH - RIGHT, LEFT - 7, at + 4);
-        else
+        double value = (double)i * axis.tick;
+        double at = to_page(axis, value);
+        if (is_vertical) {
+            text_printf(page, "<path class=grid d='M%d %.1fH%d'/>", LEFT, at, WIDTH - RIGHT);
+            text_printf(page, "<text text-anchor=end x=%d y=%.1f>", LEFT - 7, at + 4);
+        } else {
             text_printf(page, "<text text-anchor=middle x=%.1f y=%d>", at, HEIGHT - BOTTOM + 17);
-        add_compact(page, (double)i * axis.tick);
+        }
+        add_compact(page, value);
         text_add(page, "</text>");
     }
 }
 
-// A long curve is drawn as the means of equal stretches.
+// ---- Curves ----
+
 static size_t drawn_count(const Curve *curve) { return MIN(curve->points.count, MAX_POINTS); }
 
+// The mean of one of drawn_count equal stretches of the curve.
 static Point drawn_point(const Curve *curve, size_t index) {
-    size_t begin = index * curve->points.count / drawn_count(curve),
-           end = (index + 1) * curve->points.count / drawn_count(curve);
+    size_t begin = index * curve->points.count / drawn_count(curve);
+    size_t end = (index + 1) * curve->points.count / drawn_count(curve);
     Point mean = {0};
     for (size_t i = begin; i < end; i++) {
         mean.x += curve->points.items[i].x / (double)(end - begin);
@@ -66,34 +96,44 @@ static Point drawn_point(const Curve *curve, size_t index) {
     return mean;
 }
 
+static void add_dots(Text *page, const Curve *curve, Axis x, Axis y) {
+    for (size_t i = 0; i < curve->points.count; i++) {
+        Point point = curve->points.items[i];
+        text_printf(page, "<circle cx=%.1f cy=%.1f r=2.5>", to_page(x, point.x), to_page(y, point.y));
+        text_printf(page, "<title>step %.0f: %.6g</title></circle>", point.x, point.y);
+    }
+}
+
 static void add_curve(Text *page, const Curve *curve, Axis x, Axis y) {
     text_printf(page, "<g class=c%d><polyline points='", curve->colour % CHART_COLOURS);
-    for (size_t i = 0; i < drawn_count(curve); i++)
-        text_printf(page, "%.1f,%.1f ", place(x, drawn_point(curve, i).x), place(y, drawn_point(curve, i).y));
+    for (size_t i = 0; i < drawn_count(curve); i++) {
+        Point point = drawn_point(curve, i);
+        text_printf(page, "%.1f,%.1f ", to_page(x, point.x), to_page(y, point.y));
+    }
     text_add(page, "'><title>");
     add_escaped(page, curve->name);
     text_add(page, "</title></polyline>");
-    for (size_t i = 0; i < curve->points.count && curve->points.count <= MAX_DOTS; i++) {
-        Point point = curve->points.items[i];
-        text_printf(page, "<circle cx=%.1f cy=%.1f r=2.5><title>step %.0f: %.6g</title></circle>", place(x, point.x),
-                    place(y, point.y), point.x, point.y);
-    }
+    if (curve->points.count <= MAX_DOTS) add_dots(page, curve, x, y);
     text_add(page, "</g>");
 }
 
 void add_chart(Text *page, const char *title, const Curve *curves, size_t count) {
-    double last_step = 0, min = INFINITY, max = -INFINITY;
-    for (const Curve *curve = curves; curve < curves + count; curve++)
-        for (size_t i = 0; i < drawn_count(curve); i++) {
-            Point point = drawn_point(curve, i);
+    double last_step = 0;
+    double min = INFINITY, max = -INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < drawn_count(&curves[i]); j++) {
+            Point point = drawn_point(&curves[i], j);
             last_step = fmax(last_step, point.x);
             min = fmin(min, point.y);
             max = fmax(max, point.y);
         }
-    if (!isfinite(max - min)) return;
-    Axis x = axis_over(0, last_step, 1, LEFT, WIDTH - RIGHT), y = axis_over(min, max, 1e-9, HEIGHT - BOTTOM, TOP);
-    text_printf(page, "<figure><figcaption>%s</figcaption><svg role=img aria-label='%s' viewBox='0 0 %d %d'>", title,
-                title, WIDTH, HEIGHT);
+    }
+    if (!isfinite(max - min)) return; // no points, or a range that no axis can hold
+
+    Axis x = axis_over(0, last_step, 1, LEFT, WIDTH - RIGHT);
+    Axis y = axis_over(min, max, 1e-9, HEIGHT - BOTTOM, TOP); // SVG's y grows downward
+    text_printf(page, "<figure><figcaption>%s</figcaption>", title);
+    text_printf(page, "<svg role=img aria-label='%s' viewBox='0 0 %d %d'>", title, WIDTH, HEIGHT);
     add_ticks(page, x, false);
     add_ticks(page, y, true);
     text_printf(page, "<text text-anchor=middle x=%d y=%d>step</text>", (LEFT + WIDTH - RIGHT) / 2, HEIGHT - 4);

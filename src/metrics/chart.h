@@ -1,4 +1,4 @@
-// Line charts over steps, as SVG that a page's style sheet colours.
+// Line charts over training steps, written as SVG into an HTML page. The page's style sheet gives the colours.
 #pragma once
 
 #include "base/text.h"
@@ -11,10 +11,10 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    int colour;          // gives it the class c0, c1, ...
+    int colour;          // gives it the CSS class c0, c1, ..., which repeat after CHART_COLOURS
     ARRAY(Point) points; // in order of x
 } Curve;
 
 void add_chart(Text *page, const char *title, const Curve *curves, size_t count); // nothing, if there are no points
-void add_escaped(Text *page, const char *text);
-void add_compact(Text *page, double value); // 0.25, 12.5k, 1.38B
+void add_escaped(Text *page, const char *text);                                   // made safe for HTML
+void add_compact(Text *page, double value);                                       // 0.25, 12.5k, 1.38B

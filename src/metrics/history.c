@@ -1,136 +1,198 @@
+// Collects the runs' folders into one JSON array, and prints its summaries as CSV.
 #include "metrics/history.h"
 
-// A summary's members. Those that a run lacks are null.
-static const char *const SUMMARY_COLUMNS[] = {"name",
-                                              "stage",
-                                              "depth",
-                                              "model_dim",
-                                              "num_params",
-                                              "num_scaling_params",
-                                              "step",
-                                              "num_iterations",
-                                              "tokens_trained",
-                                              "param_data_ratio",
-                                              "train_time_sec",
-                                              "tokens_per_second",
-                                              "val_bpb",
-                                              "core_metric",
-                                              "chatcore_metric",
-                                              "pass@1",
-                                              NULL};
+// ---- A run's summary ----
 
-static double number_in(const json_t *object, const char *name) {
+// Every summary has all of these, in this order, with null for those that its run lacks.
+static const char *const SUMMARY_COLUMNS[] = {
+    "name",    "stage",          "depth",           "model_dim",        "num_params",     "num_scaling_params",
+    "step",    "num_iterations", "tokens_trained",  "param_data_ratio", "train_time_sec", "tokens_per_second",
+    "val_bpb", "core_metric",    "chatcore_metric", "pass@1",
+};
+
+// The columns that hold a metric's last value.
+static const struct {
+    const char *metric, *column;
+} LATEST[] = {
+    {"step", "step"},
+    {"val/bpb", "val_bpb"},
+    {"core_metric", "core_metric"},
+    {"chatcore_metric", "chatcore_metric"},
+    {"pass@1", "pass@1"},
+};
+
+static double number_in(const json_t *object, const char *name) { // 0 if it has none
     return json_number_value(json_object_get(object, name));
 }
 
+static bool is_of_stage(const json_t *facts, Stage stage) {
+    return strcmp(json_text(facts, "stage"), stage_name(stage)) == 0;
+}
+
+// Does nothing if `from` lacks the member.
+static void copy_member(json_t *summary, const char *column, const json_t *from, const char *member) {
+    json_t *value = json_object_get(from, member);
+    if (value) json_object_set(summary, column, value);
+}
+
+static void summarize_facts(const json_t *facts, json_t *summary) {
+    const json_t *recipe = json_object_get(facts, "recipe");
+    const json_t *model = json_object_get(recipe, "model");
+    copy_member(summary, "stage", facts, "stage");
+    copy_member(summary, "depth", model, "n_layer");
+    copy_member(summary, "model_dim", model, "n_embd");
+    copy_member(summary, "num_params", facts, "parameters");
+    copy_member(summary, "num_scaling_params", facts, "scaling_parameters");
+    copy_member(summary, "num_iterations", recipe, "num_iterations");
+}
+
 static void summarize_metrics(const json_t *lines, json_t *summary) {
-    static const char *const latest[][2] = {{"val/bpb", "val_bpb"},
-                                            {"core_metric", "core_metric"},
-                                            {"chatcore_metric", "chatcore_metric"},
-                                            {"pass@1", "pass@1"}};
-    double seconds = 0, tokens = 0;
+    double seconds = 0;
+    double tokens = 0;
     for (size_t i = 0; i < json_array_size(lines); i++) {
         const json_t *line = json_array_get(lines, i);
-        seconds += number_in(line, "train/dt");
-        tokens += number_in(line, "train/dt") * number_in(line, "train/tok_per_sec");
-        json_object_set(summary, "step", json_object_get(line, "step"));
-        for (int j = 0; j < COUNT_OF(latest); j++)
-            if (json_object_get(line, latest[j][0]))
-                json_object_set(summary, latest[j][1], json_object_get(line, latest[j][0]));
+        double step_seconds = number_in(line, "train/dt");
+        seconds += step_seconds;
+        tokens += step_seconds * number_in(line, "train/tok_per_sec");
+        for (int j = 0; j < COUNT_OF(LATEST); j++) copy_member(summary, LATEST[j].column, line, LATEST[j].metric);
     }
     if (seconds <= 0) return;
     json_object_set_new(summary, "train_time_sec", json_from_double(seconds));
     json_object_set_new(summary, "tokens_per_second", json_from_double(tokens / seconds));
-    json_object_set_new(summary, "tokens_trained", json_integer((json_int_t)MAX(0, MIN(tokens + 0.5, 0x1p62))));
+    double rounded = MAX(0, MIN(tokens + 0.5, 0x1p62)); // so that it fits an integer, whatever the file holds
+    json_object_set_new(summary, "tokens_trained", json_integer((json_int_t)rounded));
 }
 
 static json_t *summary_of(const json_t *run) {
-    const json_t *facts = json_object_get(run, "facts"), *recipe = json_object_get(facts, "recipe");
-    const json_t *model = json_object_get(recipe, "model");
-    AUTO_JSON json_t *known = json_pack(
-        "{s:O, s:O?, s:O?, s:O?, s:O?, s:O?, s:O?}", "name", json_object_get(run, "name"), "stage",
-        json_object_get(facts, "stage"), "depth", json_object_get(model, "n_layer"), "model_dim",
-        json_object_get(model, "n_embd"), "num_params", json_object_get(facts, "parameters"), "num_scaling_params",
-        json_object_get(facts, "scaling_parameters"), "num_iterations", json_object_get(recipe, "num_iterations"));
-    summarize_metrics(json_object_get(run, "metrics"), known);
-    if (!strcmp(json_text(facts, "stage"), stage_name(STAGE_BASE)))
-        json_object_set_new(
-            known, "param_data_ratio",
-            json_from_double(number_in(known, "tokens_trained") / number_in(facts, "scaling_parameters")));
     json_t *summary = json_object();
-    for (const char *const *column = SUMMARY_COLUMNS; *column; column++)
-        json_object_set(summary, *column,
-                        json_object_get(known, *column) ? json_object_get(known, *column) : json_null());
+    for (int i = 0; i < COUNT_OF(SUMMARY_COLUMNS); i++) json_object_set_new(summary, SUMMARY_COLUMNS[i], json_null());
+    const json_t *facts = json_object_get(run, "facts");
+    copy_member(summary, "name", run, "name");
+    summarize_facts(facts, summary);
+    summarize_metrics(json_object_get(run, "metrics"), summary);
+    if (is_of_stage(facts, STAGE_BASE)) {
+        double tokens_per_parameter = number_in(summary, "tokens_trained") / number_in(facts, "scaling_parameters");
+        json_object_set_new(summary, "param_data_ratio", json_from_double(tokens_per_parameter));
+    }
     return summary;
 }
 
-static double rank_of(const json_t *run) {
+// ---- Reading the folders ----
+
+// By stage, and then by size. A model that was only evaluated here has no stage, and comes last.
+static double sort_key(const json_t *run) {
+    const double more_than_any_size = 1e14;
     const json_t *facts = json_object_get(run, "facts");
     int stage = STAGE_BASE;
-    while (stage <= STAGE_RL && strcmp(json_text(facts, "stage"), stage_name(stage)) != 0) stage++;
-    return 1e14 * stage + number_in(facts, "parameters");
+    while (stage <= STAGE_RL && !is_of_stage(facts, stage)) stage++;
+    return more_than_any_size * stage + number_in(facts, "parameters");
 }
 
-static bool add_run(const char *folder, const char *name, json_t *history) {
-    AUTO_FREE char *facts_path = path_join(folder, FACTS_FILE);
-    AUTO_JSON json_t *facts = is_file(facts_path) ? json_read_object(facts_path) : json_object();
-    if (!facts) return false;
-    if (is_file(facts_path) && !json_check_format(facts, METRICS_FORMAT, METRICS_VERSION))
-        return fail_in("%s", facts_path);
-    AUTO_JSON json_t *metrics = metrics_read(folder, METRICS_FILE);
-    AUTO_JSON json_t *scores = metrics ? metrics_read(folder, SCORES_FILE) : NULL;
-    if (!scores) return false;
-    if (!json_array_size(metrics) && !json_array_size(scores)) return true;
-    json_t *run = json_pack("{s:o, s:O, s:O, s:O}", "name", json_from_path(name), "facts", facts, "metrics", metrics,
-                            "scores", scores);
-    json_object_set_new(run, "summary", summary_of(run));
+static void insert_sorted(json_t *history, json_t *run) { // takes over the run
     size_t at = json_array_size(history);
-    while (at && rank_of(json_array_get(history, at - 1)) > rank_of(run)) at--;
+    while (at > 0 && sort_key(json_array_get(history, at - 1)) > sort_key(run)) at--;
     json_array_insert_new(history, at, run);
+}
+
+// An empty object if there is no run.json, as for a model that was only evaluated here.
+static json_t *read_facts(const char *folder) {
+    AUTO_FREE char *path = path_join(folder, FACTS_FILE);
+    if (!is_file(path)) return json_object();
+    AUTO_JSON json_t *facts = json_read_object(path);
+    if (!facts) return NULL;
+    if (!json_check_format(facts, METRICS_FORMAT, METRICS_VERSION)) {
+        fail_in("%s", path);
+        return NULL;
+    }
+    return json_incref(facts);
+}
+
+static bool add_folder(const char *folder, const char *name, json_t *history) {
+    AUTO_JSON json_t *facts = read_facts(folder);
+    if (!facts) return false;
+    AUTO_JSON json_t *metrics = metrics_read(folder, METRICS_FILE);
+    if (!metrics) return false;
+    AUTO_JSON json_t *scores = metrics_read(folder, SCORES_FILE);
+    if (!scores) return false;
+    if (json_array_size(metrics) == 0 && json_array_size(scores) == 0) return true;
+
+    json_t *run = json_object();
+    json_object_set_new(run, "name", json_from_path(name));
+    json_object_set(run, "facts", facts);
+    json_object_set(run, "metrics", metrics);
+    json_object_set(run, "scores", scores);
+    json_object_set_new(run, "summary", summary_of(run));
+    insert_sorted(history, run);
     return true;
 }
 
-static bool add_runs(const char *all, const char *run, json_t *history) {
-    AUTO_FREE char *parent = path_join(all, run);
+// Adds every <root>/<run_name>/<stage>-<tag>. The default run's name is left out of its entries' names.
+static bool add_folders_of_run(const char *root, const char *run_name, json_t *history) {
+    AUTO_FREE char *parent = path_join(root, run_name);
+    if (!is_folder(parent)) return true;
     AUTO(strings_free) Strings names = {0};
-    if (is_folder(parent) && !list_folder(parent, &names)) return false;
+    if (!list_folder(parent, &names)) return false;
+    bool is_default = strcmp(run_name, DEFAULT_RUN) == 0;
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *folder = path_join(parent, names.items[i]);
-        AUTO_FREE char *name = strcmp(run, DEFAULT_RUN) ? path_join(run, names.items[i]) : NULL;
-        if (is_folder(folder) && !add_run(folder, name ? name : names.items[i], history)) return false;
+        if (!is_folder(folder)) continue;
+        AUTO_FREE char *full_name = path_join(run_name, names.items[i]);
+        if (!add_folder(folder, is_default ? names.items[i] : full_name, history)) return false;
     }
     return true;
 }
 
 json_t *history_read(const char *run) {
-    AUTO_FREE char *all = base_dir_path(METRICS_FOLDER);
-    AUTO(strings_free) Strings runs = {0};
+    AUTO_FREE char *root = base_dir_path(METRICS_FOLDER);
+    AUTO(strings_free) Strings run_names = {0};
+    if (run) {
+        PUSH(&run_names, format_string("%s", metrics_run(run).text));
+    } else if (is_folder(root)) {
+        if (!list_folder(root, &run_names)) return NULL;
+    }
     AUTO_JSON json_t *history = json_array();
-    if (run) PUSH(&runs, format_string("%s", metrics_run(run).text));
-    if (!run && is_folder(all) && !list_folder(all, &runs)) return NULL;
-    for (size_t i = 0; i < runs.count; i++)
-        if (!add_runs(all, runs.items[i], history)) return NULL;
-    if (json_array_size(history)) return json_incref(history);
-    return run ? fail_null("%s holds no run named %s", all, run)
-               : fail_null("%s holds no metrics: train or evaluate a model first", all);
+    for (size_t i = 0; i < run_names.count; i++)
+        if (!add_folders_of_run(root, run_names.items[i], history)) return NULL;
+
+    if (json_array_size(history) > 0) return json_incref(history);
+    if (run) return fail_null("%s holds no run named %s", root, run);
+    return fail_null("%s holds no metrics: train or evaluate a model first", root);
 }
 
-static void add_cell(const json_t *value, Text *table) {
-    const char *text = json_string_value(value);
-    if (json_is_number(value)) text_printf(table, json_is_real(value) ? "%.7g" : "%.0f", json_number_value(value));
-    if (!text) return;
-    const char *quote = strpbrk(text, ",\"\r\n") ? "\"" : "";
-    text_add(table, quote);
-    for (; *text; text++) text_append(table, *text == '"' ? "\"\"" : text, 1 + (*text == '"'));
-    text_add(table, quote);
+// ---- CSV ----
+
+// As RFC 4180 has it: text with a comma, a quote or a line end goes in quotes, and its own quotes are doubled.
+static void add_csv_text(Text *table, const char *text) {
+    if (!strpbrk(text, ",\"\r\n")) {
+        text_add(table, text);
+        return;
+    }
+    text_add(table, "\"");
+    for (const char *at = text; *at; at++) {
+        if (*at == '"') text_add(table, "\"");
+        text_append(table, at, 1);
+    }
+    text_add(table, "\"");
 }
+
+static void add_csv_value(Text *table, const json_t *value) { // nothing for null
+    if (json_is_real(value)) text_printf(table, "%.7g", json_number_value(value));
+    if (json_is_integer(value)) text_printf(table, "%.0f", json_number_value(value));
+    if (json_is_string(value)) add_csv_text(table, json_string_value(value));
+}
+
+static const char *separator_after(int column) { return column + 1 < COUNT_OF(SUMMARY_COLUMNS) ? "," : "\n"; }
 
 void history_as_csv(const json_t *history, Text *table) {
-    for (const char *const *column = SUMMARY_COLUMNS; *column; column++)
-        text_printf(table, "%s%c", *column, column[1] ? ',' : '\n');
-    for (size_t i = 0; i < json_array_size(history); i++)
-        for (const char *const *column = SUMMARY_COLUMNS; *column; column++) {
-            add_cell(json_object_get(json_object_get(json_array_get(history, i), "summary"), *column), table);
-            text_add(table, column[1] ? "," : "\n");
+    for (int column = 0; column < COUNT_OF(SUMMARY_COLUMNS); column++) {
+        text_add(table, SUMMARY_COLUMNS[column]);
+        text_add(table, separator_after(column));
+    }
+    for (size_t i = 0; i < json_array_size(history); i++) {
+        const json_t *summary = json_object_get(json_array_get(history, i), "summary");
+        for (int column = 0; column < COUNT_OF(SUMMARY_COLUMNS); column++) {
+            add_csv_value(table, json_object_get(summary, SUMMARY_COLUMNS[column]));
+            text_add(table, separator_after(column));
         }
+    }
 }

@@ -1,10 +1,17 @@
-// The runs that have left metrics or scores under the base directory, read back and summed up.
+// Reads back the metrics and scores under the base directory (metrics.h), and sums each run up, for `nanochat report`.
 #pragma once
 
 #include "metrics/metrics.h"
 
-// An array of {"name", "facts", "metrics", "scores", "summary"}, by stage and then by size. `run` is NULL for every
-// name. That there are none is an error.
+// An array with an object for each folder of metrics, sorted by stage and then by the model's size:
+//
+//     "name"      the folder's
+//     "facts"     its run.json
+//     "metrics"   the lines of its metrics.jsonl
+//     "scores"    the lines of its scores.jsonl
+//     "summary"   its size, totals and latest results
+//
+// `run` is a name that was given to --run, or NULL for all of them. Finding nothing is an error.
 json_t *history_read(const char *run);
 
-void history_as_csv(const json_t *history, Text *table); // of the summaries
+void history_as_csv(const json_t *history, Text *table); // a row for each summary

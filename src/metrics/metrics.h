@@ -1,21 +1,22 @@
-// What a run measures, in <base dir>/metrics/<run>/<stage>-<tag>/. docs/training.md describes the files.
+// Logs what a run measures, as upstream does to wandb. Each stage of a run has a folder,
+// <base dir>/metrics/<run>/<stage>-<tag>/, whose files docs/training.md describes.
 //
-// Metrics are never worth a run, so a failure to write them is only a note.
+// A failure to write metrics must never stop a run, so it only prints a note.
 #pragma once
 
 #include "checkpoint/checkpoint.h"
 
 #define METRICS_FOLDER "metrics"
 #define DEFAULT_RUN "default"
-#define METRICS_FILE "metrics.jsonl"
-#define SCORES_FILE "scores.jsonl"
-#define FACTS_FILE "run.json"
+#define METRICS_FILE "metrics.jsonl" // a line for each step's metrics
+#define SCORES_FILE "scores.jsonl"   // a line for each evaluation of a checkpoint
+#define FACTS_FILE "run.json"        // what doesn't change: the stage, the device, the recipe
 #define METRICS_FORMAT "nanochat.c run"
 enum { METRICS_VERSION = 1 };
 
-typedef struct Metrics Metrics;
+// ---- Names ----
 
-// Any text made into one folder's name. It is DEFAULT_RUN for none, and for upstream's "dummy".
+// The value of --run, made safe as a folder's name. It is DEFAULT_RUN for none, and for upstream's "dummy".
 typedef struct {
     char text[200];
 } RunName;
@@ -23,18 +24,25 @@ RunName metrics_run(const char *run);
 // <run>/<stage>-<tag>, which a checkpoint's metadata holds as "metrics". The caller frees it.
 char *metrics_name(const char *run, Stage stage, const char *tag);
 
-// What an earlier start wrote after `last_kept` is dropped, as those steps are about to be taken again. To replace
-// another run it `waits`: nothing changes until the first metrics_flush. `facts` is for run.json. The other calls do
-// nothing with NULL.
-Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept, bool waits);
+// ---- During training ----
+
+typedef struct Metrics Metrics;
+
+// `facts` goes to run.json. Lines that an earlier start wrote for steps after `last_kept_step` are dropped, as those
+// steps are about to be taken again; -1 drops all. If this run `replaces` another, the other's files stay untouched
+// until the first metrics_flush.
+Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept_step, bool replaces);
+// These do nothing with NULL.
 void metrics_add(Metrics *metrics, int64_t step, const json_t *values); // written within seconds
 void metrics_flush(Metrics *metrics);
 void metrics_close(Metrics *metrics);
 
-// Keeps an evaluation for the report. `scores` has numbers by name, and `remark`, which may be NULL, says what would
-// keep them from being compared with others.
+// ---- After it ----
+
+// Keeps an evaluation for the report. `scores` has numbers by name. `remark` may be NULL, or says why they are not
+// comparable with others.
 void record_scores(const Checkpoint *checkpoint, const json_t *scores, const char *remark);
 
-// The lines of metrics.jsonl or scores.jsonl, each with a "step". A file that is not there has none.
+// The lines of metrics.jsonl or scores.jsonl, as an array of objects that each have a "step". A missing file has none.
 json_t *metrics_read(const char *folder, const char *file);
 static inline int64_t line_step(const json_t *line) { return json_integer_value(json_object_get(line, "step")); }

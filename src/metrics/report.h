@@ -1,4 +1,4 @@
-// One HTML page about some runs, with no script and nothing to fetch.
+// The page that `nanochat report` writes: one HTML file about some runs, with no script and nothing to fetch.
 #pragma once
 
 #include "formats/json.h"

@@ -1,45 +1,93 @@
+// An event file is a series of TFRecords, each holding one Event message in protocol buffers' encoding. Only a few
+// fields are needed, so they are encoded here, with no library. Fixed-size numbers are little-endian, as the host's
+// are.
 #include "metrics/tensorboard.h"
 
-enum { VARINT = 0, FIXED_64 = 1, BYTES = 2, FIXED_32 = 5 }; // how a field is laid out
-// Fields of TensorBoard's event.proto and summary.proto.
-enum { EVENT_TIME = 1, EVENT_STEP = 2, EVENT_VERSION = 3, EVENT_SUMMARY = 5, EVENT_SESSION = 7 };
-enum { SUMMARY_VALUE = 1, VALUE_TAG = 1, VALUE_SIMPLE = 2, SESSION_STATUS = 1, STATUS_START = 1 };
+// ---- Protocol buffers ----
 
+typedef enum { WIRE_VARINT = 0, WIRE_FIXED_64 = 1, WIRE_BYTES = 2, WIRE_FIXED_32 = 5 } WireType;
+
+// Seven bits a byte, lowest first. The top bit says that more follow.
 static void add_varint(Text *out, uint64_t value) {
-    for (; value >= 128; value >>= 7) text_append(out, &(uint8_t){(uint8_t)(value | 128)}, 1);
-    text_append(out, &(uint8_t){(uint8_t)value}, 1);
+    do {
+        uint8_t byte = value & 0x7F;
+        value >>= 7;
+        if (value) byte |= 0x80;
+        text_append(out, &byte, 1);
+    } while (value);
 }
 
-static void add_field(Text *out, unsigned field, unsigned layout, const void *data, size_t size) {
-    add_varint(out, field << 3 | layout);
-    if (layout == BYTES) add_varint(out, size);
-    text_append(out, data, size);
+static void add_key(Text *out, unsigned field, WireType type) { add_varint(out, field << 3 | type); }
+
+static void add_integer_field(Text *out, unsigned field, uint64_t value) {
+    add_key(out, field, WIRE_VARINT);
+    add_varint(out, value);
 }
 
-static void add_checked(Text *out, const void *data, size_t size) {
-    uint32_t crc = UINT32_MAX; // CRC-32C
+static void add_double_field(Text *out, unsigned field, double value) {
+    add_key(out, field, WIRE_FIXED_64);
+    text_append(out, &value, sizeof value);
+}
+
+static void add_float_field(Text *out, unsigned field, float value) {
+    add_key(out, field, WIRE_FIXED_32);
+    text_append(out, &value, sizeof value);
+}
+
+static void add_bytes_field(Text *out, unsigned field, Slice bytes) { // a string, or a nested message
+    add_key(out, field, WIRE_BYTES);
+    add_varint(out, bytes.size);
+    text_append(out, bytes.data, bytes.size);
+}
+
+// ---- TFRecords ----
+
+static uint32_t crc32c(const uint8_t *data, size_t size) {
+    const uint32_t polynomial = 0x82F63B78; // Castagnoli's, with its bits reversed
+    uint32_t crc = UINT32_MAX;
     for (size_t i = 0; i < size; i++) {
-        crc ^= ((const uint8_t *)data)[i];
-        for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0x82F63B78 : 0);
+        crc ^= data[i];
+        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? polynomial : 0);
     }
-    uint32_t masked = (~crc >> 15 | ~crc << 17) + 0xA282EAD8;
-    text_append(out, data, size);
-    text_append(out, &masked, sizeof masked);
+    return ~crc;
 }
 
-static void add_event(Text *file, double time, int64_t step, unsigned field, Slice body) {
+static void add_with_checksum(Text *file, const void *data, size_t size) {
+    uint32_t crc = crc32c(data, size);
+    uint32_t masked = (crc >> 15 | crc << 17) + 0xA282EAD8; // the format stores a CRC rotated and offset like this
+    text_append(file, data, size);
+    text_append(file, &masked, sizeof masked);
+}
+
+static void add_record(Text *file, Slice contents) {
+    uint64_t size = contents.size;
+    add_with_checksum(file, &size, sizeof size);
+    add_with_checksum(file, contents.data, contents.size);
+}
+
+// ---- Events ----
+
+// The numbers of the fields in TensorBoard's event.proto and summary.proto, for each message.
+enum { EVENT_TIME = 1, EVENT_STEP = 2, EVENT_VERSION = 3, EVENT_SUMMARY = 5, EVENT_SESSION = 7 };
+enum { SUMMARY_VALUE = 1 };
+enum { VALUE_TAG = 1, VALUE_SIMPLE = 2 };
+enum { SESSION_STATUS = 1 };
+enum { STATUS_START = 1 }; // a value of SESSION_STATUS
+
+// An event has a time, a step and one more field.
+static void add_event(Text *file, double time, int64_t step, unsigned field, Slice contents) {
     AUTO(text_free) Text event = {0};
-    add_field(&event, EVENT_TIME, FIXED_64, &time, sizeof time);
-    add_varint(&event, EVENT_STEP << 3 | VARINT);
-    add_varint(&event, (uint64_t)step);
-    add_field(&event, field, BYTES, body.data, body.size);
-    add_checked(file, &(uint64_t){event.count}, sizeof(uint64_t));
-    add_checked(file, event.items, event.count);
+    add_double_field(&event, EVENT_TIME, time);
+    add_integer_field(&event, EVENT_STEP, (uint64_t)step);
+    add_bytes_field(&event, field, contents);
+    add_record(file, text_slice(&event));
 }
 
 void events_begin(Text *file, double time) {
     add_event(file, time, 0, EVENT_VERSION, slice_of("brain.Event:2"));
-    add_event(file, time, 0, EVENT_SESSION, (Slice){(const char[]){SESSION_STATUS << 3 | VARINT, STATUS_START}, 2});
+    AUTO(text_free) Text session = {0};
+    add_integer_field(&session, SESSION_STATUS, STATUS_START);
+    add_event(file, time, 0, EVENT_SESSION, text_slice(&session));
 }
 
 void events_add(Text *file, double time, int64_t step, const json_t *scalars) {
@@ -49,9 +97,9 @@ void events_add(Text *file, double time, int64_t step, const json_t *scalars) {
     json_object_foreach((json_t *)scalars, tag, number) {
         if (!json_is_number(number)) continue;
         AUTO(text_free) Text value = {0};
-        add_field(&value, VALUE_TAG, BYTES, tag, strlen(tag));
-        add_field(&value, VALUE_SIMPLE, FIXED_32, &(float){(float)json_number_value(number)}, sizeof(float));
-        add_field(&summary, SUMMARY_VALUE, BYTES, value.items, value.count);
+        add_bytes_field(&value, VALUE_TAG, slice_of(tag));
+        add_float_field(&value, VALUE_SIMPLE, (float)json_number_value(number));
+        add_bytes_field(&summary, SUMMARY_VALUE, text_slice(&value));
     }
     add_event(file, time, step, EVENT_SUMMARY, text_slice(&summary));
 }

@@ -1,8 +1,9 @@
-// TensorBoard's event files: protocol buffers in checksummed records.
+// Writes TensorBoard's event files, so that `tensorboard --logdir` can show a run's metrics.
 #pragma once
 
 #include "formats/json.h"
 
 // What a file begins with. It also tells a TensorBoard that is running to forget what earlier files said.
 void events_begin(Text *file, double time);
-void events_add(Text *file, double time, int64_t step, const json_t *scalars); // those members that are numbers
+// One event, with each member of `scalars` that is a number.
+void events_add(Text *file, double time, int64_t step, const json_t *scalars);

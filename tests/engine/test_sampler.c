@@ -1,3 +1,4 @@
+// The sampler must draw from the right distribution, and its two forms must draw the same tokens.
 #include "support/support.h"
 
 #include "base/random.h"
@@ -7,30 +8,48 @@
 
 enum { VOCAB = 21, DRAWS = 20000 };
 
+// A token's rank is its place by likelihood. Ids are shuffled, so that the sampler can't rely on their order.
 static int rank_of(int token) { return token * 8 % VOCAB; }
 static double logit_at(int rank) { return 2 - 0.2 * rank; }
 
+static int tokens_after_top_k(Sampling sampling) {
+    if (sampling.temperature == 0) return 1;
+    if (sampling.top_k == 0) return VOCAB;
+    return (int)MIN(sampling.top_k, VOCAB);
+}
+
+// Top-k and top-p in the usual way, on sorted probabilities.
 static void exact_distribution(Sampling sampling, double *by_rank) {
-    double total = 0, kept = 0;
-    int count = sampling.temperature == 0 ? 1 : sampling.top_k ? (int)MIN(sampling.top_k, VOCAB) : VOCAB;
-    for (int rank = 0; rank < VOCAB; rank++)
-        total += by_rank[rank] =
-            rank < count ? exp((logit_at(rank) - logit_at(0)) / fmax(sampling.temperature, 1e-9)) : 0;
-    for (int rank = 0; rank < VOCAB; rank++)
-        kept += by_rank[rank] = !rank || kept < sampling.top_p * total ? by_rank[rank] : 0;
+    double total = 0;
+    for (int rank = 0; rank < VOCAB; rank++) {
+        double weight = exp((logit_at(rank) - logit_at(0)) / fmax(sampling.temperature, 1e-9));
+        by_rank[rank] = rank < tokens_after_top_k(sampling) ? weight : 0;
+        total += by_rank[rank];
+    }
+    double kept = 0;
+    for (int rank = 0; rank < VOCAB; rank++) {
+        if (rank > 0 && kept >= sampling.top_p * total) by_rank[rank] = 0;
+        kept += by_rank[rank];
+    }
     for (int rank = 0; rank < VOCAB; rank++) by_rank[rank] /= kept;
 }
 
+// Pearson's chi-squared test. A token that was filtered out must never be drawn.
 static void check_frequencies(Program *program, Sampling sampling) {
-    static int32_t keys[2 * DRAWS], tokens[DRAWS];
-    float logits[VOCAB], settings[] = {(float)sampling.temperature, (float)sampling.top_k, (float)sampling.top_p};
+    static int32_t keys[DRAWS * KEY_WORDS];
+    static int32_t tokens[DRAWS];
     Random random = {5};
-    for (int i = 0; i < 2 * DRAWS; i++) keys[i] = (int32_t)random_bits(&random);
+    for (int i = 0; i < DRAWS * KEY_WORDS; i++) keys[i] = (int32_t)random_bits(&random);
+    float logits[VOCAB];
     for (int token = 0; token < VOCAB; token++) logits[token] = (float)logit_at(rank_of(token));
+    float settings[SAMPLING_SETTINGS] = {(float)sampling.temperature, (float)sampling.top_k, (float)sampling.top_p};
     OK(program_run(program, FEEDS(logits, settings, keys), FETCHES(tokens)));
-    double expected[VOCAB], counts[VOCAB] = {0}, chi_squared = 0;
-    exact_distribution(sampling, expected);
+
+    double counts[VOCAB] = {0};
     for (int i = 0; i < DRAWS; i++) counts[rank_of(tokens[i])]++;
+    double expected[VOCAB];
+    exact_distribution(sampling, expected);
+    double chi_squared = 0;
     for (int rank = 0; rank < VOCAB; rank++) {
         if (expected[rank] == 0)
             NEAR(counts[rank], 0, 0);
@@ -43,42 +62,70 @@ static void check_frequencies(Program *program, Sampling sampling) {
 TEST(frequencies_match_the_exact_distribution) {
     Graph *graph = graph_new("sample");
     Value logits = op_broadcast(graph_feed(graph, TYPE(F32, VOCAB)), TYPE(F32, DRAWS, VOCAB));
-    Value settings = op_broadcast(graph_feed(graph, TYPE(F32, 3)), TYPE(F32, DRAWS, 3));
-    graph_fetch(
-        sample_tokens(logits, (SamplerInputs){op_slice(settings, 1, 0, 1), op_slice(settings, 1, 1, 1),
-                                              op_slice(settings, 1, 2, 1), graph_feed(graph, TYPE(I32, DRAWS, 2))}));
+    Value settings = op_broadcast(graph_feed(graph, TYPE(F32, SAMPLING_SETTINGS)), TYPE(F32, DRAWS, SAMPLING_SETTINGS));
+    Value keys = graph_feed(graph, TYPE(I32, DRAWS, KEY_WORDS));
+    graph_fetch(sample_tokens(logits, sampler_inputs(settings, keys)));
     Program *program = program_compile(test_device(*state), graph);
     OK(program);
-    const Sampling cases[] = {{1, 0, 1},     {0.6, 5, 1}, {2, 1000, 1}, {1, 0, 0.7},
-                              {1.5, 9, 0.8}, {1, 1, 1},   {1, 0, 0},    {0, 50, 0.9}};
+    const Sampling cases[] = {
+        {.temperature = 1, .top_p = 1},
+        {.temperature = 0.6, .top_k = 5, .top_p = 1},
+        {.temperature = 2, .top_k = 1000, .top_p = 1},
+        {.temperature = 1, .top_p = 0.7},
+        {.temperature = 1.5, .top_k = 9, .top_p = 0.8},
+        {.temperature = 1, .top_k = 1, .top_p = 1},
+        {.temperature = 1, .top_p = 0},
+        {.temperature = 0, .top_k = 50, .top_p = 0.9},
+    };
     for (int i = 0; i < COUNT_OF(cases); i++) check_frequencies(program, cases[i]);
     program_free(program);
 }
 
-// Rows of ties, of neighbouring floats and of weights that underflow, with every mix of settings.
+typedef enum { ORDINARY, MANY_TIES, NEIGHBOURING_FLOATS, UNDERFLOWING_WEIGHTS, ROW_KINDS } RowKind;
+
+static double random_logit(RowKind kind, Random *random) {
+    double x = random_normal(random);
+    switch (kind) {
+    case MANY_TIES: return round(x);
+    case NEIGHBOURING_FLOATS: return round(9 * x) * 1e-7;
+    case UNDERFLOWING_WEIGHTS: return 90 * x;
+    default: return 3 * x;
+    }
+}
+
+static void random_settings(float *settings, Random *random) {
+    static const float temperatures[] = {0, 0.3F, 1, 1, 50};
+    static const float top_ks[] = {0, 1, 7, 500, 2000};
+    static const float top_ps[] = {1, 1, 0, 0.37F, 0.93F};
+    settings[SETTING_TEMPERATURE] = temperatures[random_below(random, COUNT_OF(temperatures))];
+    settings[SETTING_TOP_K] = top_ks[random_below(random, COUNT_OF(top_ks))];
+    settings[SETTING_TOP_P] = top_ps[random_below(random, COUNT_OF(top_ps))];
+}
+
 TEST(both_samplers_draw_the_same_tokens) {
-    enum { ROWS = 240, WIDE = 1003 };
-    static float logits[ROWS][WIDE], settings[ROWS][3];
-    static int32_t keys[ROWS][2], looped[ROWS], unrolled[ROWS];
+    enum { ROWS = 240, WIDE_VOCAB = 1003 };
+    static float logits[ROWS][WIDE_VOCAB];
+    static float settings[ROWS][SAMPLING_SETTINGS];
+    static int32_t keys[ROWS][KEY_WORDS];
     Random random = {3};
     for (int row = 0; row < ROWS; row++) {
-        for (int token = 0; token < WIDE; token++) {
-            double x = random_normal(&random), kinds[] = {3 * x, round(x), round(9 * x) * 1e-7, 90 * x};
-            logits[row][token] = (float)kinds[row % 4];
-        }
-        settings[row][0] = (float[]){0, 0.3F, 1, 1, 50}[random_below(&random, 5)];
-        settings[row][1] = (float[]){0, 1, 7, 500, 2000}[random_below(&random, 5)];
-        settings[row][2] = (float[]){1, 1, 0, 0.37F, 0.93F}[random_below(&random, 5)];
-        for (int half = 0; half < 2; half++) keys[row][half] = (int32_t)random_bits(&random);
+        for (int token = 0; token < WIDE_VOCAB; token++)
+            logits[row][token] = (float)random_logit(row % ROW_KINDS, &random);
+        random_settings(settings[row], &random);
+        for (int word = 0; word < KEY_WORDS; word++) keys[row][word] = (int32_t)random_bits(&random);
     }
+
     Graph *graph = graph_new("both");
-    Value scores = graph_feed(graph, TYPE(F32, ROWS, WIDE)), given = graph_feed(graph, TYPE(F32, ROWS, 3));
-    SamplerInputs inputs = {op_slice(given, 1, 0, 1), op_slice(given, 1, 1, 1), op_slice(given, 1, 2, 1),
-                            graph_feed(graph, TYPE(I32, ROWS, 2))};
-    graph_fetch(sample_tokens(scores, inputs));
-    graph_fetch(sample_tokens_unrolled(scores, inputs));
+    Value logits_feed = graph_feed(graph, TYPE(F32, ROWS, WIDE_VOCAB));
+    Value settings_feed = graph_feed(graph, TYPE(F32, ROWS, SAMPLING_SETTINGS));
+    Value keys_feed = graph_feed(graph, TYPE(I32, ROWS, KEY_WORDS));
+    SamplerInputs inputs = sampler_inputs(settings_feed, keys_feed);
+    graph_fetch(sample_tokens(logits_feed, inputs));
+    graph_fetch(sample_tokens_unrolled(logits_feed, inputs));
     Program *program = program_compile(test_device(*state), graph);
-    OK(program && program_run(program, FEEDS(logits, settings, keys), FETCHES(looped, unrolled)));
+    OK(program);
+    static int32_t looped[ROWS], unrolled[ROWS];
+    OK(program_run(program, FEEDS(logits, settings, keys), FETCHES(looped, unrolled)));
     for (int row = 0; row < ROWS; row++)
         CHECK(looped[row] == unrolled[row], "row %d drew %d, not %d", row, unrolled[row], looped[row]);
     program_free(program);

@@ -7,37 +7,56 @@
 
 typedef enum { NO_FAULT, LONGER_WINDOW, SHORTER_WINDOW, WRONG_SIGN, WRONG_LAYOUT, BACKWARD_WINDOW, FAULTS } Fault;
 static Fault fault;
-static const Backend *sound;
+static const Backend *real_backend;
 
-// Returns whether the node is one that this fault can strike.
-static bool spoil(Value node) {
-    if (fault == LONGER_WINDOW || fault == SHORTER_WINDOW || fault == BACKWARD_WINDOW) {
-        Op op = fault == BACKWARD_WINDOW ? OP_ATTENTION_GRADIENT : OP_ATTENTION;
-        if (node->op != op || node->attributes.attention.window >= node->inputs[0]->type.dims[1]) return false;
-        node->attributes.attention.window += fault == LONGER_WINDOW ? 1 : -1;
-    } else if (fault == WRONG_SIGN) {
-        if (node->op != OP_MAP || node->attributes.map != MAP_SUB) return false;
-        node->attributes.map = MAP_ADD;
-    } else if (fault == WRONG_LAYOUT) {
-        if (node->op != OP_MATMUL || node->inputs[1]->type.dims[0] != node->inputs[1]->type.dims[1]) return false;
-        node->attributes.matmul.transpose_b ^= true;
-    }
+// Each of these returns whether the node is one that it can spoil.
+
+static bool change_window(Value node, Op op, int change) {
+    if (node->op != op) return false;
+    int64_t length = node->inputs[0]->type.dims[1];
+    if (node->attributes.attention.window >= length) return false; // such a window hides nothing
+    node->attributes.attention.window += change;
     return true;
 }
 
-// Only one op of the whole program goes wrong.
+static bool add_instead_of_subtracting(Value node) {
+    if (node->op != OP_MAP || node->attributes.map != MAP_SUB) return false;
+    node->attributes.map = MAP_ADD;
+    return true;
+}
+
+static bool transpose_square_matrix(Value node) {
+    if (node->op != OP_MATMUL) return false;
+    const int64_t *dims = node->inputs[1]->type.dims;
+    if (dims[0] != dims[1]) return false;
+    node->attributes.matmul.transpose_b = !node->attributes.matmul.transpose_b;
+    return true;
+}
+
+static bool spoil(Value node) {
+    switch (fault) {
+    case LONGER_WINDOW: return change_window(node, OP_ATTENTION, 1);
+    case SHORTER_WINDOW: return change_window(node, OP_ATTENTION, -1);
+    case BACKWARD_WINDOW: return change_window(node, OP_ATTENTION_GRADIENT, -1);
+    case WRONG_SIGN: return add_instead_of_subtracting(node);
+    case WRONG_LAYOUT: return transpose_square_matrix(node);
+    default: return true;
+    }
+}
+
+// Only one op of the whole program goes wrong: the first that the fault applies to.
 static bool compile_wrongly(Program *program) {
     const Values *nodes = &program->graph->root->nodes;
-    size_t at = 0;
-    while (at < nodes->count && !spoil(nodes->items[at])) at++;
-    CHECK(at < nodes->count, "fault %d found nothing to spoil", fault);
-    return sound->compile(program);
+    bool is_spoiled = false;
+    for (size_t i = 0; i < nodes->count && !is_spoiled; i++) is_spoiled = spoil(nodes->items[i]);
+    CHECK(is_spoiled, "fault %d found nothing to spoil", fault);
+    return real_backend->compile(program);
 }
 
 TEST(the_loosest_limits_catch_a_wrong_window_sign_or_layout) {
     Device *device = cpu_open(1, NULL);
-    sound = device->backend;
-    Backend faulty = *sound;
+    real_backend = device->backend;
+    Backend faulty = *real_backend;
     faulty.compile = compile_wrongly;
     device->backend = &faulty;
     device->math_errors = worst_tpu_math_errors();

@@ -1,6 +1,6 @@
 // An `if` whose body runs some of the model's layers, and so writes to their pools of the KV cache.
 //
-// It is built as a `while` of at most one round. XLA updates a loop's variables in place, but would copy a whole pool
+// It is built as a `while` of at most one round. XLA updates a loop's variables in place, but may copy a whole pool
 // to pass it through an `if`.
 #pragma once
 
