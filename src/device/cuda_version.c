@@ -1,5 +1,4 @@
-// Asks NVIDIA's driver, if there is one, about itself and the cards. It is loaded at run time, so building needs no
-// CUDA.
+// Asks NVIDIA's driver, if there is one, about itself and the cards. It is loaded at run time: building needs no CUDA.
 #include "device/cuda_version.h"
 
 #include <assert.h>

@@ -147,8 +147,7 @@ static const Launch *compile_launch(Runner *runner, LaunchKind kind, int64_t siz
     return launch_begin(runner, launch_shape(runner, kind, size, max_blocks_for(ESTIMATED_LENGTH)));
 }
 
-// Three programs stand for all of the engine's: decoding one sequence, decoding a full batch, and a full chunk of
-// prefill.
+// Three programs stand for all: decoding one sequence, decoding a full batch, and a full chunk of prefill.
 static bool compile_serving(Runner *runner, RunPlan *plan) {
     const Launch *single = compile_launch(runner, LAUNCH_DECODE, 1);
     if (!single) return false;

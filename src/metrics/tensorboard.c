@@ -1,6 +1,5 @@
 // An event file is a series of TFRecords, each holding one Event message in protocol buffers' encoding. Only a few
-// fields are needed, so they are encoded here, with no library. Fixed-size numbers are little-endian, as the host's
-// are.
+// fields are needed, so they are encoded here, with no library. Numbers are little-endian, like the host's.
 #include "metrics/tensorboard.h"
 
 // ---- Protocol buffers ----
