@@ -4,6 +4,8 @@
 // variables that it assigns. It is asynchronous, as in CUDA: the host waits only when it needs a fetch.
 #include "xla/runtime.h"
 
+#include <assert.h>
+
 #include "base/hash.h"
 #include "graph/ops.h"
 #include "xla/buffers.h"
@@ -234,6 +236,7 @@ bool xla_clear(Variable *const *variables, size_t count) {
     }
     Program *program = program_compile(variables[0]->device, graph);
     if (!program) return false;
+    assert(program->graph->feeds.count == 1);
     AUTO_FREE float *zeros = NEW(float, count);
     bool ok = launch(program, FEEDS(zeros), take_fetches_as_storage, variables);
     program_free(program);
