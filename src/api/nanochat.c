@@ -3,11 +3,11 @@
 #include <nanochat.h>
 #pragma GCC visibility pop
 
-#include "chat/history.h"
+#include "chat/chat.h"
 #include "chat/reply.h"
 #include "checkpoint/checkpoint.h"
 #include "device/open.h"
-#include "engine/engine.h"
+#include "engine/text_engine.h"
 #include "eval/score.h"
 #include "model/exit.h"
 #include "model/quantized.h"
@@ -59,7 +59,7 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
     if (!parts->model) return false;
     EngineOptions engine = {MAX(1, options.batch_size), .exit = options.early_exit > 0 ? EXIT_CONFIDENT : EXIT_NEVER,
                             .confidence = options.early_exit};
-    parts->engine = engine_new(parts->model, parts->tokenizer, engine);
+    parts->engine = text_engine_new(parts->model, parts->tokenizer, engine);
     return true;
 }
 
@@ -95,19 +95,26 @@ static bool hand_over(bool ok, Ints ids, NanochatTokens *tokens) {
 
 bool nanochat_tokenize(const Nanochat *model, const char *text, bool begins, NanochatTokens *tokens) {
     Ints ids = {0};
-    if (begins) PUSH(&ids, model->tokenizer->special[TOKEN_BOS]);
+    if (begins) PUSH(&ids, model->tokenizer->bos);
     bool ok = tokenizer_encode(model->tokenizer, slice_of(text), &ids);
     return hand_over(ok, ids, tokens);
 }
 
 bool nanochat_chat_prompt(const Nanochat *model, const char *system, const char *const *turns, size_t count,
                           NanochatTokens *prompt) {
-    AUTO(history_clear) ChatHistory history = {.tokenizer = model->tokenizer, .system = system, .context = INT32_MAX};
+    *prompt = (NanochatTokens){0};
+    if (count % 2 == 0) return fail("the turns must begin and end with the user's");
+    AUTO(conversation_free) Conversation conversation = {0};
+    if (system) conversation_add(&conversation, ROLE_SYSTEM, slice_of(system));
+    for (size_t i = 0; i < count; i++) {
+        if (i % 2 == 0)
+            conversation_add(&conversation, ROLE_USER, slice_of(turns[i]));
+        else
+            conversation_add_shown_reply(&conversation, model->tokenizer, slice_of(turns[i]));
+    }
+    ChatFormat format = chat_format_of(model->tokenizer);
     Ints ids = {0};
-    bool ok = count % 2 || fail("the turns must begin and end with the user's");
-    for (size_t i = 0; i + 1 < count && ok; i += 2)
-        ok = history_record_text(&history, slice_of(turns[i]), slice_of(turns[i + 1]));
-    ok = ok && history_ask(&history, slice_of(turns[count - 1]), 0, &ids, &(size_t){0});
+    bool ok = chat_render(&format, &conversation, (RenderOptions){.add_generation_prompt = true}, &ids, NULL);
     return hand_over(ok, ids, prompt);
 }
 
@@ -140,6 +147,14 @@ NanochatReply *nanochat_generate(Nanochat *model, NanochatTokens prompt, const N
     return NULL;
 }
 
+// The caller gets a C string, in which a NUL would hide the text after it.
+static void remove_nuls(Text *text) {
+    AUTO(text_free) Text given = *text;
+    *text = (Text){0};
+    for (size_t i = 0; i < given.count; i++)
+        if (given.items[i]) text_append(text, given.items + i, 1);
+}
+
 int nanochat_read(NanochatReply *reply, const char **text) {
     Job *job = &reply->job;
     text_free(&reply->text);
@@ -153,6 +168,7 @@ int nanochat_read(NanochatReply *reply, const char **text) {
                                 : !engine_step(reply->engine)) {
             return -1;
         }
+        remove_nuls(&reply->text);
     }
     *text = text_slice(&reply->text).data;
     return reply->text.count > 0;

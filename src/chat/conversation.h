@@ -1,22 +1,43 @@
-// Turns conversations into tokens.
-//
-// A conversation is a JSON array of {"role", "content"}: perhaps a "system" message, then "user" and "assistant" by
-// turns. An assistant's content may be an array of {"type": "text" | "python" | "python_output", "text"}.
+// A conversation, in the one form that training, evaluation, the terminal, the server and the C API all use.
 #pragma once
 
-#include <jansson.h>
+#include "base/text.h"
 
-#include "tokenizer/tokenizer.h"
+typedef enum { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT } ChatRole;
 
-bool check_conversation(const json_t *messages); // its roles and contents, as rendering does
+typedef enum {
+    PART_TEXT,
+    PART_CALCULATOR_CALL,   // an expression that the assistant wrote
+    PART_CALCULATOR_OUTPUT, // the calculator's answer to it
+} PartKind;
 
-// Appends the tokens to `ids`. If `trained` is not NULL it gets, for each, 1 if fine-tuning should learn it, or else 0.
-bool render_conversation(const Tokenizer *tokenizer, const json_t *messages, Ints *ids, Ints *loss_mask);
-// The same up to where the text of its last message, an assistant's, would begin.
-bool render_for_last_reply(const Tokenizer *tokenizer, const json_t *messages, Ints *ids);
+typedef struct {
+    PartKind kind;
+    Text text;
+} MessagePart;
 
-// Appends a user's turn and what asks for the reply. If `ids` is empty it opens the conversation, with `system` if not
-// NULL.
-bool render_question(const Tokenizer *tokenizer, const char *system, Slice text, Ints *ids);
-bool render_end_of_reply(const Tokenizer *tokenizer, Ints *ids);
-bool render_between(const Tokenizer *tokenizer, SpecialToken start, Slice text, Ints *ids); // and its end token
+// A message has one of `content`, `parts` and `ids`. Only an assistant's has the last two. Text may hold NULs.
+typedef struct {
+    ChatRole role;
+    Text content;
+    ARRAY(MessagePart) parts;
+    // A reply as the model generated it. Encoding its text again could give other ids, which the prefix cache would not
+    // match.
+    Ints ids;
+} Message;
+
+// Perhaps a system message, and then the user's and the assistant's by turns. Start from {0}. It owns its text.
+typedef struct {
+    ARRAY(Message) messages;
+} Conversation;
+
+// Appends a message with a copy of `content`. The pointer holds until the conversation next changes.
+Message *conversation_add(Conversation *conversation, ChatRole role, Slice content);
+Message *conversation_add_empty(Conversation *conversation, ChatRole role); // for parts or ids
+void message_add_part(Message *message, PartKind kind, Slice text);
+
+void conversation_remove(Conversation *conversation, size_t first, size_t count); // of its messages
+void conversation_free(Conversation *conversation);
+
+// The index of the first user message: 1 after a system message, and otherwise 0.
+size_t conversation_first_turn(const Conversation *conversation);

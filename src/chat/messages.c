@@ -64,15 +64,18 @@ static void add_part(json_t *parts, const char *type, const char *begin, const c
 }
 
 // GSM8K writes each use of the calculator as <<expression=result>>.
-static json_t *gsm8k_parts(const char *answer) {
+static json_t *gsm8k_parts(Slice text) {
     json_t *parts = json_array();
-    for (const char *open, *close; (open = strstr(answer, "<<")) && (close = strstr(open, ">>")); answer = close + 2) {
+    const char *answer = text.data, *end = text.data + text.size;
+    for (const char *open, *close;
+         (open = memmem(answer, end - answer, "<<", 2)) && (close = memmem(open, end - open, ">>", 2));
+         answer = close + 2) {
         const char *equals = memrchr(open, '=', close - open);
         add_part(parts, "text", answer, open);
         add_part(parts, "python", open + 2, equals ? equals : close);
         add_part(parts, "python_output", equals ? equals + 1 : close, close);
     }
-    add_part(parts, "text", answer, answer + strlen(answer));
+    add_part(parts, "text", answer, end);
     return parts;
 }
 
@@ -110,9 +113,9 @@ static bool add_exchange(json_t *messages, const json_t *record) {
         return fail("its \"output\", \"response\", \"completion\" or \"answer\" is missing or is not text");
     if (!add_history(messages, json_member(record, "history"))) return false;
     add_message(messages, "user", joined_paragraphs(question, input));
-    bool is_gsm8k = !reply && strstr(json_string_value(answer), "#### ");
+    bool is_gsm8k = !reply && memmem(json_string_value(answer), json_string_length(answer), "#### ", 5);
     add_message(messages, "assistant",
-                is_gsm8k ? gsm8k_parts(json_string_value(answer)) : json_incref(reply ? reply : answer));
+                is_gsm8k ? gsm8k_parts(json_slice(answer)) : json_incref(reply ? reply : answer));
     return true;
 }
 

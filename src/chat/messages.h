@@ -5,5 +5,5 @@
 
 extern const char *const CONVERSATION_COLUMNS[]; // every member that is looked at, then NULL
 
-// A new array of messages as render_conversation takes them, or NULL and an error.
+// A new array of messages as conversation_from_json takes them, or NULL and an error.
 json_t *messages_of_record(const json_t *record);

@@ -1,5 +1,6 @@
 #include "checkpoint/export.h"
 
+#include "chat/chat.h"
 #include "checkpoint/revisions.h"
 #include "checkpoint/transformers.h"
 #include "formats/safetensors.h"
@@ -112,12 +113,17 @@ static bool save_safetensors(const char *path, const Weights *weights) {
 bool export_for_transformers(Export job) {
     AUTO_JSON json_t *config = config_to_transformers(&job.checkpoint->config);
     if (!config) return false;
-    const int32_t *special = job.tokenizer ? job.tokenizer->special : NULL;
-    if (special)
+    AUTO_JSON json_t *settings = NULL;
+    if (job.tokenizer) {
+        ChatFormat format = chat_format_of(job.tokenizer);
+        int32_t bos = job.tokenizer->bos;
+        int32_t eos = format.reply_end < 0 ? bos : format.reply_end;
         json_object_update_new(config,
-                               json_pack("{s:i, s:i, s:n}", "bos_token_id", special[TOKEN_BOS], "eos_token_id",
-                                         special[special[TOKEN_ASSISTANT_END] < 0 ? TOKEN_BOS : TOKEN_ASSISTANT_END],
-                                         "pad_token_id"));
+                               json_pack("{s:i, s:i, s:n}", "bos_token_id", bos, "eos_token_id", eos, "pad_token_id"));
+        settings = json_pack("{s:s, s:s, s:s, s:s*}", "tokenizer_class", "PreTrainedTokenizerFast", "bos_token",
+                             tokenizer_bytes(job.tokenizer, bos).data, "eos_token",
+                             tokenizer_bytes(job.tokenizer, eos).data, "chat_template", format.jinja_template);
+    }
     AUTO_FREE char *config_path = path_join(job.folder, TRANSFORMERS_CONFIG_FILE);
     AUTO_FREE char *weights_path = path_join(job.folder, "model.safetensors");
     AUTO_FREE char *tokenizer_path = path_join(job.folder, TRANSFORMERS_TOKENIZER_FILE);
@@ -125,5 +131,6 @@ bool export_for_transformers(Export job) {
     return export_may_write(job, config_path) && export_may_write(job, weights_path) &&
            export_may_write(job, tokenizer_path) && collect_weights(job.checkpoint, true, &weights) &&
            save_safetensors(weights_path, &weights) &&
-           (!job.tokenizer || save_transformers_tokenizer(job.tokenizer, job.folder)) && json_save(config_path, config);
+           (!job.tokenizer || save_transformers_tokenizer(job.tokenizer, settings, job.folder)) &&
+           json_save(config_path, config);
 }

@@ -81,7 +81,7 @@ bool loaded_open_with_prompt(Loaded *loaded, PromptFlags prompt, Ints *ids) {
     if (!prompt.ids == !prompt.text) return fail_usage("pass either --prompt or --ids");
     if ((prompt.ids && !parse_ids(prompt.ids, ids)) || !loaded_open(loaded, prompt.text)) return false;
     if (prompt.text) {
-        PUSH(ids, loaded->tokenizer->special[TOKEN_BOS]);
+        PUSH(ids, loaded->tokenizer->bos);
         return tokenizer_encode(loaded->tokenizer, slice_of(prompt.text), ids) || fail_in("--prompt");
     }
     for (size_t i = 0; i < ids->count; i++)

@@ -1,7 +1,8 @@
 #include "data/chats.h"
 
 #include "base/random.h"
-#include "chat/conversation.h"
+#include "chat/chat.h"
+#include "chat/conversation_json.h"
 #include "formats/records.h"
 
 enum { CHOICE = 100 };            // conversations to choose among when filling a row
@@ -18,7 +19,7 @@ typedef struct {
     Chats *chats;
     const char *path;
     const ChatTask *task;
-    const Tokenizer *tokenizer;
+    ChatFormat format;
     int64_t row_length, added;
     ARRAY(Rendering) waiting;
     double waiting_bytes;
@@ -40,7 +41,10 @@ static void render(void *context, int64_t index, int worker) {
     (void)worker;
     const ChatFile *file = context;
     Rendering *rendering = &file->waiting.items[index];
-    if (!render_conversation(file->tokenizer, rendering->messages, &rendering->ids, &rendering->loss_mask))
+    AUTO(conversation_free) Conversation conversation = {0};
+    RenderOptions options = {.numbers_messages = true};
+    if (!conversation_from_json(rendering->messages, &conversation) ||
+        !chat_render(&file->format, &conversation, options, &rendering->ids, &rendering->loss_mask))
         rendering->error = format_string("%s", error_message());
 }
 
@@ -96,7 +100,7 @@ static bool add_as_one(ChatFile *file, Records *records, json_t *message) {
 
 bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const Tokenizer *tokenizer,
                     int64_t row_length) {
-    ChatFile file = {chats, path, task, tokenizer, .row_length = row_length};
+    ChatFile file = {chats, path, task, chat_format_of(tokenizer), .row_length = row_length};
     chats->memory.what = "holding the conversations so far";
     Records *records = records_open(path, task->columns);
     json_t *record = NULL;

@@ -32,7 +32,7 @@ static void encode_document(void *context, int64_t index, int worker) {
     Packer *packer = context;
     Ints ids = packer->encoded[index]; // a copy, as its neighbours share its cache line
     ids.count = 0;
-    PUSH(&ids, packer->tokenizer->special[TOKEN_BOS]);
+    PUSH(&ids, packer->tokenizer->bos);
     if (!tokenizer_encode(packer->tokenizer, packer->batch.documents[index], &ids))
         packer->errors[index] = format_string("%s", error_message());
     packer->encoded[index] = ids;

@@ -1,7 +1,7 @@
 #include "data/tasks.h"
 
 #include "base/python_random.h"
-#include "chat/conversation.h"
+#include "chat/conversation_json.h"
 #include "chat/messages.h"
 #include "formats/records.h"
 #include "os/memory_info.h"
@@ -12,30 +12,42 @@ static bool has_texts(const json_t *record, const char *const *names) {
     return true;
 }
 
-static json_t *exchange(const char *question, const char *reply) {
-    return json_pack("{s:[{s:s, s:s}, {s:s, s:s}]}", "messages", "role", "user", "content", question, "role",
-                     "assistant", "content", reply);
+// A string may hold NULs, so it is copied by its length.
+static void append_string(Text *text, const json_t *string) {
+    text_append(text, json_string_value(string), json_string_length(string));
+}
+
+static json_t *exchange(Slice question, Slice reply) {
+    return json_pack("{s:[{s:s, s:s%}, {s:s, s:s%}]}", "messages", "role", "user", "content", question.data,
+                     question.size, "role", "assistant", "content", reply.data, reply.size);
 }
 
 // The letter comes after its choice, with no space, so that it is the same token as the reply.
-static json_t *multiple_choice(const json_t *record, json_t *letters, const json_t *choices, const char *right) {
+static json_t *multiple_choice(const json_t *record, json_t *letters, const json_t *choices, Slice right) {
     if (!has_texts(record, (const char *[]){"question", NULL})) return NULL;
     if (json_array_size(choices) != json_array_size(letters))
         return fail_null("the record has %zu choices for %zu letters", json_array_size(choices),
                          json_array_size(letters));
     AUTO(text_free) Text question = {0};
     bool is_offered = false;
-    text_printf(&question, "Multiple Choice question: %s\n", json_text(record, "question"));
+    text_add(&question, "Multiple Choice question: ");
+    append_string(&question, json_member(record, "question"));
+    text_add(&question, "\n");
     for (size_t i = 0; i < json_array_size(choices); i++) {
-        const char *letter = json_string_value(json_array_get(letters, i));
-        const char *choice = json_string_value(json_array_get(choices, i));
-        if (!choice || !letter || !*letter) return fail_null("choice %zu has no text or no letter", i + 1);
-        is_offered |= right && !strcmp(letter, right);
-        text_printf(&question, "- %s=%s\n", choice, letter);
+        const json_t *letter = json_array_get(letters, i);
+        const json_t *choice = json_array_get(choices, i);
+        if (!json_is_string(choice) || !json_string_length(letter))
+            return fail_null("choice %zu has no text or no letter", i + 1);
+        if (slice_equal(json_slice(letter), right)) is_offered = true;
+        text_add(&question, "- ");
+        append_string(&question, choice);
+        text_add(&question, "=");
+        append_string(&question, letter);
+        text_add(&question, "\n");
     }
     if (!is_offered) return fail_null("the record's answer is none of its choices");
     text_add(&question, "\nRespond only with the letter of the correct answer.");
-    json_t *problem = exchange(question.items, right);
+    json_t *problem = exchange(text_slice(&question), right);
     json_object_set(problem, "letters", letters);
     return problem;
 }
@@ -45,22 +57,27 @@ static json_t *mmlu_problem(const json_t *record) {
     const json_t *answer = json_member(record, "answer"), *right = NULL;
     for (size_t i = 0; i < json_array_size(letters); i++)
         if (json_is_number(answer) && json_number_value(answer) == (double)i) right = json_array_get(letters, i);
-    return multiple_choice(record, letters, json_member(record, "choices"), json_string_value(right));
+    return multiple_choice(record, letters, json_member(record, "choices"), json_slice(right));
 }
 
 static json_t *arc_problem(const json_t *record) {
     const json_t *choices = json_member(record, "choices");
     return multiple_choice(record, json_member(choices, "label"), json_member(choices, "text"),
-                           json_text(record, "answerKey"));
+                           json_slice(json_member(record, "answerKey")));
 }
 
 static json_t *human_eval_problem(const json_t *record) {
     if (!has_texts(record, HUMAN_EVAL.columns)) return NULL;
-    const char *prompt = json_text(record, "prompt");
-    AUTO_FREE char *solution = format_string("%s\n%s", prompt, json_text(record, "canonical_solution"));
-    json_t *problem = exchange(prompt, solution);
-    json_object_set_new(problem, "test",
-                        json_sprintf("%s\ncheck(%s)", json_text(record, "test"), json_text(record, "entry_point")));
+    const json_t *prompt = json_member(record, "prompt");
+    AUTO(text_free) Text solution = {0};
+    append_string(&solution, prompt);
+    text_add(&solution, "\n");
+    append_string(&solution, json_member(record, "canonical_solution"));
+    AUTO(text_free) Text test = {0};
+    append_string(&test, json_member(record, "test"));
+    text_printf(&test, "\ncheck(%s)", json_text(record, "entry_point"));
+    json_t *problem = exchange(json_slice(prompt), text_slice(&solution));
+    json_object_set_new(problem, "test", json_stringn(test.items, test.count));
     return problem;
 }
 
@@ -82,11 +99,11 @@ static json_t *with_numbers_spelled(const json_t *record) {
 static json_t *solved_problem(const json_t *record) {
     AUTO_JSON json_t *spelled = with_numbers_spelled(record);
     AUTO_JSON json_t *problem = conversation_problem(spelled);
-    if (!problem || !check_conversation(problem_messages(problem))) return NULL;
-    const char *solution = problem_solution(problem);
-    return solution[strspn(solution, " \t\r\n")]
-               ? json_incref(problem)
-               : fail_null("the conversation does not end with an assistant's answer to grade replies by");
+    if (!problem || !check_messages(problem_messages(problem))) return NULL;
+    Slice solution = problem_solution(problem);
+    if (strspn(solution.data, " \t\r\n") == solution.size)
+        return fail_null("the conversation does not end with an assistant's answer to grade replies by");
+    return json_incref(problem);
 }
 
 static const char *const MMLU_COLUMNS[] = {"question", "choices", "answer", NULL};
@@ -132,8 +149,9 @@ bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, js
 
 static const json_t *last_of(const json_t *array) { return json_array_get(array, json_array_size(array) - 1); }
 
-const char *problem_solution(const json_t *problem) {
+Slice problem_solution(const json_t *problem) {
     const json_t *reply = last_of(problem_messages(problem)), *content = json_member(reply, "content");
-    if (strcmp(json_text(reply, "role"), "assistant") != 0) return "";
-    return json_is_array(content) ? json_text(last_of(content), "text") : json_text(reply, "content");
+    if (strcmp(json_text(reply, "role"), "assistant") != 0) return slice_of("");
+    const json_t *text = json_is_array(content) ? json_member(last_of(content), "text") : content;
+    return json_is_string(text) ? json_slice(text) : slice_of("");
 }

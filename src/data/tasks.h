@@ -25,4 +25,4 @@ extern const ChatTask OWN_CONVERSATIONS, OWN_PROBLEMS; // from a user's files. P
 bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems);
 
 static inline const json_t *problem_messages(const json_t *problem) { return json_object_get(problem, "messages"); }
-const char *problem_solution(const json_t *problem); // the right reply, or of one in parts its last text
+Slice problem_solution(const json_t *problem); // the right reply, or of one in parts its last text

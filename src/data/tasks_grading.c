@@ -1,97 +1,140 @@
+// Grades replies. All text here is a Slice, as a reply or a solution may hold NULs.
 #include "data/tasks_grading.h"
 
 #include <ctype.h>
 
 #include "data/tasks.h"
-#include "tokenizer/tokenizer.h"
+#include "tokenizer/special_tokens.h"
 
-static const char MARK[] = "#### ", FENCE[] = "```", SPACE[] = " \t\n\r\f\v";
+static const char ANSWER_MARK[] = "#### ";
+static const char FENCE[] = "```";
+
+static Slice skip(Slice text, size_t count) { return (Slice){text.data + count, text.size - count}; }
+
+static bool has_prefix(Slice text, const char *prefix) {
+    return text.size >= strlen(prefix) && !memcmp(text.data, prefix, strlen(prefix));
+}
+
+// The offset of the first `word` from `start`, or the text's size if there is none.
+static size_t find(Slice text, size_t start, const char *word) {
+    const char *found = memmem(text.data + start, text.size - start, word, strlen(word));
+    return found ? (size_t)(found - text.data) : text.size;
+}
+
+// The byte at `index`, or 0 past the end.
+static int byte_at(Slice text, size_t index) { return index < text.size ? (unsigned char)text.data[index] : 0; }
 
 static Slice trimmed(Slice text) {
-    while (text.size && isspace((unsigned char)text.data[0])) text = (Slice){text.data + 1, text.size - 1};
-    while (text.size && isspace((unsigned char)text.data[text.size - 1])) text.size--;
+    while (isspace(byte_at(text, 0))) text = skip(text, 1);
+    while (text.size && isspace(byte_at(text, text.size - 1))) text.size--;
     return text;
 }
 
+static bool is_in_number(int byte) { return isdigit(byte) || byte == '.' || byte == ','; }
+
 // Digits, points and commas after an optional minus, as GSM8K's own grader takes them. Its size is 0 if there are none.
-static Slice number_at(const char *text) {
-    size_t sign = *text == '-', size = strspn(text + sign, "0123456789.,");
-    return (Slice){text, size ? sign + size : 0};
+static Slice leading_number(Slice text) {
+    size_t begin = byte_at(text, 0) == '-' ? 1 : 0;
+    size_t end = begin;
+    while (is_in_number(byte_at(text, end))) end++;
+    return (Slice){text.data, end > begin ? end : 0};
 }
 
-static Slice marked_number(const char *text) {
-    for (const char *at = text; (at = strstr(at, MARK)); at++)
-        if (number_at(at + strlen(MARK)).size) return number_at(at + strlen(MARK));
-    return (Slice){"", 0};
+static Slice marked_number(Slice text) {
+    for (size_t at = find(text, 0, ANSWER_MARK); at < text.size; at = find(text, at + 1, ANSWER_MARK)) {
+        Slice number = leading_number(skip(text, at + strlen(ANSWER_MARK)));
+        if (number.size) return number;
+    }
+    return slice_of("");
 }
 
-static Slice last_number(const char *text) {
-    Slice last = {"", 0};
-    for (const char *at = text; *at; at++) {
-        bool is_sign = *at == '-' && (at == text || !isalnum((unsigned char)at[-1]));
-        if (!isdigit((unsigned char)at[is_sign + (at[is_sign] == '.')])) continue;
-        last = number_at(at);
-        at += last.size - 1;
+static Slice last_number(Slice text) {
+    Slice last = slice_of("");
+    size_t at = 0;
+    while (at < text.size) {
+        size_t first_digit = at;
+        bool follows_word = at > 0 && isalnum(byte_at(text, at - 1)); // the minus in "10-5" is no sign
+        if (byte_at(text, at) == '-' && !follows_word) first_digit++;
+        if (byte_at(text, first_digit) == '.') first_digit++;
+        if (isdigit(byte_at(text, first_digit))) {
+            last = leading_number(skip(text, at));
+            at += last.size;
+        } else {
+            at++;
+        }
     }
     return last;
 }
 
 static char *without_commas(Slice number) {
-    char *digits = NEW(char, number.size + 1), *end = digits;
+    Text digits = {0};
+    text_add(&digits, "");
     for (size_t i = 0; i < number.size; i++)
-        if (number.data[i] != ',') *end++ = number.data[i];
-    return digits;
+        if (number.data[i] != ',') text_append(&digits, number.data + i, 1);
+    return digits.items;
 }
 
-static const char *after_last_call(const char *reply) {
+static Slice after_last_call(Slice reply) {
     const char *end = SPECIAL_TOKEN_NAMES[TOKEN_OUTPUT_END];
-    for (const char *at; (at = strstr(reply, end));) reply = at + strlen(end);
+    for (size_t at = find(reply, 0, end); at < reply.size; at = find(reply, 0, end))
+        reply = skip(reply, at + strlen(end));
     return reply;
 }
 
-bool is_right_answer(const json_t *problem, const char *reply) {
-    const char *solution = problem_solution(problem);
-    Slice text = trimmed(slice_of(solution)), wanted = marked_number(solution), given = marked_number(reply);
-    bool is_marked = wanted.size;
+bool is_right_answer(const json_t *problem, Slice reply) {
+    Slice solution = problem_solution(problem);
+    Slice wanted = marked_number(solution);
+    Slice given = marked_number(reply);
+    bool is_marked = wanted.size > 0;
     if (!is_marked) {
         wanted = last_number(solution);
-        if (!slice_equal(wanted, text)) return slice_equal(text, trimmed(slice_of(after_last_call(reply))));
+        bool is_bare_number = slice_equal(wanted, trimmed(solution));
+        if (!is_bare_number) return slice_equal(trimmed(solution), trimmed(after_last_call(reply)));
         if (!given.size) given = last_number(reply);
     }
-    AUTO_FREE char *a = without_commas(wanted);
-    AUTO_FREE char *b = without_commas(given);
-    return given.size && (is_marked ? !strcmp(a, b) : strtod(a, NULL) == strtod(b, NULL));
+    if (!given.size) return false;
+    AUTO_FREE char *wanted_digits = without_commas(wanted);
+    AUTO_FREE char *given_digits = without_commas(given);
+    if (is_marked) return !strcmp(wanted_digits, given_digits);
+    return strtod(wanted_digits, NULL) == strtod(given_digits, NULL);
 }
 
-// Those before the first line of other code.
-static void add_imports(const char *code, Text *out) {
-    while (*code) {
-        size_t size = strcspn(code, "\n");
-        Slice line = trimmed((Slice){code, size});
-        if (line.size && (starts_with(line.data, "import ") || starts_with(line.data, "from ")))
-            text_printf(out, "%.*s\n", (int)line.size, line.data);
-        else if (line.size && line.data[0] != '#')
+// Appends the imports that come before the first line of other code.
+static void add_imports(Slice code, Text *out) {
+    for (size_t begin = 0; begin < code.size;) {
+        size_t end = find(code, begin, "\n");
+        Slice line = trimmed((Slice){code.data + begin, end - begin});
+        Slice from_line = skip(code, (size_t)(line.data - code.data));
+        if (line.size && (has_prefix(from_line, "import ") || has_prefix(from_line, "from "))) {
+            text_append(out, line.data, line.size);
+            text_add(out, "\n");
+        } else if (line.size && line.data[0] != '#') {
             break;
-        code += size + (code[size] != '\0');
+        }
+        begin = end + 1;
     }
 }
 
 // A block opens with a fence that nothing but "python" follows on its line, and closes with one that starts a line.
-static Slice code_of(const char *reply) {
-    for (const char *at = reply; (at = strstr(at, FENCE)); at++) {
-        const char *after = at + strlen(FENCE);
-        if (starts_with(after, "python")) after += strlen("python");
-        const char *begin = memchr(after, '\n', strspn(after, SPACE));
-        const char *end = begin ? strstr(begin + 1, "\n```") : NULL;
-        if (end) return trimmed((Slice){begin, (size_t)(end - begin)});
+static Slice code_of(Slice reply) {
+    for (size_t at = find(reply, 0, FENCE); at < reply.size; at = find(reply, at + 1, FENCE)) {
+        size_t line_end = at + strlen(FENCE);
+        if (has_prefix(skip(reply, line_end), "python")) line_end += strlen("python");
+        while (isspace(byte_at(reply, line_end)) && byte_at(reply, line_end) != '\n') line_end++;
+        if (byte_at(reply, line_end) != '\n') continue;
+        size_t end = find(reply, line_end + 1, "\n```");
+        if (end < reply.size) return trimmed((Slice){reply.data + line_end, end - line_end});
     }
-    return trimmed(slice_of(reply));
+    return trimmed(reply);
 }
 
-char *program_of_reply(const json_t *problem, const char *reply) {
-    Text program = {0};
+void program_of_reply(const json_t *problem, Slice reply, Text *program) {
+    Slice prompt = json_slice(json_member(json_array_get(problem_messages(problem), 0), "content"));
     Slice code = code_of(reply);
-    add_imports(json_text(json_array_get(problem_messages(problem), 0), "content"), &program);
-    text_printf(&program, "\n%.*s\n\n%s", (int)code.size, code.data, json_text(problem, "test"));
-    return program.items;
+    Slice test = json_slice(json_member(problem, "test"));
+    add_imports(prompt, program);
+    text_add(program, "\n");
+    text_append(program, code.data, code.size);
+    text_add(program, "\n\n");
+    text_append(program, test.data, test.size);
 }

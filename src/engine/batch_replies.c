@@ -71,7 +71,7 @@ static int64_t collect_row(Engine *engine, const Launch *launch, ReplicaBatch *r
         int64_t at = count * engine->chips * launch->layout.size + index;
         int32_t token = launch->tokens[at];
         if (token < 0) break;
-        if (!job_accept(row->job, engine->tokenizer, engine_context(engine), token & ~EXITED,
+        if (!job_accept(row->job, &engine->runner.rules, engine_context(engine), token & ~EXITED,
                         launch->logprobs ? &launch->logprobs[at] : NULL))
             return -1;
         engine->stats.exited += token >= EXITED;

@@ -1,3 +1,5 @@
+#include "engine/engine.h"
+
 #include <assert.h>
 #include <stdlib.h>
 
@@ -5,9 +7,9 @@
 
 enum { CHUNKS_BETWEEN_DECODES = 2 }; // so that a long prompt does not stall the replies under way
 
-Engine *engine_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options) {
+Engine *engine_new(const Model *model, const DecodingRules *rules, EngineOptions options) {
     Engine *engine = NEW(Engine, 1);
-    *engine = (Engine){tokenizer, runner_new(model, tokenizer, options), .chips = model->device->replicas};
+    *engine = (Engine){.runner = runner_new(model, rules, options), .chips = model->device->replicas};
     engine->replicas = NEW(ReplicaBatch, engine->chips);
     for (int chip = 0; chip < engine->chips; chip++)
         engine->replicas[chip].rows = NEW(Sequence, engine->runner.options.rows);

@@ -3,10 +3,11 @@
 #pragma once
 
 #include "engine/runner.h"
+#include "engine/stats.h"
 
 typedef struct Engine Engine;
-// Borrows both. With no tokenizer, nothing stops a reply early and there is no calculator.
-Engine *engine_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);
+// Borrows the model, and copies the rules. If those are NULL, only its length ends a reply. See also text_engine.h.
+Engine *engine_new(const Model *model, const DecodingRules *rules, EngineOptions options);
 void engine_free(Engine *engine);
 void engine_reset_cache(Engine *engine); // needed after the weights change; it must be idle
 bool engine_warm_up(Engine *engine);     // compiles now every shape that plain replies can need
@@ -29,15 +30,4 @@ bool engine_score(Engine *engine, Scoring *items, size_t count); // each has at 
 // As engine_run, but asks before each step. If so, it cancels the jobs, with ERROR_INTERRUPTED.
 bool engine_run_unless(Engine *engine, Job *jobs, size_t count, bool (*is_interrupted)(const Device *));
 
-typedef struct {
-    // Since the start, in tokens.
-    int64_t read, reused;        // of prompts: computed, and found in the cache
-    int64_t sampled, exited;     // of replies
-    int64_t padding;             // computed only to fill a shape
-    int64_t launches, evictions; // of jobs, which are put back in the queue when the cache is full
-    // At present, over all chips.
-    int64_t rows, running, waiting;
-    int64_t blocks[LAYER_KINDS], blocks_in_use[LAYER_KINDS], live_tokens[LAYER_KINDS]; // the last, within the window
-    DeviceStats device;
-} EngineStats;
 EngineStats engine_stats(const Engine *engine);

@@ -1,9 +1,9 @@
-// One reply in the making: tokens from the model, and from the calculator when the model calls it.
+// One reply in the making: tokens from the model, and any that the decoding rules force.
 #pragma once
 
 #include "base/random.h"
 #include "engine/programs/sampler.h"
-#include "tokenizer/tokenizer.h"
+#include "engine/rules.h"
 
 typedef struct {
     double temperature; // 0 for greedy
@@ -43,7 +43,7 @@ typedef struct {
     Finish finish;
     size_t prompt_size;
     int64_t reused;           // tokens of the prompt that were in the cache
-    Ints is_forced;           // for each token of the reply: 1 if the calculator put it there, else 0
+    Ints is_forced;           // for each token of the reply: 1 if the rules put it there, else 0
     ARRAY(Logprobs) logprobs; // the same, if wanted
 
     Scoring *scoring; // if it is no reply, but a text to score
@@ -54,10 +54,5 @@ static inline int64_t job_reply_size(const Job *job) { return (int64_t)(job->tok
 // How many more tokens it may have. The last one of a full context is never read, so it needs no room.
 int64_t job_tokens_left(const Job *job, int64_t context);
 
-// The tokens that the host must see before the reply goes on; -1 for those that the tokenizer, which may be NULL,
-// lacks.
-enum { STOP_TOKENS = 3 };
-void list_stop_tokens(const Tokenizer *tokenizer, int32_t tokens[STOP_TOKENS]);
-
-// Takes a sampled token, and then whatever the calculator answers to it.
-bool job_accept(Job *job, const Tokenizer *tokenizer, int64_t context, int32_t token, const Logprobs *logprobs);
+// Takes a sampled token, and then whatever the rules force after it.
+bool job_accept(Job *job, const DecodingRules *rules, int64_t context, int32_t token, const Logprobs *logprobs);

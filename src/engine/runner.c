@@ -4,6 +4,7 @@
 
 enum { XLA_STEPS = 8, DRAFTED_STEPS = 4 };
 static const int64_t MAX_HOST_CACHE_BYTES = 1 << 30; // a machine's own memory has other uses
+static const DecodingRules NO_RULES = {.end_tokens = {UNUSED_TOKEN, UNUSED_TOKEN}, .pause_token = UNUSED_TOKEN};
 
 static int64_t short_blocks_for(const Runner *runner, int64_t long_blocks) {
     const Model *model = runner->model;
@@ -29,7 +30,7 @@ static void choose_blocks(Runner *runner) {
     runner->blocks[LAYERS_SHORT] = short_blocks_for(runner, runner->blocks[LAYERS_LONG]);
 }
 
-Runner runner_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options) {
+Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions options) {
     if (!options.rows) options.rows = DEFAULT_ENGINE_ROWS;
     // A launch costs the cpu device nothing, so its tokens may as well be seen one by one.
     if (!options.steps)
@@ -38,7 +39,7 @@ Runner runner_new(const Model *model, const Tokenizer *tokenizer, EngineOptions 
     Runner runner = {.model = model, .options = options};
     choose_blocks(&runner);
     runner.cache = kv_cache_new(model, runner.blocks);
-    list_stop_tokens(tokenizer, runner.stops);
+    runner.rules = rules ? *rules : NO_RULES;
     return runner;
 }
 
@@ -129,7 +130,9 @@ Launch *launch_begin(Runner *runner, LaunchShape shape) {
     for (int chip = 0; launch && chip < runner->model->device->replicas; chip++) {
         HostFeed feed = launch_feed(launch, chip);
         feed_clear(feed);
-        memcpy(host_field(feed, FIELD_STOPS), runner->stops, sizeof runner->stops);
+        int32_t *stops = host_field(feed, FIELD_STOPS); // [STOP_TOKENS]
+        memcpy(stops, runner->rules.end_tokens, sizeof runner->rules.end_tokens);
+        stops[END_TOKENS] = runner->rules.pause_token;
         memcpy(host_field(feed, FIELD_CONFIDENCE), &(float){(float)runner->options.confidence}, sizeof(float));
     }
     return launch;

@@ -31,11 +31,11 @@ typedef struct {
     EngineOptions options; // with everything chosen
     int64_t blocks[LAYER_KINDS];
     KvCache cache;
-    int32_t stops[STOP_TOKENS];
+    DecodingRules rules;
     ARRAY(Launch *) launches;
 } Runner;
 
-Runner runner_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);
+Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions options); // `rules` may be NULL
 void runner_free(Runner *runner);
 
 // The smallest shape that takes `count` tokens or rows, or the largest that `count` fills (the smallest, if none).

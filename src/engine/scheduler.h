@@ -1,7 +1,8 @@
 // Which jobs wait, and which run on each chip with what part of its cache. The files of the engine share this.
 #pragma once
 
-#include "engine/engine.h"
+#include "engine/runner.h"
+#include "engine/stats.h"
 
 typedef struct {
     Job *job;
@@ -16,15 +17,14 @@ typedef struct {
     int64_t count;
 } ReplicaBatch;
 
-struct Engine {
-    const Tokenizer *tokenizer;
+typedef struct Engine {
     Runner runner;
     ReplicaBatch *replicas; // one for each chip
     int chips;
     ARRAY(Job *) queue;
     size_t queue_head;
     EngineStats stats;
-};
+} Engine;
 
 static inline int64_t engine_context(const Engine *engine) { return engine->runner.model->config.context; }
 static inline int64_t waiting_count(const Engine *engine) {

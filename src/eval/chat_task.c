@@ -1,7 +1,7 @@
 #include "eval/chat_task.h"
 
-#include "chat/conversation.h"
-#include "chat/history.h"
+#include "chat/conversation_json.h"
+#include "chat/fit.h"
 #include "data/tasks_grading.h"
 #include "device/hosts.h"
 #include "eval/sandbox.h"
@@ -17,6 +17,7 @@ typedef struct {
     const ChatTask *task;
     const json_t *problems;
     TaskEvalOptions options;
+    ChatFormat format;
     Pool *pool;
     int64_t cut;
     size_t first, count; // this round's problems
@@ -29,24 +30,20 @@ TaskEvalOptions task_eval_defaults(void) {
     return (TaskEvalOptions){.sampling = {.top_k = 50, .top_p = 1}, .max_tokens = 512, .samples = 1, .seed = 42};
 }
 
-char *job_reply(const Job *job, const Tokenizer *tokenizer) {
+Text job_reply(const Job *job, const Tokenizer *tokenizer) {
     Text reply = {0};
-    text_add(&reply, "");
     tokenizer_decode(tokenizer, job->tokens.items + job->prompt_size, job_reply_size(job), &reply);
-    for (size_t i = 0; i < reply.count; i++)
-        if (!reply.items[i]) reply.items[i] = '\x01'; // a NUL would hide the rest, and this is no more valid
-    return reply.items;
+    return reply;
 }
 
-// A prompt that leaves no `room` loses the start of its text, since the question and the choices come last.
-static bool render_prompt(TaskRun *task_run, const json_t *problem, int64_t room, Ints *ids) {
-    enum { OPENING = 2 }; // tokens that start the conversation and the turn
-    if (!render_for_last_reply(task_run->eval_model.tokenizer, problem_messages(problem), ids)) return false;
-    size_t max = (size_t)MAX(task_run->eval_model.model->config.context - room, OPENING + 1);
-    if (ids->count <= max) return true;
-    memmove(ids->items + OPENING, ids->items + OPENING + ids->count - max, (max - OPENING) * sizeof *ids->items);
-    ids->count = max;
-    task_run->cut++;
+// The prompt is cut if it would not leave `reserve` tokens of the context.
+static bool render_prompt(TaskRun *task_run, const json_t *problem, int64_t reserve, Ints *ids) {
+    AUTO(conversation_free) Conversation conversation = {0};
+    if (!prompt_from_json(problem_messages(problem), &conversation)) return false;
+    int64_t max_tokens = task_run->eval_model.model->config.context - reserve;
+    bool was_cut;
+    if (!render_cut_prompt(&conversation, &task_run->format, max_tokens, ids, &was_cut)) return false;
+    if (was_cut) task_run->cut++;
     return true;
 }
 
@@ -83,7 +80,7 @@ static bool choose_letters(TaskRun *task_run) {
         for (size_t j = 1; j < json_array_size(letters) && at + j < choices.count; j++)
             if (choices.items[at + j].nats < choices.items[at + best].nats) best = j;
         task_run->right[i * task_run->options.samples] =
-            !strcmp(json_string_value(json_array_get(letters, best)), problem_solution(problem));
+            slice_equal(json_slice(json_array_get(letters, best)), problem_solution(problem));
         at += json_array_size(letters);
     }
     return true;
@@ -93,11 +90,14 @@ static void grade(void *context, int64_t index, int worker) {
     (void)worker;
     const TaskRun *task_run = context;
     const json_t *problem = json_array_get(task_run->problems, task_run->first + index / task_run->options.samples);
-    AUTO_FREE char *reply = job_reply(&task_run->jobs[index], task_run->eval_model.tokenizer);
-    AUTO_FREE char *program = task_run->task->grading == BY_TEST ? program_of_reply(problem, reply) : NULL;
-    if (!program)
-        task_run->right[index] = is_right_answer(problem, reply);
-    else if (!sandbox_run(program, HUMAN_EVAL_LIMITS, &task_run->right[index]))
+    AUTO(text_free) Text reply = job_reply(&task_run->jobs[index], task_run->eval_model.tokenizer);
+    if (task_run->task->grading != BY_TEST) {
+        task_run->right[index] = is_right_answer(problem, text_slice(&reply));
+        return;
+    }
+    AUTO(text_free) Text program = {0};
+    program_of_reply(problem, text_slice(&reply), &program);
+    if (!sandbox_run(text_slice(&program), HUMAN_EVAL_LIMITS, &task_run->right[index]))
         task_run->errors[index] = format_string("%s", error_message());
 }
 
@@ -154,7 +154,11 @@ bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *pro
     if (options.max_problems > 0) total = MIN(total, (size_t)options.max_problems);
     int64_t sequences = (int64_t)(device->is_accelerator ? ACCELERATOR_ROUND : CPU_ROUND) * device->replicas;
     size_t round = (size_t)divide_up(sequences, options.samples);
-    TaskRun task_run = {eval_model, task, problems, options,
+    TaskRun task_run = {eval_model,
+                        task,
+                        problems,
+                        options,
+                        .format = chat_format_of(eval_model.tokenizer),
                         .pool = pool_new(task->grading == BY_TEST ? (int)options.threads : 1)};
     Progress progress = progress_start(0, (int64_t)total);
     memset(pass_at, 0, options.samples * sizeof *pass_at);

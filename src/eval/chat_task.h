@@ -3,6 +3,7 @@
 
 #include "data/tasks.h"
 #include "engine/engine.h"
+#include "tokenizer/tokenizer.h"
 
 typedef struct {
     const Model *model;
@@ -23,4 +24,4 @@ TaskEvalOptions task_eval_defaults(void); // one greedy reply of up to 512 token
 bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *problems, TaskEvalOptions options,
                    double *pass_at);
 
-char *job_reply(const Job *job, const Tokenizer *tokenizer); // as the graders take it; the caller frees it
+Text job_reply(const Job *job, const Tokenizer *tokenizer); // as the graders take it; the caller frees it

@@ -172,7 +172,7 @@ bool core_evaluate(const Model *model, const Tokenizer *tokenizer, CoreOptions o
         !hosts_agree(model->device, items, &agree))
         return false;
     if (!agree || !json_object_size(items)) return true;
-    Evaluation evaluation = {model, tokenizer, engine_new(model, tokenizer, (EngineOptions){0}), found};
+    Evaluation evaluation = {model, tokenizer, engine_new(model, NULL, (EngineOptions){0}), found};
     bool ok = true;
     for (const CoreTask *task = tasks.items; ok && task < tasks.items + tasks.count; task++)
         if (json_object_get(items, task->label)) ok = run_task(&evaluation, task, json_object_get(items, task->label));

@@ -128,7 +128,7 @@ static void add_shots(const CoreTask *task, const json_t *items, size_t index, T
 }
 
 static bool encode_prompt(const Tokenizer *tokenizer, Slice text, Ints *tokens) {
-    PUSH(tokens, tokenizer->special[TOKEN_BOS]);
+    PUSH(tokens, tokenizer->bos);
     return tokenizer_encode(tokenizer, text, tokens);
 }
 

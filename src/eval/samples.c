@@ -1,6 +1,6 @@
 #include "eval/samples.h"
 
-#include "engine/engine.h"
+#include "engine/text_engine.h"
 #include "os/progress.h"
 
 enum { PROMPTED_TOKENS = 16, FREE_SAMPLES = 8, FREE_TOKENS = 128 };
@@ -20,14 +20,14 @@ static json_t *draw(const Model *model, const Tokenizer *tokenizer, int free_sam
         Job job = {.sampling = {.temperature = is_free, .top_p = 1},
                    .max_tokens = is_free ? FREE_TOKENS : PROMPTED_TOKENS,
                    .random = random_stream(seed, i)};
-        PUSH(&job.tokens, tokenizer->special[TOKEN_BOS]);
+        PUSH(&job.tokens, tokenizer->bos);
         ok = is_free || tokenizer_encode(tokenizer, slice_of(PROMPTS[i]), &job.tokens);
         if ((int64_t)job.tokens.count < model->config.context)
             jobs[count++] = job;
         else
             job_free(&job);
     }
-    Engine *engine = ok ? engine_new(model, tokenizer, (EngineOptions){.rows = rows, .is_brief = true}) : NULL;
+    Engine *engine = ok ? text_engine_new(model, tokenizer, (EngineOptions){.rows = rows, .is_brief = true}) : NULL;
     json_t *samples =
         engine && engine_run(engine, jobs, count) ? json_pack("{s:[], s:[]}", "conditioned", "unconditioned") : NULL;
     engine_free(engine);

@@ -13,7 +13,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/text.h"
 #include "os/system.h"
 
 const SandboxLimits HUMAN_EVAL_LIMITS = {5, 15, 256 << 20};
@@ -79,8 +78,8 @@ static int file_in_memory(const void *data, size_t size) {
     return file >= 0 && pwrite(file, data, size, 0) == (ssize_t)size ? fcntl(file, F_DUPFD_CLOEXEC, 4) : -1;
 }
 
-static bool start(const char *program, SandboxLimits limits, int complaints, pid_t *child) {
-    AUTO(close_descriptor) int source = file_in_memory(program, strlen(program));
+static bool start(Slice program, SandboxLimits limits, int complaints, pid_t *child) {
+    AUTO(close_descriptor) int source = file_in_memory(program.data, program.size);
     AUTO(close_descriptor) int filter = file_in_memory(FILTER, sizeof FILTER);
     if (source < 0 || filter < 0 || complaints < 0) return fail_errno("cannot make a file in memory");
     AUTO_FREE char *starter = format_string(STARTER, limits.processor_seconds, (long long)limits.bytes, COMPLETED);
@@ -115,7 +114,7 @@ static int wait_or_kill(pid_t child, double seconds) {
     return status;
 }
 
-bool sandbox_run(const char *program, SandboxLimits limits, bool *completed) {
+bool sandbox_run(Slice program, SandboxLimits limits, bool *completed) {
     AUTO(close_descriptor) int complaints = file_in_memory("", 0);
     pid_t child;
     *completed = false;
@@ -130,6 +129,7 @@ bool sandbox_run(const char *program, SandboxLimits limits, bool *completed) {
 
 bool sandbox_check(void) {
     bool completed;
-    return (sandbox_run("pass", HUMAN_EVAL_LIMITS, &completed) && (completed || fail("an empty program failed"))) ||
+    return (sandbox_run(slice_of("pass"), HUMAN_EVAL_LIMITS, &completed) &&
+            (completed || fail("an empty program failed"))) ||
            fail_in("a model's code runs only in a sandbox, and there is none here");
 }

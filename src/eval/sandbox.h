@@ -2,8 +2,7 @@
 // else: no network, no other files, no environment and no other processes. It cannot start any either.
 #pragma once
 
-#include "base/error.h"
-#include "base/memory.h"
+#include "base/text.h"
 
 typedef struct {
     int processor_seconds;
@@ -14,5 +13,5 @@ extern const SandboxLimits HUMAN_EVAL_LIMITS;
 
 // `completed` is whether the program ran to its last line. Failing means that the sandbox could not be set up, and then
 // nothing of the program has run. Any thread may call it.
-bool sandbox_run(const char *program, SandboxLimits limits, bool *completed);
+bool sandbox_run(Slice program, SandboxLimits limits, bool *completed);
 bool sandbox_check(void); // that it works on this machine

@@ -42,7 +42,7 @@ void completion_start(Completion *completion, const ServedModel *served) {
                            .filter = {.stops = request->stops, .count = request->stop_count}};
         choice->job.random = random_stream(request->seed, i % request->samples);
         ints_append(&choice->job.tokens, prompt->items, prompt->count);
-        size_t first = is_token(served->tokenizer, prompt->items[0], TOKEN_BOS);
+        size_t first = prompt->items[0] == served->tokenizer->bos ? 1 : 0;
         if (request->echoes)
             tokenizer_decode(served->tokenizer, prompt->items + first, prompt->count - first, &choice->text);
     }

@@ -3,6 +3,7 @@
 
 #include "engine/job.h"
 #include "formats/json.h"
+#include "tokenizer/tokenizer.h"
 
 typedef struct {
     const Tokenizer *tokenizer;

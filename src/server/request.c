@@ -91,7 +91,7 @@ static bool add_prompt(Request *request, const ServedModel *served, const json_t
     PUSH(&request->prompts, (Ints){0});
     Ints *ids = &request->prompts.items[request->prompts.count - 1];
     if (json_is_string(prompt)) {
-        PUSH(ids, served->tokenizer->special[TOKEN_BOS]);
+        PUSH(ids, served->tokenizer->bos);
         if (!tokenizer_encode(served->tokenizer, json_slice(prompt), ids)) return false;
     }
     for (size_t i = 0; i < json_array_size(prompt); i++) {

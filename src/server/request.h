@@ -1,6 +1,7 @@
 // Reads the body of a request to OpenAI's /v1/chat/completions or /v1/completions.
 #pragma once
 
+#include "chat/chat.h"
 #include "engine/job.h"
 #include "formats/json.h"
 
@@ -10,6 +11,7 @@ enum { MAX_CHOICES = 128, MAX_STOPS = 16, MAX_STOP_BYTES = 256 };
 typedef struct {
     const char *name;
     const Tokenizer *tokenizer;
+    ChatFormat format; // of that tokenizer
     int64_t context;
     Sampling sampling;  // where a request doesn't say
     int64_t max_tokens; // the same

@@ -1,24 +1,17 @@
-// Turns a request's messages into a prompt. Neighbours with one role are joined, as the model knows only strict turns.
-#include "chat/history.h"
-
+// Turns a request's messages into a prompt.
+#include "chat/fit.h"
+#include "chat/reply.h"
 #include "server/request.h"
 
-typedef struct {
-    ChatHistory history;
-    Text system, question, reply;
-    bool has_question, has_reply;
-} Turns;
-
-static void turns_free(Turns *turns) {
-    history_clear(&turns->history);
-    text_free(&turns->system);
-    text_free(&turns->question);
-    text_free(&turns->reply);
-}
-
-static bool add_content(const json_t *content, Text *text) {
+// Clients send roles in any order, and a Conversation has strict turns. So all system messages are joined into one, and
+// so are neighbours with the same role.
+static bool append_content(const json_t *content, Text *text) {
     if (text->count) text_add(text, "\n\n");
-    if (json_is_string(content)) text_append(text, json_string_value(content), json_string_length(content));
+    if (json_is_string(content)) {
+        text_append(text, json_string_value(content), json_string_length(content));
+        return true;
+    }
+    if (!json_is_array(content)) return fail("its content must be a string or a list of parts");
     for (size_t i = 0; i < json_array_size(content); i++) {
         const json_t *part = json_array_get(content, i);
         Slice words = json_slice(json_object_get(part, "text"));
@@ -26,50 +19,72 @@ static bool add_content(const json_t *content, Text *text) {
             return fail("only parts of the type \"text\" are supported");
         text_append(text, words.data, words.size);
     }
-    return json_is_string(content) || json_is_array(content) || fail("its content must be a string or a list of parts");
-}
-
-static bool end_turn(Turns *turns) {
-    if (!history_record_text(&turns->history, text_slice(&turns->question), text_slice(&turns->reply))) return false;
-    turns->question.count = turns->reply.count = 0;
-    turns->has_reply = false;
     return true;
 }
 
-static bool add_message(Turns *turns, const json_t *message) {
-    const char *role = json_text(message, "role");
+static Message *last_message(const Conversation *conversation) {
+    return &conversation->messages.items[conversation->messages.count - 1];
+}
+
+// `joined` starts with a system message, which may stay empty.
+static bool join_message(const json_t *message, Conversation *joined) {
+    const char *name = json_text(message, "role");
     const json_t *content = json_object_get(message, "content");
-    if (!strcmp(role, "system") || !strcmp(role, "developer")) return add_content(content, &turns->system);
-    if (!strcmp(role, "assistant")) {
-        turns->has_reply = true;
-        return add_content(content, &turns->reply);
+    if (!strcmp(name, "system") || !strcmp(name, "developer"))
+        return append_content(content, &joined->messages.items[0].content);
+    if (strcmp(name, "user") != 0 && strcmp(name, "assistant") != 0)
+        return fail("its role must be system, developer, user or assistant");
+    ChatRole role = strcmp(name, "user") == 0 ? ROLE_USER : ROLE_ASSISTANT;
+    // An assistant that speaks first is taken to answer an empty question.
+    if (last_message(joined)->role == ROLE_SYSTEM) conversation_add_empty(joined, ROLE_USER);
+    if (last_message(joined)->role != role) conversation_add_empty(joined, role);
+    return append_content(content, &last_message(joined)->content);
+}
+
+static bool read_conversation(const json_t *messages, const Tokenizer *tokenizer, Conversation *conversation) {
+    if (!json_array_size(messages)) return fail("messages must be a list of at least one message");
+    AUTO(conversation_free) Conversation joined = {0};
+    conversation_add_empty(&joined, ROLE_SYSTEM);
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (!join_message(json_array_get(messages, i), &joined)) return fail_in("messages[%zu]", i);
+    if (last_message(&joined)->role != ROLE_USER) return fail("the conversation must end with a message from the user");
+
+    bool has_system = joined.messages.items[0].content.items != NULL; // even if it is ""
+    for (size_t i = has_system ? 0 : 1; i < joined.messages.count; i++) {
+        const Message *message = &joined.messages.items[i];
+        if (message->role == ROLE_ASSISTANT)
+            conversation_add_shown_reply(conversation, tokenizer, text_slice(&message->content));
+        else
+            conversation_add(conversation, message->role, text_slice(&message->content));
     }
-    if (strcmp(role, "user") != 0) return fail("its role must be system, developer, user or assistant");
-    turns->has_question = true;
-    return (!turns->has_reply || end_turn(turns)) && add_content(content, &turns->question);
+    return true;
+}
+
+static bool refuse_length(Request *request, const char *subject, const Ints *prompt, int64_t context) {
+    request->error_code = CONTEXT_EXCEEDED;
+    return fail("%s %zu tokens, and the model's context is %lld", subject, prompt->count, (long long)context);
 }
 
 bool request_read_messages(Request *request, const ServedModel *served) {
     const json_t *truncation = request_member(request, "truncation");
-    bool may_forget = slice_equal(json_slice(truncation), slice_of("auto"));
-    if (truncation && !may_forget && !slice_equal(json_slice(truncation), slice_of("disabled")))
+    bool may_drop_turns = slice_equal(json_slice(truncation), slice_of("auto"));
+    if (truncation && !may_drop_turns && !slice_equal(json_slice(truncation), slice_of("disabled")))
         return fail("truncation must be \"auto\" or \"disabled\"");
-    const json_t *messages = request_member(request, "messages");
-    if (!json_array_size(messages)) return fail("messages must be a list of at least one message");
-    AUTO(turns_free) Turns turns = {.history = {.tokenizer = served->tokenizer, .context = INT32_MAX}};
-    for (size_t i = 0; i < json_array_size(messages); i++)
-        if (!add_message(&turns, json_array_get(messages, i))) return fail_in("messages[%zu]", i);
-    if (!turns.has_question || turns.has_reply) return fail("the conversation must end with a message from the user");
+    AUTO(conversation_free) Conversation conversation = {0};
+    if (!read_conversation(request_member(request, "messages"), served->tokenizer, &conversation)) return false;
 
-    turns.history.system = turns.system.items;
-    if (may_forget) turns.history.context = served->context;
     PUSH(&request->prompts, (Ints){0});
     Ints *prompt = request->prompts.items;
-    bool ok =
-        history_ask(&turns.history, text_slice(&turns.question),
-                    reply_reserve(served->context, request->settings.max_tokens), prompt, &request->forgotten_turns);
-    if ((int64_t)prompt->count < served->context + ok) return ok;
-    request->error_code = CONTEXT_EXCEEDED;
-    return fail("the %s %zu tokens, and the model's context is %lld", ok ? "messages have" : "last message has",
-                prompt->count, (long long)served->context);
+    int64_t context = served->context;
+    if (may_drop_turns) {
+        int64_t reserve = reply_reserve(context, request->settings.max_tokens);
+        if (conversation_fit(&conversation, &served->format, context, reserve, prompt, &request->forgotten_turns))
+            return true;
+        if ((int64_t)prompt->count >= context) return refuse_length(request, "the last message has", prompt, context);
+        return false;
+    }
+    if (!chat_render(&served->format, &conversation, (RenderOptions){.add_generation_prompt = true}, prompt, NULL))
+        return false;
+    if ((int64_t)prompt->count > context) return refuse_length(request, "the messages have", prompt, context);
+    return true;
 }

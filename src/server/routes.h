@@ -4,7 +4,7 @@
 #include <microhttpd.h>
 #include <stdatomic.h>
 
-#include "server/server.h"
+#include "server/options.h"
 #include "server/service.h"
 
 enum { IDLE_SECONDS = 30 }; // after which a silent connection is closed

@@ -1,3 +1,5 @@
+#include "server/server.h"
+
 #include <time.h>
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "server/request.h"
+#include "server/options.h"
 
 typedef struct {
     int socket; // -1 once closed, or taken over by serve
@@ -12,12 +12,6 @@ typedef struct {
 
 bool listen_on(const char *host, int port, Listening *listening); // port 0 takes any that is free
 void listening_close(Listening *listening);
-
-typedef struct {
-    ServedModel served;
-    const char *api_key; // NULL for none
-    int64_t body_limit, queue_limit;
-} ServerOptions;
 
 // Returns after SIGINT or SIGTERM, once the replies under way are sent. The caller must be catching interrupts.
 bool serve(Listening *listening, Engine *engine, const ServerOptions *options);

@@ -4,6 +4,7 @@
 #include "formats/pickle.h"
 #include "formats/pickle_writer.h"
 #include "net/hub.h"
+#include "tokenizer/special_tokens.h"
 #include "tokenizer/transformers.h"
 
 static const char FORMAT[] = "nanochat.c tokenizer";
@@ -137,8 +138,8 @@ void tokenizer_write(const Tokenizer *tokenizer, NewFile *file) {
                                                        : json_string(hex.items));
     }
     json_t *patterns = json_array(), *merges = tokenizer->has_merges ? json_array() : NULL;
-    for (size_t i = 0; i < tokenizer->patterns.count; i++)
-        json_array_append_new(patterns, json_string(tokenizer->patterns.items[i]));
+    for (size_t i = 0; i < tokenizer->pre_tokenizer.patterns.count; i++)
+        json_array_append_new(patterns, json_string(tokenizer->pre_tokenizer.patterns.items[i]));
     for (size_t i = 0; i < 2 * tokenizer->merged_ids.count; i++)
         json_array_append_new(merges, json_integer(tokenizer_merge_at(tokenizer, i / 2)[i % 2]));
     AUTO_JSON json_t *root =
@@ -179,7 +180,8 @@ static bool merges_follow_ids(const Tokenizer *tokenizer) {
 }
 
 bool tokenizer_save_pickle(const Tokenizer *tokenizer, const char *path) {
-    if (tokenizer->patterns.count != 1 || !merges_follow_ids(tokenizer) || tokenizer->chat_style != CHAT_NANOCHAT)
+    if (tokenizer->pre_tokenizer.patterns.count != 1 || !merges_follow_ids(tokenizer) ||
+        tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_USER_START]) < 0)
         return fail("upstream cannot use this tokenizer: it needs one pattern, merges in the order of their ids, and "
                     "its own special tokens");
     AUTO(text_free) Text out = {0};
@@ -189,7 +191,7 @@ bool tokenizer_save_pickle(const Tokenizer *tokenizer, const char *path) {
     pickle_opcode(&out, PICKLE_CONSTRUCT);
     pickle_opcode(&out, PICKLE_NEW_DICT);
     pickle_opcode(&out, PICKLE_OPEN);
-    const char *strings[] = {"name", "rustbpe", "pat_str", tokenizer->patterns.items[0]};
+    const char *strings[] = {"name", "rustbpe", "pat_str", tokenizer->pre_tokenizer.patterns.items[0]};
     for (int i = 0; i < COUNT_OF(strings); i++) pickle_string(&out, strings[i]);
     pickle_tokens(&out, tokenizer, "mergeable_ranks", false);
     pickle_tokens(&out, tokenizer, "special_tokens", true);

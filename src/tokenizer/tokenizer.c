@@ -1,28 +1,56 @@
+// Builds a tokenizer's vocabulary and merges, and looks tokens up in them.
 #include "tokenizer/tokenizer.h"
 
-#include <stdatomic.h>
+#include "tokenizer/special_tokens.h"
 
-#include "base/heap.h"
-#include "os/memory_info.h"
-#include "os/progress.h"
-#include "tokenizer/chat_template.h"
+static int32_t index_find(const TokenIndex *index, Slice bytes) {
+    int32_t entry = string_table_find(&index->bytes, bytes);
+    return entry < 0 ? -1 : index->ids.items[entry];
+}
 
-enum { MAX_PATTERNS = 32, MAX_PIECE_BYTES = 16 << 20 }; // merging takes some 50 bytes for each of a piece's
+// Returns the entry for these bytes. One that is already there keeps its id.
+static size_t index_add(TokenIndex *index, Slice bytes, int32_t id) {
+    size_t entry = string_table_add(&index->bytes, bytes);
+    if (entry == index->ids.count) PUSH(&index->ids, id);
+    return entry;
+}
 
-const char *const SPECIAL_TOKEN_NAMES[SPECIAL_TOKEN_COUNT] = {
-    "<|bos|>",          "<|user_start|>", "<|user_end|>",     "<|assistant_start|>", "<|assistant_end|>",
-    "<|python_start|>", "<|python_end|>", "<|output_start|>", "<|output_end|>",
-};
+static void index_free(TokenIndex *index) {
+    string_table_free(&index->bytes);
+    ints_free(&index->ids);
+}
+
+int32_t tokenizer_find(const Tokenizer *tokenizer, Slice bytes) { return index_find(&tokenizer->ordinary, bytes); }
+
+int32_t tokenizer_special_named(const Tokenizer *tokenizer, const char *name) {
+    return index_find(&tokenizer->special, slice_of(name));
+}
 
 Tokenizer *tokenizer_new(void) {
     Tokenizer *tokenizer = NEW(Tokenizer, 1);
     tokenizer->ignore_merges = true;
-    for (int i = 0; i < SPECIAL_TOKEN_COUNT; i++) tokenizer->special[i] = -1;
     return tokenizer;
 }
 
 void tokenizer_add_pattern(Tokenizer *tokenizer, const char *pattern) {
-    PUSH(&tokenizer->patterns, format_string("%s", pattern));
+    PUSH(&tokenizer->pre_tokenizer.patterns, format_string("%s", pattern));
+}
+
+static bool add_special(Tokenizer *tokenizer, Slice name, int32_t id) {
+    if (utf8_valid_prefix(name) < name.size || memchr(name.data, 0, name.size))
+        return fail("the name of special token %d is not UTF-8 text", id);
+    index_add(&tokenizer->special, name, id);
+    Slice copy = {arena_duplicate(&tokenizer->arena, name.data, name.size), name.size};
+    PUSH(&tokenizer->tokens, (Token){.bytes = copy, .is_special = true});
+    return true;
+}
+
+static bool add_ordinary(Tokenizer *tokenizer, Slice bytes, int32_t id) {
+    TokenIndex *index = &tokenizer->ordinary;
+    size_t entry = index_add(index, bytes, id);
+    if (index->ids.items[entry] != id) return fail("tokens %d and %d are the same", index->ids.items[entry], id);
+    PUSH(&tokenizer->tokens, (Token){.bytes = index->bytes.keys.items[entry]});
+    return true;
 }
 
 bool tokenizer_add(Tokenizer *tokenizer, Slice bytes, bool is_special) {
@@ -32,206 +60,74 @@ bool tokenizer_add(Tokenizer *tokenizer, Slice bytes, bool is_special) {
     tokenizer->vocab_bytes += bytes.size;
     if (tokenizer->vocab_bytes > MAX_VOCAB_BYTES)
         return fail("its tokens together are longer than the limit of %d bytes", MAX_VOCAB_BYTES);
-    if (is_special) {
-        if (utf8_valid_prefix(bytes) < bytes.size || memchr(bytes.data, 0, bytes.size))
-            return fail("the name of special token %d is not UTF-8 text", id);
-        bytes.data = arena_duplicate(&tokenizer->arena, bytes.data, bytes.size);
-        for (int i = 0; i < SPECIAL_TOKEN_COUNT; i++)
-            if (slice_equal(bytes, slice_of(SPECIAL_TOKEN_NAMES[i]))) tokenizer->special[i] = id;
-    } else {
-        size_t index = string_table_add(&tokenizer->ordinary, bytes);
-        if (index < tokenizer->ordinary_ids.count)
-            return fail("tokens %d and %d are the same", tokenizer->ordinary_ids.items[index], id);
-        PUSH(&tokenizer->ordinary_ids, id);
-        bytes = tokenizer->ordinary.keys.items[index];
-    }
-    PUSH(&tokenizer->tokens, (Token){bytes, is_special});
-    return true;
-}
-
-static int32_t find_token(const Tokenizer *tokenizer, Slice bytes) {
-    int32_t index = string_table_find(&tokenizer->ordinary, bytes);
-    return index < 0 ? -1 : tokenizer->ordinary_ids.items[index];
+    return is_special ? add_special(tokenizer, bytes, id) : add_ordinary(tokenizer, bytes, id);
 }
 
 bool tokenizer_add_merge(Tokenizer *tokenizer, int64_t left, int64_t right) {
-    if ((uint64_t)left >= tokenizer->tokens.count || (uint64_t)right >= tokenizer->tokens.count)
-        return fail("it joins unknown tokens");
+    int32_t size = tokenizer_size(tokenizer);
+    if (left < 0 || left >= size || right < 0 || right >= size) return fail("it joins unknown tokens");
     int32_t pair[] = {(int32_t)left, (int32_t)right};
     Slice key = {(const char *)pair, sizeof pair};
-    if (string_table_find(&tokenizer->merges, key) >= 0) return true;
+    if (string_table_find(&tokenizer->merges, key) >= 0) return true; // a merge listed twice keeps its first rank
+
     AUTO(text_free) Text joined = {0};
-    for (int side = 0; side < 2; side++)
-        text_append(&joined, tokenizer->tokens.items[pair[side]].bytes.data,
-                    tokenizer->tokens.items[pair[side]].bytes.size);
-    int32_t merged = find_token(tokenizer, text_slice(&joined));
+    for (int side = 0; side < 2; side++) {
+        Slice bytes = tokenizer_bytes(tokenizer, pair[side]);
+        text_append(&joined, bytes.data, bytes.size);
+    }
+    int32_t merged = tokenizer_find(tokenizer, text_slice(&joined));
     if (merged < 0) return fail("its result is not a token");
     string_table_add(&tokenizer->merges, key);
     PUSH(&tokenizer->merged_ids, merged);
     return true;
 }
 
-int32_t tokenizer_special_named(const Tokenizer *tokenizer, const char *name) {
-    for (int32_t id = 0; id < tokenizer_size(tokenizer); id++)
-        if (tokenizer->tokens.items[id].is_special && !strcmp(tokenizer->tokens.items[id].bytes.data, name)) return id;
-    return -1;
-}
-
-bool tokenizer_finish(Tokenizer *tokenizer) {
+// tiktoken needs a token for every byte. A vocabulary from Transformers may lack some.
+static bool find_byte_ids(Tokenizer *tokenizer) {
     for (int byte = 0; byte < 256; byte++) {
-        tokenizer->byte_ids[byte] = find_token(tokenizer, (Slice){&(char){(char)byte}, 1});
+        char character = (char)byte;
+        tokenizer->byte_ids[byte] = tokenizer_find(tokenizer, (Slice){&character, 1});
         if (tokenizer->byte_ids[byte] < 0 && !tokenizer->has_merges)
             return fail("it has no token for the byte 0x%02x", byte);
     }
-    if (tokenizer->special[TOKEN_BOS] < 0)
-        tokenizer->special[TOKEN_BOS] = tokenizer_special_named(tokenizer, "<|endoftext|>");
-    if (tokenizer->special[TOKEN_BOS] < 0) return fail("it has neither <|bos|> nor <|endoftext|>");
-    if (tokenizer->patterns.count > MAX_PATTERNS)
-        return fail("it has more than the limit of %d patterns", MAX_PATTERNS);
+    return true;
+}
+
+bool tokenizer_finish(Tokenizer *tokenizer) {
+    if (!find_byte_ids(tokenizer)) return false;
+    tokenizer->bos = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_BOS]);
+    if (tokenizer->bos < 0) tokenizer->bos = tokenizer_special_named(tokenizer, "<|endoftext|>");
+    if (tokenizer->bos < 0) return fail("it has neither <|bos|> nor <|endoftext|>");
     if (tokenizer->chat_template && strlen(tokenizer->chat_template) > MAX_TEMPLATE_BYTES)
         return fail("its chat template is longer than the limit of %d bytes", MAX_TEMPLATE_BYTES);
-    choose_chat_style(tokenizer);
-    tokenizer->splitters = NEW(Splitter *, tokenizer->patterns.count + 1);
-    for (size_t i = 0; i < tokenizer->patterns.count; i++) {
-        tokenizer->splitters[i] = splitter_new(tokenizer->patterns.items[i]);
-        if (!tokenizer->splitters[i]) return false;
-    }
-    return tokenizer->patterns.count || fail("it has no pattern to split text by");
+    return pre_tokenizer_compile(&tokenizer->pre_tokenizer);
 }
 
 void tokenizer_free(Tokenizer *tokenizer) {
     if (!tokenizer) return;
-    for (size_t i = 0; tokenizer->splitters && tokenizer->splitters[i]; i++) splitter_free(tokenizer->splitters[i]);
-    free(tokenizer->splitters);
-    strings_free(&tokenizer->patterns);
+    pre_tokenizer_free(&tokenizer->pre_tokenizer);
+    free(tokenizer->tokens.items);
+    index_free(&tokenizer->ordinary);
+    index_free(&tokenizer->special);
     string_table_free(&tokenizer->merges);
     ints_free(&tokenizer->merged_ids);
     free(tokenizer->chat_template);
-    free(tokenizer->default_system);
-    free(tokenizer->tokens.items);
-    string_table_free(&tokenizer->ordinary);
-    ints_free(&tokenizer->ordinary_ids);
     arena_free(&tokenizer->arena);
     free(tokenizer);
 }
 
+// Stored checkpoints hold this hash, so the bytes that go into it must never change.
 Fingerprint tokenizer_fingerprint(const Tokenizer *tokenizer) {
-    AUTO(text_free) Text all = {0};
-    for (size_t i = 0; i < tokenizer->patterns.count; i++) text_add(&all, tokenizer->patterns.items[i]);
+    AUTO(text_free) Text hashed = {0};
+    const Strings *patterns = &tokenizer->pre_tokenizer.patterns;
+    for (size_t i = 0; i < patterns->count; i++) text_add(&hashed, patterns->items[i]);
     for (size_t rank = 0; rank < tokenizer->merged_ids.count; rank++)
-        text_append(&all, tokenizer_merge_at(tokenizer, rank), 2 * sizeof(int32_t));
+        text_append(&hashed, tokenizer_merge_at(tokenizer, rank), 2 * sizeof(int32_t));
     for (size_t id = 0; id < tokenizer->tokens.count; id++) {
         Token token = tokenizer->tokens.items[id];
-        text_append(&all, &(uint32_t){(uint32_t)token.bytes.size * 2 + token.is_special}, 4);
-        text_append(&all, token.bytes.data, token.bytes.size);
+        uint32_t size_and_kind = (uint32_t)token.bytes.size * 2 + (token.is_special ? 1 : 0);
+        text_append(&hashed, &size_and_kind, sizeof size_and_kind);
+        text_append(&hashed, token.bytes.data, token.bytes.size);
     }
-    return fingerprint_of(text_slice(&all));
-}
-
-// A token in the making, kept at the index of its first byte.
-typedef struct {
-    int32_t id; // -1 once it has been merged into the one before
-    int64_t previous, next;
-} Part;
-
-typedef struct {
-    const Tokenizer *tokenizer;
-    Ints *ids;
-    Splitter *const *stage; // the next to apply
-    bool failed;
-    Text kept;
-    ARRAY(Part) parts;
-    Heap merges; // (rank, first byte, end): the leftmost of the lowest rank goes first
-} Encoder;
-
-static void offer_merge(Encoder *encoder, Slice piece, int64_t first) {
-    const Part *parts = encoder->parts.items;
-    if (first < 0 || parts[first].next == (int64_t)piece.size) return;
-    int64_t end = parts[parts[first].next].next;
-    const Tokenizer *tokenizer = encoder->tokenizer;
-    int32_t pair[] = {parts[first].id, parts[parts[first].next].id};
-    int32_t rank = tokenizer->has_merges
-                       ? string_table_find(&tokenizer->merges, (Slice){(const char *)pair, sizeof pair})
-                       : find_token(tokenizer, (Slice){piece.data + first, (size_t)(end - first)});
-    if (rank >= 0) heap_push(&encoder->merges, (HeapEntry){rank, first, end});
-}
-
-// Transformers leaves out the bytes that a vocabulary lacks, and so must we to give the same ids.
-static Slice encodable_part(Encoder *encoder, Slice piece) {
-    static atomic_bool has_said;
-    encoder->kept.count = 0;
-    for (size_t i = 0; i < piece.size; i++) {
-        unsigned char byte = (unsigned char)piece.data[i];
-        if (encoder->tokenizer->byte_ids[byte] >= 0)
-            PUSH(&encoder->kept, (char)byte);
-        else if (!atomic_exchange(&has_said, true))
-            note("This tokenizer has no token for the byte 0x%02x, so such bytes are left out", byte);
-    }
-    return text_slice(&encoder->kept);
-}
-
-// A queue keeps a piece of a million letters from taking quadratic time.
-static void encode_piece(Encoder *encoder, Slice piece) {
-    const Tokenizer *tokenizer = encoder->tokenizer;
-    int32_t whole = tokenizer->ignore_merges ? find_token(tokenizer, piece) : -1;
-    if (whole >= 0) {
-        PUSH(encoder->ids, whole);
-        return;
-    }
-    if (tokenizer->has_merges) piece = encodable_part(encoder, piece);
-    int64_t size = (int64_t)piece.size;
-    RESERVE(&encoder->parts, piece.size);
-    Part *parts = encoder->parts.items;
-    for (int64_t at = 0; at < size; at++)
-        parts[at] = (Part){encoder->tokenizer->byte_ids[(unsigned char)piece.data[at]], at - 1, at + 1};
-    for (int64_t at = 0; at < size; at++) offer_merge(encoder, piece, at);
-    while (encoder->merges.count) {
-        HeapEntry merge = heap_pop(&encoder->merges);
-        Part *left = &parts[merge.tie];
-        if (left->id < 0 || left->next == size || parts[left->next].next != merge.payload) continue; // out of date
-        parts[left->next].id = -1;
-        left->id = tokenizer->has_merges ? tokenizer->merged_ids.items[merge.key] : (int32_t)merge.key;
-        left->next = merge.payload;
-        if (left->next < size) parts[left->next].previous = merge.tie;
-        offer_merge(encoder, piece, left->previous);
-        offer_merge(encoder, piece, merge.tie);
-    }
-    for (int64_t at = 0; at < size; at = parts[at].next) PUSH(encoder->ids, parts[at].id);
-}
-
-static void split_further(void *context, Slice piece) {
-    Encoder *encoder = context;
-    if (encoder->failed) return;
-    if (*encoder->stage) {
-        if (!splitter_run(*encoder->stage++, piece, split_further, encoder)) encoder->failed = true;
-        encoder->stage--;
-    } else if (piece.size > MAX_PIECE_BYTES) {
-        encoder->failed =
-            !fail("a word, or a run of one kind of character, is longer than the limit of %d bytes", MAX_PIECE_BYTES);
-    } else {
-        encode_piece(encoder, piece);
-    }
-}
-
-bool tokenizer_check_memory(double text_bytes) {
-    return text_bytes <= MAX_PIECE_BYTES || memory_check(memory_now(), 8 * text_bytes, "encoding so long a text");
-}
-
-bool tokenizer_encode(const Tokenizer *tokenizer, Slice text, Ints *ids) {
-    Encoder encoder = {.tokenizer = tokenizer, .ids = ids, .stage = tokenizer->splitters};
-    split_further(&encoder, text);
-    text_free(&encoder.kept);
-    free(encoder.parts.items);
-    free(encoder.merges.items);
-    return !encoder.failed;
-}
-
-void tokenizer_decode(const Tokenizer *tokenizer, const int32_t *ids, size_t count, Text *out) {
-    AUTO(text_free) Text bytes = {0};
-    for (size_t i = 0; i < count; i++) {
-        Slice token = tokenizer->tokens.items[ids[i]].bytes;
-        text_append(&bytes, token.data, token.size);
-    }
-    text_add(out, "");
-    utf8_drain(&bytes, true, out);
+    return fingerprint_of(text_slice(&hashed));
 }

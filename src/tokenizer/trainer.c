@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "os/progress.h"
+#include "tokenizer/special_tokens.h"
 
 enum { THREAD_TALLY_PIECES = 1 << 15 }; // with no limit, each thread would come to hold every piece of the corpus
 
@@ -48,7 +49,10 @@ static void tally_add(Tally *tally, Slice piece, int64_t count) {
     tally->counts.items[index] += count;
 }
 
-static void count_piece(void *tally, Slice piece) { tally_add(tally, piece, 1); }
+static bool count_piece(void *tally, Slice piece) {
+    tally_add(tally, piece, 1);
+    return true;
+}
 
 static void count_document(void *context, int64_t index, int worker) {
     BpeTrainer *trainer = context;

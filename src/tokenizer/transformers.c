@@ -1,7 +1,5 @@
 #include "tokenizer/transformers.h"
 
-#include "tokenizer/chat_template.h"
-
 static const char GPT2_PATTERN[] = "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+";
 
 enum { ALPHABET_END = 324 };
@@ -162,12 +160,11 @@ static json_t *merges_of(const Tokenizer *tokenizer, const int *characters) {
         json_array_append_new(merges, json_pack("[oo]", spell(tokenizer->tokens.items[pair[0]].bytes, characters),
                                                 spell(tokenizer->tokens.items[pair[1]].bytes, characters)));
     }
-    for (size_t i = 0; !tokenizer->has_merges && i < tokenizer->ordinary.keys.count; i++) {
-        Slice whole = tokenizer->ordinary.keys.items[i];
+    for (size_t i = 0; !tokenizer->has_merges && i < tokenizer->ordinary.bytes.keys.count; i++) {
+        Slice whole = tokenizer->ordinary.bytes.keys.items[i];
         for (size_t cut = 1; cut < whole.size; cut++) {
             Slice left = {whole.data, cut}, right = {whole.data + cut, whole.size - cut};
-            if (string_table_find(&tokenizer->ordinary, left) >= 0 &&
-                string_table_find(&tokenizer->ordinary, right) >= 0)
+            if (tokenizer_find(tokenizer, left) >= 0 && tokenizer_find(tokenizer, right) >= 0)
                 json_array_append_new(merges, json_pack("[oo]", spell(left, characters), spell(right, characters)));
         }
     }
@@ -187,9 +184,10 @@ static json_t *tokenizer_document(const Tokenizer *tokenizer) {
                                   json_pack("{s:i, s:O, s:b, s:b, s:b, s:b, s:b}", "id", id, "content", name, "special",
                                             1, "single_word", 0, "lstrip", 0, "rstrip", 0, "normalized", 0));
     }
-    for (size_t i = 0; i < tokenizer->patterns.count; i++)
+    for (size_t i = 0; i < tokenizer->pre_tokenizer.patterns.count; i++)
         json_array_append_new(stages, json_pack("{s:s, s:{s:s}, s:s, s:b}", "type", "Split", "pattern", "Regex",
-                                                tokenizer->patterns.items[i], "behavior", "Isolated", "invert", 0));
+                                                tokenizer->pre_tokenizer.patterns.items[i], "behavior", "Isolated",
+                                                "invert", 0));
     json_t *bytes = json_pack("{s:s, s:b, s:b, s:b}", "type", "ByteLevel", "add_prefix_space", 0, "trim_offsets", 1,
                               "use_regex", 0);
     json_array_append(stages, bytes);
@@ -199,14 +197,9 @@ static json_t *tokenizer_document(const Tokenizer *tokenizer) {
                      merges_of(tokenizer, characters));
 }
 
-bool save_transformers_tokenizer(const Tokenizer *tokenizer, const char *folder) {
+bool save_transformers_tokenizer(const Tokenizer *tokenizer, const json_t *settings, const char *folder) {
     AUTO_FREE char *path = path_join(folder, TRANSFORMERS_TOKENIZER_FILE);
     AUTO_FREE char *settings_path = path_join(folder, "tokenizer_config.json");
-    int32_t bos = tokenizer->special[TOKEN_BOS], end = tokenizer->special[TOKEN_ASSISTANT_END];
     AUTO_JSON json_t *document = tokenizer_document(tokenizer);
-    AUTO_JSON json_t *settings = json_pack("{s:s, s:s, s:s, s:s*}", "tokenizer_class", "PreTrainedTokenizerFast",
-                                           "bos_token", tokenizer->tokens.items[bos].bytes.data, "eos_token",
-                                           tokenizer->tokens.items[end < 0 ? bos : end].bytes.data, "chat_template",
-                                           chat_template_of(tokenizer));
     return json_save(path, document) && json_save(settings_path, settings);
 }

@@ -8,4 +8,4 @@
 
 // Builds the tokenizer but does not finish it. A feature that we lack is refused by name.
 bool read_transformers_tokenizer(const json_t *root, const char *folder, Tokenizer **tokenizer);
-bool save_transformers_tokenizer(const Tokenizer *tokenizer, const char *folder);
+bool save_transformers_tokenizer(const Tokenizer *tokenizer, const json_t *settings, const char *folder);

@@ -2,6 +2,7 @@
 
 #include "checkpoint/initialize.h"
 #include "device/hosts.h"
+#include "engine/text_engine.h"
 #include "model/create.h"
 #include "model/stats.h"
 #include "os/progress.h"
@@ -140,7 +141,7 @@ bool loop_prepare(Loop *loop) {
         return false;
     if (!loop->device->compiles_quickly) note("Compiling for %s, unless that is cached", loop->device->description);
     // The engine comes first, so that the micro-batch is chosen to fit beside its memory.
-    if (run->rollout) loop->engine = engine_new(loop->model, run->tokenizer, (EngineOptions){0});
+    if (run->rollout) loop->engine = text_engine_new(loop->model, run->tokenizer, (EngineOptions){0});
     loop->train_step = (run->rollout ? train_step_new_weighted : train_step_new)(loop->optimizer, run->shape);
     if (!loop->train_step) return false;
     BatchShape shape = loop->train_step->shape;

@@ -1,7 +1,7 @@
 // Streaming text, and a chat that outgrows its context.
 #include "support/support.h"
 
-#include "chat/history.h"
+#include "chat/fit.h"
 #include "chat/reply.h"
 
 enum { BOS = 321, USER_START, USER_END, ASSISTANT_START, ASSISTANT_END, CALL, CALL_END, OUTPUT, OUTPUT_END };
@@ -33,14 +33,17 @@ TEST(calculator_calls_are_visible) {
 
 TEST(a_long_chat_loses_its_oldest_whole_turns) {
     Tokenizer *tokenizer = golden_tokenizer();
-    ChatHistory history = {.tokenizer = tokenizer, .system = "S", .context = 40};
+    ChatFormat format = chat_format_of(tokenizer);
+    AUTO(conversation_free) Conversation chat = {0};
+    conversation_add(&chat, ROLE_SYSTEM, slice_of("S"));
     AUTO(ints_free) Ints prompt = {0};
     size_t forgotten, total = 0;
     for (int turn = 0; turn < 200; turn++) {
         Slice question = {&(char){(char)('A' + turn % 26)}, 1};
-        OK(history_ask(&history, question, 18, &prompt, &forgotten));
+        conversation_add(&chat, ROLE_USER, question);
+        OK(conversation_fit(&chat, &format, 40, 18, &prompt, &forgotten));
         total += forgotten;
-        history_record(&history, question, (int32_t[]){'x'}, 1);
+        ints_append(&conversation_add_empty(&chat, ROLE_ASSISTANT)->ids, (int32_t[]){'x'}, 1);
     }
     const int32_t expected[] = {BOS,      USER_START,      'S', '\n',          '\n',       'P',
                                 USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'Q',
@@ -49,10 +52,9 @@ TEST(a_long_chat_loses_its_oldest_whole_turns) {
     assert_int_equal(prompt.count, COUNT_OF(expected));
     assert_memory_equal(prompt.items, expected, sizeof expected);
     assert_int_equal(total, 197);
-    REFUSED(history_ask(&history, slice_of("0123456789012345678901234567890123456789"), 1, &prompt, &forgotten),
-            "context is 40");
-    assert_int_equal(history.turns.count, 3);
-    history_clear(&history);
+    conversation_add(&chat, ROLE_USER, slice_of("0123456789012345678901234567890123456789"));
+    REFUSED(conversation_fit(&chat, &format, 40, 1, &prompt, &forgotten), "context is 40");
+    assert_int_equal(chat.messages.count, 1 + 3 * 2 + 1); // nothing was dropped
     tokenizer_free(tokenizer);
 }
 

@@ -236,3 +236,13 @@ def test_each_xla_device_serves_its_own_batch(nanochat):
     assert spread["samples"] == nanochat.json(*flags)["samples"]
     assert spread["stats"]["bytes_to_host"] <= 16 * sum(len(sample["ids"]) for sample in spread["samples"])
     assert nanochat.json(*flags, "--device=xla-cpu", "--num-devices=2")["stats"]["compilations"] == 0
+
+
+def test_no_message_ends_at_a_nul(nanochat, server):
+    def prompt_tokens(system):
+        messages = [{"role": "system", "content": system}, *HELLO]
+        return call(server, "/v1/chat/completions", {"messages": messages, "max_tokens": 1})[1]["usage"]["prompt_tokens"]
+
+    assert prompt_tokens("1\0" + "1") == prompt_tokens("1") + 2
+    piped = nanochat.json("chat", "--source=base", "--max-tokens=1", stdin=b"quit\0" + b"1\n")
+    assert piped["replies"][0]["prompt_ids"][-4:-2] == [0, ord("1")]

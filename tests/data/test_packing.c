@@ -136,7 +136,9 @@ TEST(conversations_are_packed_whole_once_and_resume_exactly) {
             if (targets[t] != IGNORED) counts[targets[t]]++;
     }
     for (int id = 0; id < COUNT_OF(counts); id++)
-        assert_int_equal(counts[id], id == 'z' ? 3 * COUNT : id == tokenizer->special[TOKEN_ASSISTANT_END] ? COUNT : 0);
+        assert_int_equal(counts[id], id == 'z'                                                       ? 3 * COUNT
+                                     : id == tokenizer_special_named(tokenizer, "<|assistant_end|>") ? COUNT
+                                                                                                     : 0);
     rows_close(rows);
     check_resumes(pack_chats(&chats, LENGTH, 7, false, NULL), pack_chats(&chats, LENGTH, 7, false, NULL), 100);
     tokenizer_free(tokenizer);

@@ -4,8 +4,10 @@
 #include "data/tasks.h"
 #include "data/tasks_grading.h"
 
+#define BYTES(literal) ((Slice){literal, sizeof(literal) - 1})
+
 static json_t *problem_from(const ChatTask *task, const char *record) {
-    AUTO_JSON json_t *parsed = json_loads(record, 0, NULL);
+    AUTO_JSON json_t *parsed = json_loads(record, JSON_ALLOW_NUL, NULL);
     return task->problem_of(parsed);
 }
 
@@ -19,10 +21,10 @@ TEST(multiple_choice_takes_digits_as_labels) {
                                 "{\"text\": [\"a\", \"b\", \"c\"], \"label\": [\"1\", \"2\", \"3\"]}}");
     assert_string_equal(question_of(arc), "Multiple Choice question: Why?\n- a=1\n- b=2\n- c=3\n\n"
                                           "Respond only with the letter of the correct answer.");
-    assert_string_equal(problem_solution(arc), "3");
+    assert_string_equal(problem_solution(arc).data, "3");
     AUTO_JSON json_t *mmlu =
         problem_from(&MMLU, "{\"question\": \"\", \"choices\": [\"a\", \"b\", \"c\", \"d\"], \"answer\": 3}");
-    assert_string_equal(problem_solution(mmlu), "D");
+    assert_string_equal(problem_solution(mmlu).data, "D");
     REFUSED(problem_from(&MMLU, "{\"question\": \"\", \"choices\": [\"a\", \"b\", \"c\", \"d\"], \"answer\": 4}"),
             "none of its choices");
     REFUSED(problem_from(&MMLU, "{\"question\": \"\", \"choices\": [\"a\"], \"answer\": 0}"), "1 choices for 4");
@@ -53,7 +55,7 @@ TEST(answers) {
     for (int i = 0; i < COUNT_OF(cases); i++) {
         AUTO_JSON json_t *record = json_pack("{s:s, s:s}", "question", "?", "answer", cases[i].solution);
         AUTO_JSON json_t *problem = OWN_PROBLEMS.problem_of(record);
-        CHECK(is_right_answer(problem, cases[i].reply) == cases[i].is_right, "%s", cases[i].reply);
+        CHECK(is_right_answer(problem, slice_of(cases[i].reply)) == cases[i].is_right, "%s", cases[i].reply);
     }
 }
 
@@ -68,11 +70,35 @@ TEST(a_program_is_the_imports_the_first_block_and_the_test) {
         {"```python\nunclosed", "```python\nunclosed"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_FREE char *program = program_of_reply(problem, cases[i][0]);
+        AUTO(text_free) Text program = {0};
+        program_of_reply(problem, slice_of(cases[i][0]), &program);
         AUTO_FREE char *expected = format_string("import b\nfrom c import d\n\n%s\n\nT\ncheck(f)", cases[i][1]);
-        assert_string_equal(program, expected);
+        assert_string_equal(program.items, expected);
     }
 }
 
-RUN_TESTS(ONCE(multiple_choice_takes_digits_as_labels), ONCE(answers),
+TEST(no_text_ends_at_a_nul) {
+    AUTO_JSON json_t *words = problem_from(&OWN_PROBLEMS, "{\"question\": \"?\", \"answer\": \"a\\u0000b\"}");
+    assert_true(is_right_answer(words, BYTES("a\0b")));
+    assert_false(is_right_answer(words, BYTES("a")));
+    assert_false(is_right_answer(words, BYTES("a\0c")));
+
+    AUTO_JSON json_t *sum =
+        problem_from(&GSM8K, "{\"question\": \"?\", \"answer\": \"\\u0000<<1+1=2>>\\u0000#### 2\"}");
+    assert_true(slice_equal(problem_solution(sum), BYTES("\0#### 2")));
+    assert_true(is_right_answer(sum, BYTES("\0#### 2")));
+
+    AUTO_JSON json_t *choice = problem_from(
+        &MMLU, "{\"question\": \"q\\u0000r\", \"choices\": [\"a\\u0000z\", \"b\", \"c\", \"d\"], \"answer\": 0}");
+    Slice start = BYTES("Multiple Choice question: q\0r\n- a\0z=A\n");
+    assert_memory_equal(question_of(choice), start.data, start.size);
+
+    AUTO_JSON json_t *code = problem_from(&HUMAN_EVAL, "{\"prompt\": \"#\\u0000\\nimport a\", \"canonical_solution\": "
+                                                       "\"\", \"test\": \"T\\u0000U\", \"entry_point\": \"f\"}");
+    AUTO(text_free) Text program = {0};
+    program_of_reply(code, BYTES("\0```\nx\0y\n```"), &program);
+    assert_true(slice_equal(text_slice(&program), BYTES("import a\n\nx\0y\n\nT\0U\ncheck(f)")));
+}
+
+RUN_TESTS(ONCE(no_text_ends_at_a_nul), ONCE(multiple_choice_takes_digits_as_labels), ONCE(answers),
           ONCE(a_program_is_the_imports_the_first_block_and_the_test))

@@ -8,7 +8,7 @@
 
 static bool completes_within(const char *program, SandboxLimits limits) {
     bool completed;
-    OK(sandbox_run(program, limits, &completed));
+    OK(sandbox_run(slice_of(program), limits, &completed));
     return completed;
 }
 
@@ -21,7 +21,7 @@ static void need_sandbox(void) {
     bool completed;
     if (sandbox_check()) return;
     print_message("%s\n", error_message());
-    REFUSED(sandbox_run("pass", HUMAN_EVAL_LIMITS, &completed), "bwrap");
+    REFUSED(sandbox_run(slice_of("pass"), HUMAN_EVAL_LIMITS, &completed), "bwrap");
     skip();
 }
 

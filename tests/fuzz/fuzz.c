@@ -3,6 +3,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tokenizer/special_tokens.h"
+
 static char *folder;
 static Strings written;
 

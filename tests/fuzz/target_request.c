@@ -20,7 +20,12 @@ static void check_request(const Request *request) {
 }
 
 static bool read_request(Slice body, bool is_chat) {
-    ServedModel served = {"fuzz", byte_tokenizer(), CONTEXT, {.temperature = 1, .top_p = 1}, 16};
+    ServedModel served = {.name = "fuzz",
+                          .tokenizer = byte_tokenizer(),
+                          .format = chat_format_of(byte_tokenizer()),
+                          .context = CONTEXT,
+                          .sampling = {.temperature = 1, .top_p = 1},
+                          .max_tokens = 16};
     AUTO(request_free) Request request = {0};
     bool ok = request_read(&request, &served, body, is_chat);
     if (ok) check_request(&request);

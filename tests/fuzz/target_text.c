@@ -43,9 +43,10 @@ static bool read_problems(const ChatTask *task, Slice contents) {
     if (!problems_read(task, &files, 1, problems)) return false;
     for (size_t i = 0; i < json_array_size(problems); i++) {
         const json_t *problem = json_array_get(problems, i);
-        const char *reply = problem_solution(json_array_get(problems, 0));
+        Slice reply = problem_solution(json_array_get(problems, 0));
         if (task->grading == BY_ANSWER) is_right_answer(problem, reply);
-        if (task->grading == BY_TEST) free(program_of_reply(problem, reply));
+        AUTO(text_free) Text program = {0};
+        if (task->grading == BY_TEST) program_of_reply(problem, reply, &program);
     }
     return true;
 }

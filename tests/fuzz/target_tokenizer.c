@@ -1,6 +1,5 @@
 // The parts are a tokenizer's file of any kind, a text to encode, tokenizer_config.json and chat_template.jinja.
-#include "chat/conversation.h"
-#include "formats/json.h"
+#include "chat/chat.h"
 #include "fuzz/fuzz.h"
 #include "tokenizer/store.h"
 
@@ -16,10 +15,12 @@ static void check_encoding(const Tokenizer *tokenizer, Slice text) {
 }
 
 static void check_conversing(const Tokenizer *tokenizer) {
-    AUTO_JSON json_t *messages = json_pack("[{ssss}{sss[{ssss}]}]", "role", "user", "content", "a b", "role",
-                                           "assistant", "content", "type", "python", "text", "1");
+    AUTO(conversation_free) Conversation conversation = {0};
+    conversation_add(&conversation, ROLE_USER, slice_of("a b"));
+    message_add_part(conversation_add_empty(&conversation, ROLE_ASSISTANT), PART_CALCULATOR_CALL, slice_of("1"));
+    ChatFormat format = chat_format_of(tokenizer);
     AUTO(ints_free) Ints ids = {0};
-    if (!render_conversation(tokenizer, messages, &ids, NULL)) return;
+    if (!chat_render(&format, &conversation, (RenderOptions){0}, &ids, NULL)) return;
     for (size_t i = 0; i < ids.count; i++) REQUIRE(ids.items[i] >= 0 && ids.items[i] < tokenizer_size(tokenizer));
 }
 

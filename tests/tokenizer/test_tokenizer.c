@@ -1,6 +1,5 @@
+// Encoding and decoding.
 #include "support/support.h"
-
-#include "chat/conversation.h"
 
 TEST(golden_ids) {
     AUTO_JSON json_t *cases = golden_cases();
@@ -15,39 +14,6 @@ TEST(golden_ids) {
         assert_ints_equal(&ids, json_object_get(json_array_get(list, i), "ids"));
         tokenizer_decode(tokenizer, ids.items, ids.count, &back);
         assert_true(slice_equal(text_slice(&back), text));
-    }
-    tokenizer_free(tokenizer);
-}
-
-TEST(golden_conversations) {
-    AUTO_JSON json_t *cases = golden_cases();
-    Tokenizer *tokenizer = golden_tokenizer();
-    for (size_t i = 0; i < 2; i++) {
-        const json_t *expected = json_array_get(json_object_get(cases, "conversations"), i);
-        AUTO(ints_free) Ints ids = {0};
-        AUTO(ints_free) Ints mask = {0};
-        OK(render_conversation(tokenizer, json_object_get(expected, "messages"), &ids, &mask));
-        assert_ints_equal(&ids, json_object_get(expected, "ids"));
-        assert_ints_equal(&mask, json_object_get(expected, "mask"));
-    }
-    tokenizer_free(tokenizer);
-}
-
-TEST(malformed_conversations_are_named) {
-    static const char *const cases[][2] = {
-        {"[{\"role\": \"system\", \"content\": \"x\"}]", "a system message needs a user message"},
-        {"[]", "has no messages"},
-        {"[{\"role\": \"assistant\", \"content\": \"x\"}]", "message 1: its role is \"assistant\" where \"user\""},
-        {"[{\"role\": \"user\", \"content\": 3}]", "message 1: its content"},
-        {"[{\"role\": \"user\", \"content\": \"\"}, {\"role\": \"assistant\", \"content\": [{\"type\": \"image\", "
-         "\"text\": \"\"}]}]",
-         "message 2: a part has the type \"image\""},
-    };
-    Tokenizer *tokenizer = golden_tokenizer();
-    for (int i = 0; i < COUNT_OF(cases); i++) {
-        AUTO_JSON json_t *messages = json_loads(cases[i][0], 0, NULL);
-        AUTO(ints_free) Ints ids = {0};
-        REFUSED(render_conversation(tokenizer, messages, &ids, NULL), cases[i][1]);
     }
     tokenizer_free(tokenizer);
 }
@@ -68,7 +34,10 @@ TEST(a_million_of_one_character) {
     tokenizer_free(tokenizer);
 }
 
-static void add_piece(void *out, Slice piece) { text_printf(out, "[%.*s]", (int)piece.size, piece.data); }
+static bool add_piece(void *out, Slice piece) {
+    text_printf(out, "[%.*s]", (int)piece.size, piece.data);
+    return true;
+}
 
 TEST(white_space_is_unicodes) { // U+180E is not; U+0085 and U+3000 are
     Splitter *splitter = splitter_new(NANOCHAT_SPLIT_PATTERN);
@@ -79,5 +48,4 @@ TEST(white_space_is_unicodes) { // U+180E is not; U+0085 and U+3000 are
     splitter_free(splitter);
 }
 
-RUN_TESTS(ONCE(golden_ids), ONCE(golden_conversations), ONCE(malformed_conversations_are_named),
-          ONCE(a_million_of_one_character), ONCE(white_space_is_unicodes))
+RUN_TESTS(ONCE(golden_ids), ONCE(a_million_of_one_character), ONCE(white_space_is_unicodes))

@@ -56,7 +56,7 @@ static bool bench_open(Bench *bench, Flags *flags) {
 static bool add_prompt(Bench *bench, Slice document) {
     const Tokenizer *tokenizer = bench->loaded.tokenizer;
     AUTO(ints_free) Ints ids = {0};
-    PUSH(&ids, tokenizer->special[TOKEN_BOS]);
+    PUSH(&ids, tokenizer->bos);
     if (!tokenizer_encode(tokenizer, document, &ids)) return false;
     PUSH(&bench->prompts, (Ints){0});
     size_t max = (size_t)MIN(EXIT_PROMPT_TOKENS, divide_up(bench->loaded.model->config.context, 2));

@@ -4,16 +4,19 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "chat/history.h"
+#include "chat/fit.h"
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
+#include "engine/text_engine.h"
 #include "os/progress.h"
 #include "os/system.h"
 
 typedef struct {
     Engine *engine;
-    ChatHistory history;
+    ChatFormat format;
+    Conversation conversation;
+    int64_t context;
     Job next; // the settings of the next reply
     ReplyText stream;
     json_t *replies; // with --json
@@ -38,8 +41,11 @@ static json_t *reply_to_json(Chat *chat, const Ints *sequence, size_t prompt_siz
 static bool answer(Chat *chat, Slice question) {
     AUTO(job_free) Job job = chat->next;
     size_t forgotten;
-    int64_t memory = reply_reserve(chat->history.context, job.max_tokens);
-    if (!history_ask(&chat->history, question, memory, &job.tokens, &forgotten)) {
+    Conversation *conversation = &chat->conversation;
+    conversation_add(conversation, ROLE_USER, question);
+    int64_t reserve = reply_reserve(chat->context, job.max_tokens);
+    if (!conversation_fit(conversation, &chat->format, chat->context, reserve, &job.tokens, &forgotten)) {
+        conversation_remove(conversation, conversation->messages.count - 1, 1);
         if (chat->interactive) note("%s", error_message());
         return chat->interactive;
     }
@@ -59,17 +65,42 @@ static bool answer(Chat *chat, Slice question) {
         stream_end(&chat->stream);
     if (ok && job.finish == FINISH_CONTEXT) note("(The reply reached the end of the context.)");
     if (chat->interactive) putchar('\n');
-    history_record(&chat->history, question, reply, job.tokens.count - prompt_size);
+    Message *message = conversation_add_empty(conversation, ROLE_ASSISTANT);
+    ints_append(&message->ids, reply, job.tokens.count - prompt_size);
     return ok;
 }
 
-static bool read_line(const Chat *chat, char **line) { // which is NULL at the end
-    *line = chat->interactive ? readline("You: ") : NULL;
-    if (*line && **line) add_history(*line);
-    AUTO(text_free) Text piped = {0};
-    if (!chat->interactive && !read_stream_line(stdin, "standard input", &piped)) return false;
-    if (piped.count) *line = duplicate(piped.items, piped.count);
+// A line from a pipe may hold NULs.
+static bool read_line(const Chat *chat, Text *line, bool *at_end) {
+    if (!chat->interactive) {
+        if (!read_stream_line(stdin, "standard input", line)) return false;
+        *at_end = line->count == 0;
+        return true;
+    }
+    AUTO_FREE char *typed = readline("You: ");
+    *at_end = !typed;
+    if (typed && *typed) {
+        add_history(typed);
+        text_add(line, typed);
+    }
     return true;
+}
+
+static Slice trim_line(Slice line) {
+    size_t indent = strspn(line.data, " \t");
+    Slice text = {line.data + indent, line.size - indent};
+    while (text.size && isspace((unsigned char)text.data[text.size - 1])) text.size--;
+    return text;
+}
+
+static bool is_command(Slice text, const char *command) {
+    return text.size == strlen(command) && !strncasecmp(text.data, command, text.size);
+}
+
+// The system message stays.
+static void forget_turns(Conversation *conversation) {
+    size_t first = conversation_first_turn(conversation);
+    conversation_remove(conversation, first, conversation->messages.count - first);
 }
 
 static bool converse(Chat *chat) {
@@ -78,15 +109,14 @@ static bool converse(Chat *chat) {
         note("Type a message. `clear` starts afresh, Ctrl-C stops a reply, and `quit` or Ctrl-D leaves.\n");
     }
     for (;;) {
-        AUTO_FREE char *line = NULL;
-        if (!read_line(chat, &line)) return false;
-        if (!line) return true;
-        char *text = line + strspn(line, " \t"), *end = text + strlen(text);
-        while (end > text && isspace((unsigned char)end[-1])) *--end = '\0';
-        if (!strcasecmp(text, "quit") || !strcasecmp(text, "exit")) return true;
-        if (!strcasecmp(text, "clear"))
-            history_clear(&chat->history);
-        else if (*text && !answer(chat, slice_of(text)))
+        AUTO(text_free) Text line = {0};
+        bool at_end;
+        if (!read_line(chat, &line, &at_end)) return false;
+        Slice text = trim_line(text_slice(&line));
+        if (at_end || is_command(text, "quit") || is_command(text, "exit")) return true;
+        if (is_command(text, "clear"))
+            forget_turns(&chat->conversation);
+        else if (text.size && !answer(chat, text))
             return false;
     }
 }
@@ -108,16 +138,17 @@ static bool run(Flags *flags) {
 
     chat.next.random = random_stream(seed, 0);
     chat.stream.tokenizer = loaded.tokenizer;
-    chat.history =
-        (ChatHistory){.tokenizer = loaded.tokenizer, .system = system, .context = loaded.model->config.context};
-    chat.engine = engine_new(loaded.model, loaded.tokenizer, engine.options);
+    chat.format = chat_format_of(loaded.tokenizer);
+    chat.context = loaded.model->config.context;
+    if (system) conversation_add(&chat.conversation, ROLE_SYSTEM, slice_of(system));
+    chat.engine = text_engine_new(loaded.model, loaded.tokenizer, engine.options);
     chat.replies = flags->json ? json_array() : NULL;
     bool is_single = prompt && *prompt; // upstream's default is ""
     chat.interactive = !is_single && !flags->json && isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
     bool ok = is_single ? answer(&chat, slice_of(prompt)) : converse(&chat);
     if (ok && chat.replies) print_json(json_pack("{s:O}", "replies", chat.replies));
     json_decref(chat.replies);
-    history_clear(&chat.history);
+    conversation_free(&chat.conversation);
     engine_free(chat.engine);
     return ok;
 }

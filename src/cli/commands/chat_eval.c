@@ -5,6 +5,7 @@
 #include "cli/loaded.h"
 #include "cli/output.h"
 #include "data/files.h"
+#include "engine/text_engine.h"
 #include "eval/chatcore.h"
 #include "metrics/metrics.h"
 
@@ -72,7 +73,7 @@ static bool read_tasks(ChatEval *e) {
 static bool evaluate_tasks(ChatEval *e) {
     const Loaded *loaded = &e->loaded;
     EvalModel eval_model = {loaded->model, loaded->tokenizer,
-                            engine_new(loaded->model, loaded->tokenizer, e->engine_options)};
+                            text_engine_new(loaded->model, loaded->tokenizer, e->engine_options)};
     AUTO_FREE double *pass_at = NEW(double, e->eval_options.samples);
     bool has_own = json_array_size(e->own_problems);
     e->eval_options.threads = loaded->device_options.threads;

@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
+#include "engine/text_engine.h"
 #include "os/progress.h"
 #include "os/system.h"
 
@@ -96,7 +97,7 @@ static bool run(Flags *flags) {
     g.started = seconds_now();
     if (!engine.options.rows)
         engine.options.rows = MIN(DEFAULT_ENGINE_ROWS, divide_up(count, g.loaded.device->replicas));
-    g.engine = engine_new(g.loaded.model, g.loaded.tokenizer, engine.options);
+    g.engine = text_engine_new(g.loaded.model, g.loaded.tokenizer, engine.options);
     for (int64_t first = 0; first < count; first += JOBS_AT_ONCE)
         if (!add_samples(&g, first, MIN(JOBS_AT_ONCE, count - first))) return false;
     if (g.samples) print_json(json_pack("{s:O, s:o}", "samples", g.samples, "stats", stats_of(&g)));

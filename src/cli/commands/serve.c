@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
+#include "engine/text_engine.h"
 #include "os/progress.h"
 #include "os/system.h"
 #include "server/server.h"
@@ -10,7 +11,7 @@ static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *lis
     const Device *device = loaded->device;
     if (device->hosts > 1) return fail_usage("a server runs on one host: on a pod, pass --num-devices 1");
     if (!device->compiles_quickly) note("Compiling for %s, unless that is cached", device->description);
-    Engine *engine = engine_new(loaded->model, loaded->tokenizer, engine_options);
+    Engine *engine = text_engine_new(loaded->model, loaded->tokenizer, engine_options);
     bool ok = engine_warm_up(engine);
     if (ok) {
         interrupts_catch();
@@ -51,6 +52,7 @@ static bool run(Flags *flags) {
         !decide_engine(engine, &loaded.model->config, &engine.options))
         return false;
     options.served.tokenizer = loaded.tokenizer;
+    options.served.format = chat_format_of(loaded.tokenizer);
     options.served.context = loaded.model->config.context;
     return serve_model(flags, &loaded, &listening, engine.options, &options);
 }

@@ -3,6 +3,7 @@
 #include "cli/output.h"
 #include "os/progress.h"
 #include "os/system.h"
+#include "tokenizer/special_tokens.h"
 #include "tokenizer/store.h"
 #include "train/tokenizer_training.h"
 

@@ -1,15 +1,20 @@
 #include "train/stages/rollouts.h"
 
-#include "chat/conversation.h"
+#include "chat/chat.h"
+#include "chat/conversation_json.h"
 #include "data/tasks_grading.h"
 #include "device/hosts.h"
 #include "os/progress.h"
 
 bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens) {
+    ChatFormat format = chat_format_of(tokenizer);
+    RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true};
     prompts->problems = json_array();
     for (size_t i = 0; i < json_array_size(problems); i++) {
         AUTO(ints_free) Ints ids = {0};
-        if (!render_for_last_reply(tokenizer, problem_messages(json_array_get(problems, i)), &ids)) return false;
+        AUTO(conversation_free) Conversation conversation = {0};
+        if (!prompt_from_json(problem_messages(json_array_get(problems, i)), &conversation)) return false;
+        if (!chat_render(&format, &conversation, options, &ids, NULL)) return false;
         if ((int64_t)ids.count > max_tokens) continue;
         json_array_append(prompts->problems, json_array_get(problems, i));
         ints_append(&prompts->tokens, ids.items, ids.count);
@@ -61,12 +66,13 @@ static void add_jobs(Rollouts *r, int64_t group) {
     }
 }
 
-static void log_reply(const Rollouts *r, int64_t group, const Job *job, const char *reply, double reward) {
-    AUTO_JSON json_t *line = json_pack("{s:I, s:I, s:f, s:s, s:o, s:o, s:o}", "step", (json_int_t)r->step + 1,
-                                       "problem", (json_int_t)problem_index(r, group), "reward", reward, "text", reply,
-                                       "prompt_ids", json_from_ids(job->tokens.items, job->prompt_size), "ids",
-                                       json_from_ids(job->tokens.items + job->prompt_size, job_reply_size(job)),
-                                       "is_forced", json_from_ids(job->is_forced.items, job->is_forced.count));
+static void log_reply(const Rollouts *r, int64_t group, const Job *job, Slice reply, double reward) {
+    AUTO_JSON json_t *line =
+        json_pack("{s:I, s:I, s:f, s:s%, s:o, s:o, s:o}", "step", (json_int_t)r->step + 1, "problem",
+                  (json_int_t)problem_index(r, group), "reward", reward, "text", reply.data, reply.size, "prompt_ids",
+                  json_from_ids(job->tokens.items, job->prompt_size), "ids",
+                  json_from_ids(job->tokens.items + job->prompt_size, job_reply_size(job)), "is_forced",
+                  json_from_ids(job->is_forced.items, job->is_forced.count));
     AUTO_FREE char *dumped = json_dumps(line, 0);
     text_printf(r->log, "%s\n", dumped);
 }
@@ -94,11 +100,11 @@ static void add_group(const Rollouts *r, int64_t group, RolloutBatch *e) {
     AUTO_FREE bool *right = NEW(bool, o->samples);
     int64_t sampled = 0, rewarded = 0;
     for (int64_t i = 0; i < o->samples; i++) {
-        AUTO_FREE char *reply = job_reply(&jobs[i], r->tokenizer);
-        rewarded += right[i] = is_right_answer(problem, reply);
+        AUTO(text_free) Text reply = job_reply(&jobs[i], r->tokenizer);
+        rewarded += right[i] = is_right_answer(problem, text_slice(&reply));
         sampled += sampled_tokens(&jobs[i]);
         e->tokens += job_reply_size(&jobs[i]);
-        if (r->log) log_reply(r, group, &jobs[i], reply, right[i]);
+        if (r->log) log_reply(r, group, &jobs[i], text_slice(&reply), right[i]);
     }
     double mean = (double)rewarded / (double)o->samples;
     e->reward += mean / (double)o->problems_per_step;

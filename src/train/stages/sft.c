@@ -4,6 +4,7 @@
 
 #include "data/files.h"
 #include "data/tasks_mixture.h"
+#include "engine/text_engine.h"
 #include "eval/chatcore.h"
 #include "os/progress.h"
 #include "train/loop.h"
@@ -151,7 +152,7 @@ static bool measure_chatcore(const Run *run, EvalModel eval_model, json_t *metri
     eval_options.max_problems = run->options->benchmark_items;
     eval_options.threads = run->options->device.threads;
     AUTO_JSON json_t *accuracies = json_object();
-    eval_model.engine = engine_new(eval_model.model, eval_model.tokenizer, (EngineOptions){0});
+    eval_model.engine = text_engine_new(eval_model.model, eval_model.tokenizer, (EngineOptions){0});
     bool ok = chatcore_run(&f->chatcore, eval_model, eval_options, f->options.benchmark_choices, accuracies);
     engine_free(eval_model.engine);
     add_metric(metrics, "chatcore_metric", chatcore_metric(accuracies, false));

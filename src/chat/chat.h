@@ -1,0 +1,13 @@
+// Turns a conversation into token ids, as Transformers' apply_chat_template does.
+#pragma once
+
+#include "chat/format.h"
+
+// The format that a tokenizer's special tokens and chat template call for. If we don't know the template, rendering is
+// what fails, so that the model can still continue plain text.
+ChatFormat chat_format_of(const Tokenizer *tokenizer);
+
+// Appends the conversation's tokens to `ids`. `loss_mask`, if not NULL, gets 1 for each token that fine-tuning should
+// learn, and 0 for the rest. Special tokens come only from the format: a message that spells one's name is plain text.
+bool chat_render(const ChatFormat *format, const Conversation *conversation, RenderOptions options, Ints *ids,
+                 Ints *loss_mask);

@@ -1,0 +1,69 @@
+// Shortens prompts: by whole turns for a chat, and by tokens for a benchmark.
+#include "chat/fit.h"
+
+enum { MESSAGES_PER_TURN = 2 }; // a question and its reply
+
+static bool render_without_oldest(const Conversation *conversation, const ChatFormat *format, size_t turns,
+                                  Ints *prompt) {
+    size_t first = conversation_first_turn(conversation);
+    Conversation kept = {0}; // borrows the messages' text
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        if (i < first || i >= first + turns * MESSAGES_PER_TURN) PUSH(&kept.messages, conversation->messages.items[i]);
+    prompt->count = 0;
+    bool ok = chat_render(format, &kept, (RenderOptions){.add_generation_prompt = true}, prompt, NULL);
+    free(kept.messages.items);
+    return ok;
+}
+
+// Finds the fewest turns to drop, or all if no number will do. It is a binary search, as a client may send thousands.
+static bool count_turns_to_drop(const Conversation *conversation, const ChatFormat *format, int64_t max_tokens,
+                                size_t *turns) {
+    AUTO(ints_free) Ints prompt = {0};
+    size_t min = 0;
+    size_t max = (conversation->messages.count - conversation_first_turn(conversation)) / MESSAGES_PER_TURN;
+    while (min < max) {
+        size_t middle = (min + max) / 2;
+        if (!render_without_oldest(conversation, format, middle, &prompt)) return false;
+        if ((int64_t)prompt.count > max_tokens)
+            min = middle + 1;
+        else
+            max = middle;
+    }
+    *turns = min;
+    return true;
+}
+
+bool conversation_fit(Conversation *conversation, const ChatFormat *format, int64_t context, int64_t reserve,
+                      Ints *prompt, size_t *dropped) {
+    *dropped = 0;
+    if (!render_without_oldest(conversation, format, 0, prompt)) return false;
+    if ((int64_t)prompt->count > context - reserve) {
+        if (!count_turns_to_drop(conversation, format, context - reserve, dropped)) return false;
+        if (*dropped && !render_without_oldest(conversation, format, *dropped, prompt)) return false;
+    }
+    if ((int64_t)prompt->count >= context)
+        return fail("the message takes %zu tokens, and the model's context is %lld", prompt->count, (long long)context);
+    conversation_remove(conversation, conversation_first_turn(conversation), *dropped * MESSAGES_PER_TURN);
+    return true;
+}
+
+bool render_cut_prompt(const Conversation *conversation, const ChatFormat *format, int64_t max_tokens, Ints *prompt,
+                       bool *was_cut) {
+    AUTO(ints_free) Ints whole = {0};
+    TokenSpan header = {0};
+    RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true, .first_header = &header};
+    if (!chat_render(format, conversation, options, &whole, NULL)) return false;
+
+    // The user turn's header always stays. So does a system turn before it, unless that would crowd out the question.
+    int64_t count = (int64_t)whole.count;
+    int64_t head_end = MIN((int64_t)header.end, count);
+    int64_t head_begin = count > max_tokens && head_end > max_tokens / 2 ? (int64_t)header.begin : 0;
+    int64_t head_size = head_end - head_begin;
+    int64_t tail_size = MIN(MAX(max_tokens - head_size, 1), count - head_end);
+
+    prompt->count = 0;
+    ints_append(prompt, whole.items + head_begin, (size_t)head_size);
+    ints_append(prompt, whole.items + count - tail_size, (size_t)tail_size);
+    *was_cut = prompt->count < whole.count;
+    return true;
+}

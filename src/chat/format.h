@@ -1,0 +1,26 @@
+// A chat format says how a model expects a conversation to be laid out as tokens. Each is a file in chat/formats/.
+#pragma once
+
+#include "chat/conversation.h"
+#include "tokenizer/tokenizer.h"
+
+typedef struct Renderer Renderer; // chat/renderer.h
+
+// It borrows from its tokenizer, and holds nothing to free.
+typedef struct {
+    const Tokenizer *tokenizer;
+    bool (*render)(const Renderer *renderer, const Conversation *conversation);
+    int32_t reply_end;          // the token with which the model ends a reply, or -1
+    Slice default_system;       // for a conversation with no system message. Its `data` is NULL if there is none
+    const char *jinja_template; // the same layout, for Transformers
+} ChatFormat;
+
+typedef struct {
+    size_t begin, end;
+} TokenSpan;
+
+typedef struct {
+    bool add_generation_prompt; // end with the tokens that open an assistant's reply, as in Transformers
+    bool numbers_messages;      // an error begins with the number of the message that caused it
+    TokenSpan *first_header;    // if not NULL, gets where in the ids the header of the first user turn lies
+} RenderOptions;

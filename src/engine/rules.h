@@ -1,0 +1,22 @@
+// Decoding rules: what ends a reply, and what may add tokens to it besides the model. The engine applies them without
+// knowing what any token means.
+#pragma once
+
+#include "base/text.h"
+
+enum { UNUSED_TOKEN = -1 };
+enum { END_TOKENS = 2 };
+// A launch samples several tokens for a row, but stops at these, which the host must see first: the end tokens and the
+// pause token.
+enum { STOP_TOKENS = END_TOKENS + 1 };
+
+typedef struct {
+    int32_t end_tokens[END_TOKENS]; // sampling one ends the reply, and it is not added. Any may be UNUSED_TOKEN
+
+    // If not NULL, it is called after each sampled token is added. `tokens` is the prompt and the reply so far. After
+    // `pause_token`, and only then, it may append to `forced` tokens that the reply must have next, such as a tool's
+    // output. Returning false fails the engine's step.
+    bool (*accept)(const void *state, const Ints *tokens, Ints *forced);
+    const void *state;
+    int32_t pause_token; // may be UNUSED_TOKEN
+} DecodingRules;
