@@ -1,3 +1,4 @@
+// Starts and joins the thread that writes a checkpoint, and passes its error back.
 #include "train/saver.h"
 
 #include "os/memory_info.h"
@@ -12,39 +13,44 @@ static void *save(void *argument) {
 }
 
 // It is decided once, so that the note is given once.
-static bool has_room(Saver *saver) {
-    if (saver->room == ROOM_UNKNOWN) {
-        saver->room = snapshot_bytes(&saver->snapshot) <= memory_now().available / 2 ? ROOM_FOR_COPY : NO_ROOM;
-        if (saver->room == NO_ROOM) note("Memory is short for a copy of the model, so training waits for each save");
+static bool copy_fits(Saver *saver, const Snapshot *snapshot) {
+    if (saver->copy == COPY_UNDECIDED) {
+        bool fits = snapshot_bytes(snapshot) <= memory_now().available / 2;
+        if (!fits) note("Memory is short for a copy of the model, so training waits for each save");
+        saver->copy = fits ? COPY_FITS : COPY_TOO_LARGE;
     }
-    return saver->room == ROOM_FOR_COPY;
+    return saver->copy == COPY_FITS;
 }
 
 bool saver_start(Saver *saver, Snapshot snapshot, bool in_background) {
-    bool ok = saver_finish(saver);
-    saver->snapshot = snapshot;
-    saver->is_done = false;
-    in_background = in_background && saver->folder->writes && has_room(saver);
-    if (!ok || (in_background && !snapshot_copy(&saver->snapshot))) {
-        snapshot_free(&saver->snapshot);
+    if (!saver_finish(saver)) {
+        snapshot_free(&snapshot);
         return false;
     }
-    saver->is_busy = in_background && !pthread_create(&saver->thread, NULL, save, saver);
-    if (saver->is_busy) return true;
+    in_background = in_background && saver->folder->writes && copy_fits(saver, &snapshot);
+    if (in_background && !snapshot_copy(&snapshot)) {
+        snapshot_free(&snapshot);
+        return false;
+    }
+    saver->snapshot = snapshot;
+    saver->is_done = false;
+    if (in_background) saver->has_thread = pthread_create(&saver->thread, NULL, save, saver) == 0;
+    if (saver->has_thread) return true;
     save(saver);
     return saver_finish(saver);
 }
 
 static void join(Saver *saver) {
-    if (saver->is_busy) pthread_join(saver->thread, NULL);
-    saver->is_busy = false;
+    if (saver->has_thread) pthread_join(saver->thread, NULL);
+    saver->has_thread = false;
 }
 
 bool saver_finish(Saver *saver) {
     join(saver);
+    if (!saver->error) return true;
     AUTO_FREE char *error = saver->error;
     saver->error = NULL;
-    return !error || fail("%s", error);
+    return fail("%s", error);
 }
 
 bool saver_check(Saver *saver) { return !saver->is_done || saver_finish(saver); }

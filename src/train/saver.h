@@ -6,20 +6,19 @@
 
 #include "train/run_folder.h"
 
-// Start from {folder}. Nothing else may touch the folder while a save is under way.
+// Start from {.folder}. Nothing else may touch the folder while a save is under way.
 typedef struct {
     RunFolder *folder;
-    enum { ROOM_UNKNOWN, ROOM_FOR_COPY, NO_ROOM } room;
+    enum { COPY_UNDECIDED, COPY_FITS, COPY_TOO_LARGE } copy; // of a snapshot, in the host's memory
     Snapshot snapshot;
     pthread_t thread;
-    bool is_busy;
+    bool has_thread; // that is yet to be joined
     atomic_bool is_done;
-    char *error;
+    char *error; // of a save that failed, until it is reported
 } Saver;
 
 // Takes over the snapshot, once any earlier save is over. If memory is short for a copy, it saves before it returns.
 bool saver_start(Saver *saver, Snapshot snapshot, bool in_background);
-// Each fails if a save in the background did. The first waits for it.
-bool saver_finish(Saver *saver);
-bool saver_check(Saver *saver);
-void saver_close(Saver *saver); // waits too, and leaves this thread's error alone
+bool saver_finish(Saver *saver); // waits for the save under way, and fails if that did
+bool saver_check(Saver *saver);  // never waits; fails if a save has failed
+void saver_close(Saver *saver);  // waits, and leaves the calling thread's error alone

@@ -1,36 +1,51 @@
+// Feeds a corpus's documents to the BPE trainer, up to a limit on their characters.
 #include "train/tokenizer_training.h"
 
 #include "os/progress.h"
 #include "tokenizer/trainer.h"
 
-// As upstream does, this stops after the document that passes the limit.
+// Cuts the batch's documents to the cap, and returns how many to use. As upstream does, this stops after the document
+// that passes the limit.
+static size_t take_documents(DocumentBatch *batch, TokenizerOptions options, int64_t *characters) {
+    size_t used = 0;
+    while (used < batch->count && *characters <= options.max_characters) {
+        Slice *document = &batch->documents[used];
+        size_t document_characters;
+        document->size = utf8_take(*document, options.document_cap, &document_characters);
+        *characters += (int64_t)document_characters;
+        used++;
+    }
+    return used;
+}
+
 static bool count_corpus(BpeTrainer *trainer, Documents *documents, TokenizerOptions options, int64_t *characters) {
     AUTO(document_batch_free) DocumentBatch batch = {0};
     Progress progress = progress_start(0, 0);
-    progress.shown = progress.started;
+    progress.shown = progress.started; // so that a small corpus prints nothing
     do {
         if (!documents_read(documents, &batch)) return false;
-        size_t used = 0;
-        for (size_t taken; used < batch.count && *characters <= options.max_characters; used++) {
-            batch.documents[used].size = utf8_take(batch.documents[used], options.document_cap, &taken);
-            *characters += (int64_t)taken;
-        }
+        size_t used = take_documents(&batch, options, characters);
         if (!bpe_trainer_count(trainer, batch.documents, used)) return false;
         progress_show(&progress, *characters + 1, "read %.1fM characters", (double)*characters / 1e6);
     } while (batch.count && *characters <= options.max_characters);
     return true;
 }
 
+static Tokenizer *learn(BpeTrainer *trainer, const Corpus *corpus, TokenizerOptions options, int64_t *characters) {
+    Span training = span_of_files(&corpus->files, 0, corpus->training_files);
+    Documents *documents = documents_open(training, options.document_cap);
+    bool counted = count_corpus(trainer, documents, options, characters);
+    documents_close(documents);
+    if (!counted) return NULL;
+    if (*characters == 0) return fail_null("%s holds no text", corpus->files.items[0]);
+    return bpe_trainer_finish(trainer, (int32_t)options.vocab_size);
+}
+
 Tokenizer *train_tokenizer(const Corpus *corpus, TokenizerOptions options, int64_t *characters_read) {
+    *characters_read = 0;
     Pool *pool = pool_new((int)options.threads);
     BpeTrainer *trainer = bpe_trainer_new(pool);
-    Documents *documents =
-        documents_open(span_of_files(&corpus->files, 0, corpus->training_files), options.document_cap);
-    *characters_read = 0;
-    bool ok = trainer && count_corpus(trainer, documents, options, characters_read) &&
-              (*characters_read || fail("%s holds no text", corpus->files.items[0]));
-    Tokenizer *tokenizer = ok ? bpe_trainer_finish(trainer, (int32_t)options.vocab_size) : NULL;
-    documents_close(documents);
+    Tokenizer *tokenizer = trainer ? learn(trainer, corpus, options, characters_read) : NULL;
     bpe_trainer_free(trainer);
     pool_free(pool);
     return tokenizer;

@@ -5,7 +5,8 @@
 
 typedef struct {
     int64_t vocab_size;
-    int64_t max_characters, document_cap; // in all, and from each document
+    int64_t max_characters; // to read in all
+    int64_t document_cap;   // characters to read from each document
     int64_t threads;
 } TokenizerOptions;
 

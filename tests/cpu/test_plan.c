@@ -71,7 +71,7 @@ static Fingerprint weights_after_training(int threads) {
     int32_t tokens[ROWS * LENGTH + 1];
     for (int i = 0; i < COUNT_OF(tokens); i++) tokens[i] = i * i % VOCAB;
     for (int step = 0; step < 3; step++)
-        OK(train_step && train_step_run(train_step, (Batch){tokens, tokens + 1}, NULL,
+        OK(train_step && train_step_run(train_step, (Batch){.inputs = tokens, .targets = tokens + 1}, NULL,
                                         (StepSettings){{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1}, &(StepResult){0}));
     AUTO(text_free) Text all = {0};
     for (size_t i = 0; i < model->parameters.count; i++)

@@ -23,15 +23,15 @@ static float step_in_micro_batches(Device *device, int64_t micro_rows, bool reco
     StepSettings settings = {{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1};
     OK(train_step);
     int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
-    OK(train_step_run(train_step, (Batch){inputs, targets}, NULL, settings, &first));
+    OK(train_step_run(train_step, (Batch){.inputs = inputs, .targets = targets}, NULL, settings, &first));
     assert_int_equal(device->stats.bytes_to_host - fetched, sizeof first);
     assert_true(device->stats.bytes_to_device - fed <= (int64_t)(sizeof inputs + sizeof targets + 128));
     OK(variable_read(optimizer->groups.items[0].moments[0], moment));
 
     for (int i = 0; i < ROWS * LENGTH; i++) targets[i] = IGNORED;
-    OK(train_step_run(train_step, (Batch){inputs, targets}, NULL, settings, &later));
+    OK(train_step_run(train_step, (Batch){.inputs = inputs, .targets = targets}, NULL, settings, &later));
     NEAR(later.loss, 0, 0);
-    OK(train_step_run(train_step, (Batch){inputs, inputs}, NULL, settings, &later));
+    OK(train_step_run(train_step, (Batch){.inputs = inputs, .targets = inputs}, NULL, settings, &later));
     assert_true(isfinite(later.loss));
     train_step_free(train_step);
     optimizer_free(optimizer);

@@ -1,3 +1,4 @@
+// Upstream tuned its settings on one reference model, of depth 12. Scaling laws carry them over to other depths.
 #include "train/stages/recipe.h"
 
 #include <math.h>
@@ -6,9 +7,13 @@
 #include "checkpoint/revisions.h"
 #include "model/exit.h"
 #include "model/stats.h"
-#include "train/loop.h"
+#include "train/run.h"
 
 enum { REFERENCE_DEPTH = 12, REFERENCE_BATCH = 1 << 19, MOMENTUM_WARMUP_STEPS = 400 };
+enum { DEFAULT_DEPTH = 20, DEFAULT_ASPECT_RATIO = 64, DEFAULT_HEAD_DIM = 128, DEFAULT_LENGTH = 2048 };
+
+// The best batch size grows as this power of the tokens trained on (Bergsma et al., Power Lines, 2025).
+static const double BATCH_EXPONENT = 0.383;
 
 PretrainOptions pretrain_defaults(void) {
     return (PretrainOptions){
@@ -33,109 +38,150 @@ static void default_to(int64_t *size, int64_t value) {
     if (*size <= 0) *size = value;
 }
 
-static bool config_at_depth(const PretrainOptions *o, int64_t depth, int64_t kv_heads, int64_t vocab_size,
-                            Config *config) {
-    int64_t width = round_up(depth * o->aspect_ratio, o->head_dim), heads = width / o->head_dim;
-    Sizes sizes = {vocab_size, depth, width, heads, kv_heads ? kv_heads : heads, o->train.length, o->window_pattern};
-    return config_of_current_revision(sizes, config) || fail_usage("%s", error_message());
+static int64_t width_at(int64_t depth, int64_t aspect_ratio, int64_t head_dim) {
+    return round_up(depth * aspect_ratio, head_dim);
 }
 
-static bool check_against_start(const char *flag, bool agrees) {
-    return agrees || fail_usage("--%s does not match the model that training starts from: leave it out", flag);
+// The flag that contradicts the starting model; NULL if none does.
+static const char *flag_against(const PretrainOptions *options, const Config *start) {
+    if (options->depth != start->layers) return "depth";
+    if (options->trains_exit && !start->has_exit) return "train-exit";
+    if (options->head_dim != start->head_dim) return "head-dim";
+    bool gives_its_width = width_at(options->depth, options->aspect_ratio, options->head_dim) == start->width;
+    if (!gives_its_width && options->aspect_ratio != MAX(1, start->width / start->layers)) return "aspect-ratio";
+    if (options->kv_heads != start->kv_heads) return "n-kv-head";
+    if (strcasecmp(options->window_pattern, start->window_pattern) != 0) return "window-pattern";
+    return NULL;
 }
 
-static bool adopt_start(Recipe *recipe, const Config *start) {
-    PretrainOptions *o = &recipe->options;
-    default_to(&o->depth, start->layers);
-    default_to(&o->aspect_ratio, MAX(1, start->width / start->layers));
-    default_to(&o->head_dim, start->head_dim);
-    default_to(&o->kv_heads, start->kv_heads);
-    default_to(&o->train.length, start->context);
-    if (!o->window_pattern) o->window_pattern = start->window_pattern;
+static bool size_from_start(Recipe *recipe, const Config *start) {
+    PretrainOptions *options = &recipe->options;
+    default_to(&options->depth, start->layers);
+    default_to(&options->aspect_ratio, MAX(1, start->width / start->layers));
+    default_to(&options->head_dim, start->head_dim);
+    default_to(&options->kv_heads, start->kv_heads);
+    default_to(&options->train.length, start->context);
+    if (!options->window_pattern) options->window_pattern = start->window_pattern;
+    const char *flag = flag_against(options, start);
+    if (flag) return fail_usage("--%s does not match the model that training starts from: leave it out", flag);
     recipe->config = *start;
-    config_extend_context(&recipe->config, o->train.length);
-    return check_against_start("depth", o->depth == start->layers) &&
-           check_against_start("train-exit", !o->trains_exit || start->has_exit) &&
-           check_against_start("head-dim", o->head_dim == start->head_dim) &&
-           check_against_start("aspect-ratio", o->aspect_ratio == MAX(1, start->width / start->layers) ||
-                                                   round_up(o->depth * o->aspect_ratio, o->head_dim) == start->width) &&
-           check_against_start("n-kv-head", o->kv_heads == start->kv_heads) &&
-           check_against_start("window-pattern", !strcasecmp(o->window_pattern, start->window_pattern));
+    config_extend_context(&recipe->config, options->train.length);
+    return true;
 }
 
 static bool size_from_dial(Recipe *recipe, int64_t vocab_size) {
-    PretrainOptions *o = &recipe->options;
-    default_to(&o->depth, 20);
-    default_to(&o->aspect_ratio, 64);
-    default_to(&o->head_dim, 128);
-    default_to(&o->train.length, 2048);
-    if (!o->window_pattern) o->window_pattern = "SSSL";
-    if (!config_at_depth(o, o->depth, o->kv_heads, vocab_size, &recipe->config)) return false;
-    recipe->config.has_exit = o->trains_exit;
-    return !o->trains_exit || check_can_exit(&recipe->config);
+    PretrainOptions *options = &recipe->options;
+    default_to(&options->depth, DEFAULT_DEPTH);
+    default_to(&options->aspect_ratio, DEFAULT_ASPECT_RATIO);
+    default_to(&options->head_dim, DEFAULT_HEAD_DIM);
+    default_to(&options->train.length, DEFAULT_LENGTH);
+    if (!options->window_pattern) options->window_pattern = "SSSL";
+
+    int64_t width = width_at(options->depth, options->aspect_ratio, options->head_dim);
+    int64_t heads = width / options->head_dim;
+    Sizes sizes = {
+        .vocab_size = vocab_size,
+        .layers = options->depth,
+        .width = width,
+        .heads = heads,
+        .kv_heads = options->kv_heads ? options->kv_heads : heads,
+        .context = options->train.length,
+        .window_pattern = options->window_pattern,
+    };
+    if (!config_of_current_revision(sizes, &recipe->config)) return fail_usage("%s", error_message());
+    if (options->trains_exit && !check_can_exit(&recipe->config)) return false;
+    recipe->config.has_exit = options->trains_exit;
+    return true;
 }
 
-// The horizon as a multiple of depth 12's, on which the batch size and weight decay were tuned.
+// The horizon as a multiple of the reference model's. A horizon is in proportion to the scaling parameters.
 static double relative_horizon(const Recipe *recipe, ModelStats stats) {
-    Config reference = recipe->config;
+    const Config *config = &recipe->config;
+    Config reference = *config;
     reference.layers = REFERENCE_DEPTH;
-    reference.width = round_up(REFERENCE_DEPTH * recipe->options.aspect_ratio, reference.head_dim);
-    reference.heads = reference.width / reference.head_dim;
-    reference.kv_heads = MAX(1, reference.heads * recipe->config.kv_heads / recipe->config.heads);
-    reference.mlp_width = reference.width * recipe->config.mlp_width / recipe->config.width;
+    reference.width = width_at(REFERENCE_DEPTH, recipe->options.aspect_ratio, config->head_dim);
+    reference.heads = reference.width / config->head_dim;
+    reference.kv_heads = MAX(1, reference.heads * config->kv_heads / config->heads);
+    reference.mlp_width = reference.width * config->mlp_width / config->width;
     return (double)stats.scaling_parameters / (double)model_stats(&reference).scaling_parameters;
 }
 
-static bool check_horizon(const PretrainOptions *o) {
-    return o->data_ratio > 0 || (o->data_ratio < 0 && (o->train.steps > 0 || o->target_flops > 0)) ||
-           fail_usage("--target-param-data-ratio must be above 0, or -1 beside --num-iterations or --target-flops");
+static bool check_horizon(const PretrainOptions *options) {
+    bool has_other_horizon = options->train.steps > 0 || options->target_flops > 0;
+    if (options->data_ratio > 0 || (options->data_ratio < 0 && has_other_horizon)) return true;
+    return fail_usage("--target-param-data-ratio must be above 0, or -1 beside --num-iterations or --target-flops");
 }
 
 bool recipe_check(const PretrainOptions *options) {
     Recipe recipe = {.options = *options};
+    if (!check_horizon(options)) return false;
+    if (!size_from_dial(&recipe, 1)) return false;
     const TrainOptions *train = &recipe.options.train;
-    return check_horizon(options) && size_from_dial(&recipe, 1) &&
-           (train->step_tokens <= 0 ||
-            check_batch_shape(train->step_tokens, train->length, train->micro_rows, 1, &recipe.shape));
+    if (train->step_tokens <= 0) return true;
+    return check_batch_shape(train->step_tokens, train->length, train->micro_rows, 1, &recipe.shape);
+}
+
+static bool decide_steps(PretrainOptions *options, ModelStats stats) {
+    if (options->train.steps > 0) return true;
+    double batch = (double)options->train.step_tokens;
+    double steps = options->target_flops > 0 ? rint(options->target_flops / (stats.flops_per_token * batch))
+                                             : floor(options->data_ratio * (double)stats.scaling_parameters / batch);
+    if (steps < 1 || steps > INT32_MAX)
+        return fail_usage("the training horizon comes to %.0f steps of %.0f tokens: pass --num-iterations or another "
+                          "--total-batch-size",
+                          steps, batch);
+    options->train.steps = (int64_t)steps;
+    return true;
 }
 
 bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab_size, const Config *start) {
     *recipe = (Recipe){.options = *options};
+    if (!check_horizon(options)) return false;
+    bool is_sized = start ? size_from_start(recipe, start) : size_from_dial(recipe, vocab_size);
+    if (!is_sized) return false;
     TrainOptions *train = &recipe->options.train;
-    if (!check_horizon(options) || !(start ? adopt_start(recipe, start) : size_from_dial(recipe, vocab_size)))
-        return false;
     train->rates = rates_or(train->rates, recipe->config.architecture->training->rates);
 
     ModelStats stats = model_stats(&recipe->config);
     double horizon = relative_horizon(recipe, stats);
-    int64_t best_batch = (int64_t)exp2(rint(log2(REFERENCE_BATCH * pow(horizon, 0.383))));
-    default_to(&train->step_tokens, round_up(best_batch, train->length * MAX(1, train->micro_rows)));
-    double batch = (double)train->step_tokens;
-    double steps = options->target_flops > 0 ? rint(options->target_flops / (stats.flops_per_token * batch))
-                                             : floor(options->data_ratio * (double)stats.scaling_parameters / batch);
-    if (train->steps <= 0 && (steps < 1 || steps > INT32_MAX))
-        return fail_usage("the training horizon comes to %.0f steps of %.0f tokens: pass --num-iterations or another "
-                          "--total-batch-size",
-                          steps, batch);
-    default_to(&train->steps, (int64_t)fmin(steps, INT32_MAX));
-    recipe->lr_scale = sqrt(batch / REFERENCE_BATCH);
+    double best_batch = REFERENCE_BATCH * pow(horizon, BATCH_EXPONENT);
+    int64_t power_of_two = (int64_t)exp2(rint(log2(best_batch)));
+    default_to(&train->step_tokens, round_up(power_of_two, train->length * MAX(1, train->micro_rows)));
+    if (!decide_steps(&recipe->options, stats)) return false;
+
+    // Rates grow with the root of the batch size. Weight decay then keeps batch / (rate * decay * horizon) the same,
+    // which is the share of the run over which the weights forget.
+    recipe->lr_scale = sqrt((double)train->step_tokens / REFERENCE_BATCH);
     recipe->weight_decay = options->weight_decay * recipe->lr_scale / horizon;
     recipe->shape.recompute = train->recompute;
     return check_batch_shape(train->step_tokens, train->length, train->micro_rows, 1, &recipe->shape);
 }
 
 StepSettings recipe_settings(const Recipe *recipe, int64_t step) {
-    const TrainOptions *o = &recipe->options.train;
-    double t = (double)step, n = (double)o->steps, warmup = (double)recipe->options.warmup_steps;
-    double warmdown = rint(o->warmdown_ratio * n) / n; // a whole number of steps
-    return (StepSettings){
-        .rates = {.embedding = o->rates.embedding * recipe->lr_scale,
-                  .unembedding = o->rates.unembedding * recipe->lr_scale,
-                  .matrix = o->rates.matrix * recipe->lr_scale,
-                  .scalar = o->rates.scalar * recipe->lr_scale},
-        .lr_factor = t < warmup ? (t + 1) / warmup : warmdown_factor(t / n, warmdown, o->final_lr_fraction),
-        .momentum = step < MOMENTUM_WARMUP_STEPS ? 0.85 + 0.12 * t / MOMENTUM_WARMUP_STEPS
-                                                 : 0.90 + 0.07 * warmdown_factor(t / n, warmdown, 0),
-        .weight_decay = recipe->weight_decay * (1 + cos(M_PI * t / n)) / 2,
-    };
+    const TrainOptions *train = &recipe->options.train;
+    double done = (double)step;
+    double steps = (double)train->steps;
+    double warmup_steps = (double)recipe->options.warmup_steps;
+    double warmdown = rint(train->warmdown_ratio * steps) / steps; // a whole number of steps
+
+    StepSettings settings;
+    settings.rates.embedding = train->rates.embedding * recipe->lr_scale;
+    settings.rates.unembedding = train->rates.unembedding * recipe->lr_scale;
+    settings.rates.matrix = train->rates.matrix * recipe->lr_scale;
+    settings.rates.scalar = train->rates.scalar * recipe->lr_scale;
+
+    // The rates rise in a line, hold, and fall in a line.
+    if (done < warmup_steps)
+        settings.lr_factor = (done + 1) / warmup_steps;
+    else
+        settings.lr_factor = warmdown_factor(done / steps, warmdown, train->final_lr_fraction);
+
+    // Muon's momentum rises from 0.85 to 0.97, and falls to 0.90 along with the rates.
+    if (step < MOMENTUM_WARMUP_STEPS)
+        settings.momentum = 0.85 + 0.12 * done / MOMENTUM_WARMUP_STEPS;
+    else
+        settings.momentum = 0.90 + 0.07 * warmdown_factor(done / steps, warmdown, 0);
+
+    settings.weight_decay = recipe->weight_decay * (1 + cos(M_PI * done / steps)) / 2; // a cosine, down to 0
+    return settings;
 }

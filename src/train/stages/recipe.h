@@ -1,4 +1,5 @@
-// The depth dial: from one number, a model's size, its training horizon, and its schedules.
+// The depth dial: from one number, the count of layers, follow a model's other sizes, how many tokens it trains on (its
+// horizon), its batch size, and its schedules. The rules are upstream's.
 #pragma once
 
 #include "train/options.h"
@@ -6,26 +7,35 @@
 
 typedef struct {
     TrainOptions train;
-    int64_t depth, aspect_ratio, head_dim, kv_heads; // 0 for the default, or for the starting model's
-    const char *window_pattern;                      // NULL likewise
-    double target_flops, data_ratio;                 // not above 0 for unused
-    double weight_decay;
+
+    // The model. Each is 0 or NULL for the default, or for the starting model's.
+    int64_t depth;
+    int64_t aspect_ratio; // width for each layer
+    int64_t head_dim, kv_heads;
+    const char *window_pattern;
+    bool trains_exit;
+
+    // The horizon comes from the first of train.steps, target_flops and data_ratio that is above 0.
+    double target_flops;
+    double data_ratio; // tokens for each scaling parameter
+
+    double weight_decay; // Muon's, at depth 12
     int64_t warmup_steps;
     bool asks_for_fp8;
-    bool trains_exit;
     const char *packing; // split, crop, or NULL for crop on upstream's shards only
 } PretrainOptions;
 
 PretrainOptions pretrain_defaults(void);
 
 typedef struct {
-    PretrainOptions options; // with every size decided
+    PretrainOptions options; // with every size and rate decided
     Config config;
     BatchShape shape;
-    double lr_scale, weight_decay; // for this batch size and horizon
+    double lr_scale;     // on the options' rates, for this batch size
+    double weight_decay; // for this batch size and horizon
 } Recipe;
 
 // `start` is the configuration of the weights to begin from, or NULL. Every failure is a usage error.
 bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab_size, const Config *start);
-bool recipe_check(const PretrainOptions *options); // as much of that as needs no vocabulary or model
+bool recipe_check(const PretrainOptions *options); // as much of that as needs no vocabulary or starting model
 StepSettings recipe_settings(const Recipe *recipe, int64_t step);

@@ -1,11 +1,14 @@
+// Reads RL's problems, decides its sizes, reward and schedule, and hands them to the training loop.
 #include "train/stages/rl.h"
 
 #include "data/downloads.h"
 #include "data/files.h"
+#include "data/tasks_grading.h"
 #include "os/progress.h"
-#include "train/stages/rollouts.h"
+#include "train/loop.h"
 
 enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28 };
+enum { HELD_OUT_DIVISOR = 20 }; // with no --val-data, 5% of the problems are for validation
 
 typedef struct {
     RlOptions options;
@@ -13,8 +16,8 @@ typedef struct {
     Tokenizer *tokenizer;
     const ChatTask *task;
     Strings files, validation_files;
-    json_t *validation;
-    Prompts prompts;
+    json_t *training, *validation; // arrays of problems
+    Prompts prompts;               // of the training problems
     Run run;
 } Reinforcement;
 
@@ -37,133 +40,166 @@ RlOptions rl_defaults(void) {
     };
 }
 
-static void reinforcement_close(Reinforcement *r) {
-    json_decref(r->run.recipe);
-    prompts_free(&r->prompts);
-    json_decref(r->validation);
-    strings_free(&r->files);
-    strings_free(&r->validation_files);
-    tokenizer_free(r->tokenizer);
-    checkpoint_close(&r->start);
+static void reinforcement_close(Reinforcement *stage) {
+    batch_source_close(stage->run.batches);
+    json_decref(stage->run.recipe);
+    prompts_free(&stage->prompts);
+    json_decref(stage->training);
+    json_decref(stage->validation);
+    strings_free(&stage->files);
+    strings_free(&stage->validation_files);
+    tokenizer_free(stage->tokenizer);
+    checkpoint_close(&stage->start);
+}
+
+static void reward_right_answers(const json_t *problem, const Text *replies, size_t count, double *rewards) {
+    for (size_t i = 0; i < count; i++) rewards[i] = is_right_answer(problem, text_slice(&replies[i])) ? 1 : 0;
 }
 
 static StepSettings schedule(const Run *run, int64_t step) {
-    const RlOptions *options = &((const Reinforcement *)run->stage_data)->options;
-    const TrainOptions *o = &options->train;
+    const Reinforcement *stage = run->stage_data;
+    const TrainOptions *train = &stage->options.train;
+    double factor =
+        warmdown_factor((double)step / (double)train->steps, train->warmdown_ratio, train->final_lr_fraction);
     return (StepSettings){
-        .rates = o->rates,
-        .lr_factor = options->initial_lr_fraction *
-                     warmdown_factor((double)step / (double)o->steps, o->warmdown_ratio, o->final_lr_fraction),
+        .rates = train->rates,
+        .lr_factor = stage->options.initial_lr_fraction * factor,
         .momentum = 0.95,
-        .weight_decay = options->weight_decay,
+        .weight_decay = stage->options.weight_decay,
     };
 }
 
-static bool rollout(const Run *run, EvalModel eval_model, int64_t step, RolloutBatch *rollouts, json_t *metrics) {
-    const Reinforcement *r = run->stage_data;
-    const char *log_path = eval_model.model->device->host ? NULL : r->options.rollouts;
-    AUTO(text_free) Text log = {0};
-    return roll_out(&r->prompts, &r->options, eval_model, step, rollouts, metrics, log_path ? &log : NULL) &&
-           (!log_path || append_file(log_path, text_slice(&log)));
-}
-
-static bool measure_pass_at_k(const Run *run, EvalModel eval_model, json_t *metrics) {
-    const Reinforcement *r = run->stage_data;
-    TaskEvalOptions eval_options = task_eval_defaults();
-    eval_options.sampling.temperature = 1;
-    eval_options.max_tokens = r->options.max_tokens;
-    eval_options.samples = r->options.eval_samples;
-    eval_options.max_problems = r->options.eval_problems;
-    eval_options.seed = r->options.train.seed;
-    AUTO_FREE double *pass_at = NEW(double, eval_options.samples);
-    if (!evaluate_task(eval_model, r->task, r->validation, eval_options, pass_at)) return false;
-    for (int64_t k = 1; k <= eval_options.samples; k++) {
+// pass@k is the share of the validation problems that have a right reply among their first k.
+static bool measure_pass_at_k(const Run *run, EvalModel model, json_t *metrics) {
+    const Reinforcement *stage = run->stage_data;
+    TaskEvalOptions options = task_eval_defaults();
+    options.sampling.temperature = 1;
+    options.max_tokens = stage->options.max_tokens;
+    options.samples = stage->options.eval_samples;
+    options.max_problems = stage->options.eval_problems;
+    options.seed = stage->options.train.seed;
+    AUTO_FREE double *pass_at = NEW(double, options.samples);
+    if (!evaluate_task(model, stage->task, stage->validation, options, pass_at)) return false;
+    for (int64_t k = 1; k <= options.samples; k++) {
         AUTO_FREE char *name = format_string("pass@%lld", (long long)k);
         json_object_set_new(metrics, name, json_real(pass_at[k - 1]));
     }
     return true;
 }
 
-static bool find_files(Reinforcement *r) {
-    const TrainOptions *o = &r->options.train;
-    r->task = o->data.count ? &OWN_PROBLEMS : &GSM8K;
-    if (!find_data_files(&o->data, &r->files) || !find_data_files(&o->validation_data, &r->validation_files))
-        return false;
-    bool needs_test = !r->validation_files.count && o->eval_every > 0;
-    return o->data.count ||
-           (task_files(GSM8K.repo, GSM8K.subset, "train", &r->files) &&
-            (!needs_test || task_files(GSM8K.repo, GSM8K.subset, "test", &r->validation_files))) ||
-           fail_in("with no --data, GSM8K is needed");
+static bool find_gsm8k(Reinforcement *stage) {
+    if (!task_files(GSM8K.repo, GSM8K.subset, "train", &stage->files)) return false;
+    if (stage->validation_files.count || stage->options.train.eval_every <= 0) return true;
+    return task_files(GSM8K.repo, GSM8K.subset, "test", &stage->validation_files);
 }
 
-static void hold_out(json_t *problems, int64_t max, json_t *held_out) {
-    int64_t count = (int64_t)json_array_size(problems);
-    for (int64_t moved = 0; moved < MIN(max, MIN(count - 1, divide_up(count, 20))); moved++) {
-        json_array_append(held_out, json_array_get(problems, count - 1 - moved));
-        json_array_remove(problems, count - 1 - moved);
-    }
-}
-
-static bool read_problems(Reinforcement *r) {
-    const TrainOptions *o = &r->options.train;
-    AUTO_JSON json_t *problems = json_array();
-    r->validation = json_array();
-    if (!find_files(r) || !problems_read(r->task, &r->files, o->seed, problems) ||
-        !problems_read(r->task, &r->validation_files, TASK_SEED, r->validation))
-        return false;
-    if (!r->validation_files.count && o->eval_every > 0) hold_out(problems, r->options.eval_problems, r->validation);
-    if (!prompts_render(&r->prompts, problems, r->tokenizer, o->length)) return fail_in("%s", r->files.items[0]);
-    note("%zu problems to train on, and %zu to validate on", r->prompts.ends.count,
-         MIN(json_array_size(r->validation), (size_t)r->options.eval_problems));
+static bool find_files(Reinforcement *stage) {
+    const TrainOptions *train = &stage->options.train;
+    stage->task = train->data.count ? &OWN_PROBLEMS : &GSM8K;
+    if (!find_data_files(&train->data, &stage->files)) return false;
+    if (!find_data_files(&train->validation_data, &stage->validation_files)) return false;
+    if (!train->data.count && !find_gsm8k(stage)) return fail_in("with no --data, GSM8K is needed");
     return true;
 }
 
-// A row holds the longest question and its reply. The chips' attention kernels take multiples of 128 tokens.
-static bool decide_sizes(Reinforcement *r) {
-    RlOptions *options = &r->options;
-    TrainOptions *o = &options->train;
-    int64_t needed = r->prompts.longest + options->max_tokens - 1, rows = options->problems_per_step * options->samples;
-    o->length = MIN(o->length, round_up(needed, needed > 64 ? 128 : 16));
-    o->step_tokens = rows * o->length;
-    if (o->steps <= 0) o->steps = MAX(1, (int64_t)r->prompts.ends.count / options->problems_per_step) * options->epochs;
-    if (!options->eval_samples) options->eval_samples = o->micro_rows ? o->micro_rows : DEFAULT_EVAL_SAMPLES;
-    r->run.shape = (BatchShape){o->length, rows, o->micro_rows, o->recompute};
-    return (o->step_tokens <= MAX_STEP_TOKENS ||
-            fail_usage("a step of %lld replies is too large: lower --examples-per-step or --num-samples",
-                       (long long)rows)) &&
-           (o->steps <= INT32_MAX ||
-            fail_usage("--num-epochs comes to %lld steps, which is too many", (long long)o->steps));
+// Moves the last problems to validation, and leaves at least one.
+static void hold_out(Reinforcement *stage) {
+    int64_t count = (int64_t)json_array_size(stage->training);
+    int64_t held_out = MIN(stage->options.eval_problems, MIN(count - 1, divide_up(count, HELD_OUT_DIVISOR)));
+    for (int64_t last = count - 1; last >= count - held_out; last--) {
+        json_array_append(stage->validation, json_array_get(stage->training, last));
+        json_array_remove(stage->training, last);
+    }
 }
 
-static json_t *stage_recipe(const Reinforcement *r) {
-    const RlOptions *o = &r->options;
-    return json_pack("{s:{s:s, s:I}, s:I, s:I, s:I, s:f, s:I, s:f, s:f}", "data", "files",
-                     files_fingerprint(&r->files).hex, "problems", (json_int_t)r->prompts.ends.count,
-                     "examples_per_step", (json_int_t)o->problems_per_step, "num_samples", (json_int_t)o->samples,
-                     "max_new_tokens", (json_int_t)o->max_tokens, "temperature", o->sampling.temperature, "top_k",
-                     (json_int_t)o->sampling.top_k, "init_lr_frac", o->initial_lr_fraction, "weight_decay",
-                     o->weight_decay);
+static bool read_problems(Reinforcement *stage) {
+    const TrainOptions *train = &stage->options.train;
+    stage->training = json_array();
+    stage->validation = json_array();
+    if (!find_files(stage)) return false;
+    if (!problems_read(stage->task, &stage->files, train->seed, stage->training)) return false;
+    if (!problems_read(stage->task, &stage->validation_files, TASK_SEED, stage->validation)) return false;
+    if (!stage->validation_files.count && train->eval_every > 0) hold_out(stage);
+    if (!prompts_render(&stage->prompts, stage->training, stage->tokenizer, train->length))
+        return fail_in("%s", stage->files.items[0]);
+    note("%zu problems to train on, and %zu to validate on", stage->prompts.count,
+         MIN(json_array_size(stage->validation), (size_t)stage->options.eval_problems));
+    return true;
+}
+
+static bool decide_sizes(RlOptions *options, const Prompts *prompts, BatchShape *shape) {
+    TrainOptions *train = &options->train;
+    // A row holds the longest question and its reply. The chips' attention kernels take multiples of 128 tokens.
+    int64_t needed = longest_prompt(prompts) + options->max_tokens - 1;
+    train->length = MIN(train->length, round_up(needed, needed > 64 ? 128 : 16));
+    int64_t rows = options->problems_per_step * options->samples;
+    train->step_tokens = rows * train->length;
+    if (train->step_tokens > MAX_STEP_TOKENS)
+        return fail_usage("a step of %lld replies is too large: lower --examples-per-step or --num-samples",
+                          (long long)rows);
+
+    int64_t steps_per_epoch = MAX(1, (int64_t)prompts->count / options->problems_per_step);
+    if (train->steps <= 0) train->steps = steps_per_epoch * options->epochs;
+    if (train->steps > INT32_MAX)
+        return fail_usage("--num-epochs comes to %lld steps, which is too many", (long long)train->steps);
+
+    if (!options->eval_samples) options->eval_samples = train->micro_rows ? train->micro_rows : DEFAULT_EVAL_SAMPLES;
+    *shape = (BatchShape){
+        .length = train->length, .rows = rows, .micro_rows = train->micro_rows, .recompute = train->recompute};
+    return true;
+}
+
+static json_t *stage_recipe(const Reinforcement *stage) {
+    const RlOptions *options = &stage->options;
+    json_t *data = json_pack("{s:s, s:I}", "files", files_fingerprint(&stage->files).hex, "problems",
+                             (json_int_t)stage->prompts.count);
+    json_t *recipe = json_pack("{s:o}", "data", data);
+    json_object_set_new(recipe, "examples_per_step", json_integer(options->problems_per_step));
+    json_object_set_new(recipe, "num_samples", json_integer(options->samples));
+    json_object_set_new(recipe, "max_new_tokens", json_integer(options->max_tokens));
+    json_object_set_new(recipe, "temperature", json_real(options->sampling.temperature));
+    json_object_set_new(recipe, "top_k", json_integer(options->sampling.top_k));
+    json_object_set_new(recipe, "init_lr_frac", json_real(options->initial_lr_fraction));
+    json_object_set_new(recipe, "weight_decay", json_real(options->weight_decay));
+    return recipe;
 }
 
 bool reinforce(const RlOptions *options, TrainResult *result) {
-    AUTO(reinforcement_close) Reinforcement r = {.options = *options};
-    TrainOptions *o = &r.options.train;
     if (options->sampling.temperature == 0 || options->sampling.top_k == 1)
         return fail_usage("with --temperature 0 or --top-k 1 a problem's replies are all alike, so none is better");
-    if (!checkpoint_open(&r.start, o->start)) return false;
-    r.run = (Run){.stage = STAGE_RL,
-                  .options = o,
-                  .config = r.start.config,
-                  .start = &r.start,
-                  .schedule = schedule,
-                  .rollout = rollout,
-                  .stage_data = &r};
-    if (o->length <= 0) o->length = r.start.config.context;
-    o->rates = rates_or(o->rates, r.start.config.architecture->training->rl_rates);
-    r.run.tokenizer = r.tokenizer = checkpoint_tokenizer(&r.start, o->tokenizer);
-    if (!r.tokenizer || !read_problems(&r) || !decide_sizes(&r)) return false;
-    config_extend_context(&r.run.config, o->length);
-    r.run.validate = json_array_size(r.validation) ? measure_pass_at_k : NULL;
-    r.run.recipe = stage_recipe(&r);
-    return train(&r.run, result);
+    AUTO(reinforcement_close) Reinforcement stage = {.options = *options};
+    TrainOptions *decided = &stage.options.train;
+    if (!checkpoint_open(&stage.start, decided->start)) return false;
+    if (decided->length <= 0) decided->length = stage.start.config.context;
+    decided->rates = rates_or(decided->rates, stage.start.config.architecture->training->rl_rates);
+    stage.tokenizer = checkpoint_tokenizer(&stage.start, decided->tokenizer);
+    if (!stage.tokenizer) return false;
+    if (!read_problems(&stage)) return false;
+    BatchShape shape;
+    if (!decide_sizes(&stage.options, &stage.prompts, &shape)) return false;
+
+    RolloutOptions rollouts = {
+        .problems_per_step = options->problems_per_step,
+        .samples = options->samples,
+        .sampling = options->sampling,
+        .max_tokens = options->max_tokens,
+        .seed = decided->seed,
+        .reward = reward_right_answers,
+        .log_path = options->rollouts,
+    };
+    stage.run = (Run){
+        .stage = STAGE_RL,
+        .options = decided,
+        .config = stage.start.config,
+        .shape = shape,
+        .tokenizer = stage.tokenizer,
+        .start = &stage.start,
+        .recipe = stage_recipe(&stage),
+        .batches = batches_of_rollouts(&stage.prompts, rollouts),
+        .schedule = schedule,
+        .validate = json_array_size(stage.validation) ? measure_pass_at_k : NULL,
+        .stage_data = &stage,
+    };
+    config_extend_context(&stage.run.config, decided->length);
+    return train(&stage.run, result);
 }

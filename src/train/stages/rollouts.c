@@ -1,128 +1,213 @@
+// Samples a step's replies with the engine, and weighs each by its advantage.
 #include "train/stages/rollouts.h"
 
 #include "chat/chat.h"
 #include "chat/conversation_json.h"
-#include "data/tasks_grading.h"
 #include "device/hosts.h"
+#include "os/file.h"
 #include "os/progress.h"
 
 bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens) {
     ChatFormat format = chat_format_of(tokenizer);
     RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true};
-    prompts->problems = json_array();
     for (size_t i = 0; i < json_array_size(problems); i++) {
-        AUTO(ints_free) Ints ids = {0};
+        const json_t *problem = json_array_get(problems, i);
         AUTO(conversation_free) Conversation conversation = {0};
-        if (!prompt_from_json(problem_messages(json_array_get(problems, i)), &conversation)) return false;
+        AUTO(ints_free) Ints ids = {0};
+        if (!prompt_from_json(problem_messages(problem), &conversation)) return false;
         if (!chat_render(&format, &conversation, options, &ids, NULL)) return false;
         if ((int64_t)ids.count > max_tokens) continue;
-        json_array_append(prompts->problems, json_array_get(problems, i));
-        ints_append(&prompts->tokens, ids.items, ids.count);
-        PUSH(&prompts->ends, prompts->tokens.count);
-        prompts->longest = MAX(prompts->longest, (int64_t)ids.count);
+        Prompt prompt = {.problem = problem};
+        ints_append(&prompt.ids, ids.items, ids.count);
+        PUSH(prompts, prompt);
     }
-    size_t skipped = json_array_size(problems) - prompts->ends.count;
-    if (!prompts->ends.count)
-        return fail("no problem's question fits the context of %lld tokens", (long long)max_tokens);
+    if (!prompts->count) return fail("no problem's question fits the context of %lld tokens", (long long)max_tokens);
+    size_t skipped = json_array_size(problems) - prompts->count;
     if (skipped)
         note("Skipped %zu problems whose questions exceed the context of %lld tokens", skipped, (long long)max_tokens);
     return true;
 }
 
+int64_t longest_prompt(const Prompts *prompts) {
+    size_t longest = 0;
+    for (size_t i = 0; i < prompts->count; i++) longest = MAX(longest, prompts->items[i].ids.count);
+    return (int64_t)longest;
+}
+
 void prompts_free(Prompts *prompts) {
-    json_decref(prompts->problems);
-    ints_free(&prompts->tokens);
-    free(prompts->ends.items);
+    for (size_t i = 0; i < prompts->count; i++) ints_free(&prompts->items[i].ids);
+    free(prompts->items);
 }
 
 typedef struct {
+    BatchSource source;
     const Prompts *prompts;
-    const RlOptions *options;
-    const Tokenizer *tokenizer;
-    int64_t step;
+    RolloutOptions options;
+    int32_t *inputs, *targets; // [rows, length]; NULL until the first step
+    float *weights;            // [rows]
+} RolloutSource;
+
+// One step in the making.
+typedef struct {
+    RolloutSource *source;
+    BatchRequest request;
     ARRAY(Job) jobs; // [problems_per_step, samples]
-    Text *log;
+    int64_t rows;    // of the batch that are filled
+    double reward;   // the mean over all the rollouts
+    Text log;
 } Rollouts;
 
-static void rollouts_free(Rollouts *r) {
-    for (size_t i = 0; i < r->jobs.count; i++) job_free(&r->jobs.items[i]);
-    free(r->jobs.items);
+static void rollouts_free(Rollouts *rollouts) {
+    for (size_t i = 0; i < rollouts->jobs.count; i++) job_free(&rollouts->jobs.items[i]);
+    free(rollouts->jobs.items);
+    text_free(&rollouts->log);
 }
 
-static size_t problem_index(const Rollouts *r, int64_t group) {
-    return (size_t)(r->step * r->options->problems_per_step + group) % r->prompts->ends.count;
+static size_t prompt_index(const Rollouts *rollouts, int64_t group) {
+    const RolloutSource *source = rollouts->source;
+    return (size_t)(rollouts->request.step * source->options.problems_per_step + group) % source->prompts->count;
 }
 
-static void add_jobs(Rollouts *r, int64_t group) {
-    const RlOptions *o = r->options;
-    size_t index = problem_index(r, group), begin = index ? r->prompts->ends.items[index - 1] : 0;
-    size_t size = r->prompts->ends.items[index] - begin;
-    for (int64_t sample = 0; sample < o->samples; sample++) {
-        Job job = {.sampling = o->sampling,
-                   .max_tokens = MIN(o->max_tokens, o->train.length + 1 - (int64_t)size),
-                   .random = random_stream(o->train.seed, (uint64_t)(r->step + 1) << 32 | r->jobs.count)};
-        ints_append(&job.tokens, r->prompts->tokens.items + begin, size);
-        PUSH(&r->jobs, job);
+static void add_jobs(Rollouts *rollouts, int64_t group) {
+    const RolloutOptions *options = &rollouts->source->options;
+    const Ints *prompt = &rollouts->source->prompts->items[prompt_index(rollouts, group)].ids;
+    int64_t tokens_left =
+        rollouts->request.shape.length + 1 - (int64_t)prompt->count; // a row's last token is only a target
+    for (int64_t sample = 0; sample < options->samples; sample++) {
+        // The random draws follow from the step and the rollout's place in it, so a resumed run makes the same ones.
+        uint64_t stream = (uint64_t)(rollouts->request.step + 1) << 32 | rollouts->jobs.count;
+        Job job = {
+            .sampling = options->sampling,
+            .max_tokens = MIN(options->max_tokens, tokens_left),
+            .random = random_stream(options->seed, stream),
+        };
+        ints_append(&job.tokens, prompt->items, prompt->count);
+        PUSH(&rollouts->jobs, job);
     }
 }
 
-static void log_reply(const Rollouts *r, int64_t group, const Job *job, Slice reply, double reward) {
-    AUTO_JSON json_t *line =
-        json_pack("{s:I, s:I, s:f, s:s%, s:o, s:o, s:o}", "step", (json_int_t)r->step + 1, "problem",
-                  (json_int_t)problem_index(r, group), "reward", reward, "text", reply.data, reply.size, "prompt_ids",
-                  json_from_ids(job->tokens.items, job->prompt_size), "ids",
-                  json_from_ids(job->tokens.items + job->prompt_size, job_reply_size(job)), "is_forced",
-                  json_from_ids(job->is_forced.items, job->is_forced.count));
+static void log_rollout(Rollouts *rollouts, int64_t group, const Job *job, Slice reply, double reward) {
+    AUTO_JSON json_t *line = json_object();
+    json_object_set_new(line, "step", json_integer(rollouts->request.step + 1));
+    json_object_set_new(line, "problem", json_integer((json_int_t)prompt_index(rollouts, group)));
+    json_object_set_new(line, "reward", json_real(reward));
+    json_object_set_new(line, "text", json_stringn(reply.size ? reply.data : "", reply.size));
+    json_object_set_new(line, "prompt_ids", json_from_ids(job->tokens.items, job->prompt_size));
+    json_object_set_new(line, "ids", json_from_ids(job->tokens.items + job->prompt_size, job_reply_size(job)));
+    json_object_set_new(line, "is_forced", json_from_ids(job->is_forced.items, job->is_forced.count));
     AUTO_FREE char *dumped = json_dumps(line, 0);
-    text_printf(r->log, "%s\n", dumped);
+    text_printf(&rollouts->log, "%s\n", dumped);
 }
 
+static void reward_group(Rollouts *rollouts, int64_t group, const Job *jobs, double *rewards) {
+    const RolloutOptions *options = &rollouts->source->options;
+    const json_t *problem = rollouts->source->prompts->items[prompt_index(rollouts, group)].problem;
+    AUTO_FREE Text *replies = NEW(Text, options->samples);
+    for (int64_t i = 0; i < options->samples; i++) replies[i] = job_reply(&jobs[i], rollouts->request.model.tokenizer);
+    options->reward(problem, replies, (size_t)options->samples, rewards);
+    for (int64_t i = 0; i < options->samples; i++) {
+        if (options->log_path) log_rollout(rollouts, group, &jobs[i], text_slice(&replies[i]), rewards[i]);
+        text_free(&replies[i]);
+    }
+}
+
+// Those that the model chose, as against the calculator's answers.
 static int64_t sampled_tokens(const Job *job) {
     int64_t count = 0;
-    for (size_t i = 0; i < job->is_forced.count; i++) count += !job->is_forced.items[i];
+    for (size_t i = 0; i < job->is_forced.count; i++)
+        if (!job->is_forced.items[i]) count++;
     return count;
 }
 
-static void add_row(RolloutBatch *e, const Job *job, int64_t length, double weight) {
-    AUTO_FREE int32_t *trained = NEW(int32_t, job->tokens.count);
+static void add_row(Rollouts *rollouts, const Job *job, double weight) {
+    RolloutSource *source = rollouts->source;
+    AUTO_FREE int32_t *loss_mask = NEW(int32_t, job->tokens.count); // 0 for the prompt
     for (size_t i = job->prompt_size; i < job->tokens.count; i++)
-        trained[i] = !job->is_forced.items[i - job->prompt_size];
-    fill_row(job->tokens.items, trained, (int64_t)job->tokens.count, length, e->inputs + e->count * length,
-             e->targets + e->count * length);
-    e->weights[e->count++] = (float)weight;
+        loss_mask[i] = !job->is_forced.items[i - job->prompt_size];
+    int64_t length = rollouts->request.shape.length;
+    int64_t row = rollouts->rows;
+    fill_row(job->tokens.items, loss_mask, (int64_t)job->tokens.count, length, source->inputs + row * length,
+             source->targets + row * length);
+    source->weights[row] = (float)weight;
+    rollouts->rows++;
 }
 
-// A problem's loss is -sum(advantage * log p) over its sampled tokens, divided by their count. Problems weigh the same.
-static void add_group(const Rollouts *r, int64_t group, RolloutBatch *e) {
-    const RlOptions *o = r->options;
-    const Job *jobs = r->jobs.items + group * o->samples;
-    const json_t *problem = json_array_get(r->prompts->problems, problem_index(r, group));
-    AUTO_FREE bool *right = NEW(bool, o->samples);
-    int64_t sampled = 0, rewarded = 0;
-    for (int64_t i = 0; i < o->samples; i++) {
-        AUTO(text_free) Text reply = job_reply(&jobs[i], r->tokenizer);
-        rewarded += right[i] = is_right_answer(problem, text_slice(&reply));
+// A rollout's advantage is its reward less its group's mean. A group's loss is -sum(advantage * log p) over its sampled
+// tokens, divided by their count, and all groups weigh the same.
+static void add_group(Rollouts *rollouts, int64_t group) {
+    const RolloutOptions *options = &rollouts->source->options;
+    const Job *jobs = rollouts->jobs.items + group * options->samples;
+    AUTO_FREE double *rewards = NEW(double, options->samples);
+    reward_group(rollouts, group, jobs, rewards);
+
+    double total = 0;
+    int64_t sampled = 0;
+    bool are_all_equal = true;
+    for (int64_t i = 0; i < options->samples; i++) {
+        total += rewards[i];
         sampled += sampled_tokens(&jobs[i]);
-        e->tokens += job_reply_size(&jobs[i]);
-        if (r->log) log_reply(r, group, &jobs[i], text_slice(&reply), right[i]);
+        if (rewards[i] != rewards[0]) are_all_equal = false;
     }
-    double mean = (double)rewarded / (double)o->samples;
-    e->reward += mean / (double)o->problems_per_step;
-    for (int64_t i = 0; i < o->samples && rewarded && rewarded < o->samples; i++)
-        add_row(e, &jobs[i], o->train.length, (right[i] - mean) / (double)(MAX(1, sampled) * o->problems_per_step));
+    double mean = total / (double)options->samples;
+    rollouts->reward += mean / (double)options->problems_per_step;
+    if (are_all_equal) return; // no rollout has an advantage, so their rows would add nothing
+
+    double divisor = (double)(MAX(1, sampled) * options->problems_per_step);
+    for (int64_t i = 0; i < options->samples; i++) add_row(rollouts, &jobs[i], (rewards[i] - mean) / divisor);
 }
 
-bool roll_out(const Prompts *prompts, const RlOptions *options, EvalModel eval_model, int64_t step,
-              RolloutBatch *rollouts, json_t *metrics, Text *log) {
-    AUTO(rollouts_free) Rollouts r = {prompts, options, eval_model.tokenizer, step, .log = log};
-    for (int64_t group = 0; group < options->problems_per_step; group++) add_jobs(&r, group);
-    if (!engine_run_unless(eval_model.engine, r.jobs.items, r.jobs.count, lone_host_interrupted)) return false;
-    rollouts->count = rollouts->tokens = 0;
-    rollouts->reward = 0;
-    for (int64_t group = 0; group < options->problems_per_step; group++) add_group(&r, group, rollouts);
-    double tokens = 0;
-    for (size_t i = 0; i < r.jobs.count; i++) tokens += (double)r.jobs.items[i].tokens.count;
-    json_object_set_new(metrics, "reward", json_real(rollouts->reward));
-    json_object_set_new(metrics, "sequence_length", json_real(tokens / (double)r.jobs.count));
-    return true;
+static void fill_batch(Rollouts *rollouts) {
+    RolloutSource *source = rollouts->source;
+    BatchShape shape = rollouts->request.shape;
+    if (!source->inputs) {
+        source->inputs = NEW(int32_t, shape.rows * shape.length);
+        source->targets = NEW(int32_t, shape.rows * shape.length);
+        source->weights = NEW(float, shape.rows);
+    }
+    for (int64_t group = 0; group < source->options.problems_per_step; group++) add_group(rollouts, group);
+    for (int64_t row = rollouts->rows; row < shape.rows; row++) // the rest have no targets
+        fill_row(NULL, NULL, 0, shape.length, source->inputs + row * shape.length,
+                 source->targets + row * shape.length);
+}
+
+static bool next_batch(BatchSource *batch_source, BatchRequest request, StepBatch *out, json_t *metrics) {
+    RolloutSource *source = (RolloutSource *)batch_source;
+    AUTO(rollouts_free) Rollouts rollouts = {.source = source, .request = request};
+    for (int64_t group = 0; group < source->options.problems_per_step; group++) add_jobs(&rollouts, group);
+    if (!engine_run_unless(request.model.engine, rollouts.jobs.items, rollouts.jobs.count, lone_host_interrupted))
+        return false;
+    fill_batch(&rollouts);
+
+    *out = (StepBatch){
+        .batch = {.inputs = source->inputs, .targets = source->targets, .weights = source->weights},
+        .reward = rollouts.reward,
+    };
+    double tokens_with_prompts = 0;
+    for (size_t i = 0; i < rollouts.jobs.count; i++) {
+        out->tokens += job_reply_size(&rollouts.jobs.items[i]);
+        tokens_with_prompts += (double)rollouts.jobs.items[i].tokens.count;
+    }
+    json_object_set_new(metrics, "reward", json_real(rollouts.reward));
+    json_object_set_new(metrics, "sequence_length", json_real(tokens_with_prompts / (double)rollouts.jobs.count));
+
+    bool is_first_host = request.model.model->device->host == 0;
+    if (!source->options.log_path || !is_first_host) return true;
+    return append_file(source->options.log_path, text_slice(&rollouts.log));
+}
+
+static void close_source(BatchSource *batch_source) {
+    RolloutSource *source = (RolloutSource *)batch_source;
+    free(source->inputs);
+    free(source->targets);
+    free(source->weights);
+    free(source);
+}
+
+BatchSource *batches_of_rollouts(const Prompts *prompts, RolloutOptions options) {
+    RolloutSource *source = NEW(RolloutSource, 1);
+    source->source =
+        (BatchSource){.next_batch = next_batch, .close = close_source, .generates = true, .weighs_rows = true};
+    source->prompts = prompts;
+    source->options = options;
+    return &source->source;
 }

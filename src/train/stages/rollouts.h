@@ -1,22 +1,32 @@
-// One step's replies in reinforcement learning, and the batch that they make.
+// The batch source of reinforcement learning. A rollout is one reply that the model samples to a problem. Each step's
+// rollouts are given rewards, and become the rows of its batch.
 #pragma once
 
-#include "train/loop.h"
-#include "train/stages/rl.h"
+#include "train/batch_source.h"
 
-// Start from {0}.
 typedef struct {
-    json_t *problems;
-    Ints tokens; // every prompt's
-    ARRAY(size_t) ends;
-    int64_t longest;
-} Prompts;
+    const json_t *problem; // borrowed
+    Ints ids;              // its question, up to where the reply begins
+} Prompt;
+typedef ARRAY(Prompt) Prompts;
 
 // Keeps those of `problems` whose prompts have at most `max_tokens`, and says how many that leaves out.
 bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens);
+int64_t longest_prompt(const Prompts *prompts);
 void prompts_free(Prompts *prompts);
 
-// Steps take the problems in order, and wrap. Each reply is a row; one that has no advantage is left out, as it would
-// add nothing. If `log` is not NULL, it gets a line of JSON for every reply.
-bool roll_out(const Prompts *prompts, const RlOptions *options, EvalModel eval_model, int64_t step,
-              RolloutBatch *rollouts, json_t *metrics, Text *log);
+// Scores `count` replies to one problem. Higher is better, and only the differences among them matter.
+typedef void RewardFunction(const json_t *problem, const Text *replies, size_t count, double *rewards);
+
+typedef struct {
+    int64_t problems_per_step;
+    int64_t samples; // rollouts of each problem, which are called its group
+    Sampling sampling;
+    int64_t max_tokens; // in a reply
+    int64_t seed;
+    RewardFunction *reward;
+    const char *log_path; // gets a line of JSON for every rollout; may be NULL
+} RolloutOptions;
+
+// Steps take the prompts in order, and wrap around. It borrows them.
+BatchSource *batches_of_rollouts(const Prompts *prompts, RolloutOptions options);

@@ -1,0 +1,44 @@
+// A run: what a stage (pretraining, fine-tuning or RL) hands to the training loop. Each stage is a file in stages/ that
+// fills in a Run and calls train().
+#pragma once
+
+#include "checkpoint/checkpoint.h"
+#include "train/batch_source.h"
+#include "train/options.h"
+
+typedef struct Run Run;
+
+// Evaluates the model, and adds what it finds to the object `metrics`, by name.
+typedef bool Evaluation(const Run *run, EvalModel model, json_t *metrics);
+
+struct Run {
+    Stage stage;
+    TrainOptions *options;     // with every size and rate decided
+    LearningRates given_rates; // the flags alone, which only pretraining needs to say; see older_runs.h
+    Config config;
+    BatchShape shape;
+    const Tokenizer *tokenizer;
+    const Checkpoint *start;   // the weights to begin from; NULL for random ones
+    bool start_with_optimizer; // and its optimizer's state too
+    // What decides the weights, beyond `options`; see run_folder_check_recipe. It must have "data".
+    json_t *recipe;
+
+    BatchSource *batches;
+    StepSettings (*schedule)(const Run *run, int64_t step);
+
+    // Any of these may be NULL.
+    RowSource *(*open_validation)(const Run *run); // for bits per byte, every `eval_every` steps
+    Evaluation *validate;                          // in place of that
+    Evaluation *benchmark;                         // every `benchmark_every` steps
+    // Our data state for the position at which a checkpoint of upstream's left off; false if there is none.
+    bool (*upstream_position)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);
+
+    void *stage_data; // for those functions
+};
+
+// Adds each of `values` as <group>/<name>. Such a metric is recorded, but not printed while training.
+void add_details(json_t *metrics, const char *group, const json_t *values);
+
+// The end of a trapezoid schedule: 1 until the last `warmdown` of the run, then falling in a line to `final` at its
+// end. All three arguments are fractions.
+double warmdown_factor(double progress, double warmdown, double final);
