@@ -1,6 +1,7 @@
 // Works out a checkpoint's format and Config, checks its tensors against the model, and finds its tokenizer.
 #include "checkpoint/checkpoint.h"
 
+#include "checkpoint/adapter.h"
 #include "checkpoint/load.h"
 #include "checkpoint/revisions.h"
 #include "checkpoint/transformers.h"
@@ -8,8 +9,6 @@
 #include "model/create.h"
 #include "model/quantized.h"
 #include "tokenizer/store.h"
-
-#define COMPILED_PREFIX "_orig_mod." // which torch.compile puts before every tensor's name
 
 char *checkpoint_sibling(const Checkpoint *checkpoint, const char *part, const char *ending) {
     const char *name = path_name(checkpoint->path);
@@ -67,19 +66,46 @@ static bool open_with_metadata(Checkpoint *checkpoint, const char *meta_path, co
     return true;
 }
 
-bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
-    *checkpoint = (Checkpoint){.path = find_weights(choice)};
-    if (!checkpoint->path) return false;
+// Opens what is at the checkpoint's path, leaving aside any adapter there.
+static bool open_model(Checkpoint *checkpoint, const char *revision) {
     AUTO_FREE char *folder = folder_of(checkpoint);
     AUTO_FREE char *config_path = path_join(folder, TRANSFORMERS_CONFIG_FILE);
     AUTO_FREE char *meta_path = checkpoint_sibling(checkpoint, "meta", ".json");
     bool is_transformers = is_folder(checkpoint->path) || (is_file(config_path) && !is_file(meta_path));
     if (is_transformers) return open_transformers(checkpoint, config_path);
-    return open_with_metadata(checkpoint, meta_path, choice.revision);
+    return open_with_metadata(checkpoint, meta_path, revision);
+}
+
+static bool open_base(Checkpoint *checkpoint, const char *base) {
+    checkpoint->path = find_weights((ModelChoice){.path = base, .step = -1});
+    if (!checkpoint->path) return false;
+    if (has_adapter(checkpoint->path) && strcmp(base, checkpoint->adapter) != 0) return fail("it is itself an adapter");
+    return open_model(checkpoint, NULL) && checkpoint_is_exact(checkpoint, "adapt");
+}
+
+static bool open_with_adapter(Checkpoint *checkpoint) {
+    AUTO_FREE char *base = adapter_base(checkpoint->adapter);
+    if (!base) return false;
+    if (!open_base(checkpoint, base))
+        return fail_in("the adapter %s needs its base model, %s", checkpoint->adapter, base);
+    return adapter_merge(checkpoint->adapter, &checkpoint->config, &checkpoint->weights);
+}
+
+bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
+    *checkpoint = (Checkpoint){0};
+    char *path = find_weights(choice);
+    if (!path) return false;
+    if (has_adapter(path)) {
+        checkpoint->adapter = path;
+        return open_with_adapter(checkpoint);
+    }
+    checkpoint->path = path;
+    return open_model(checkpoint, choice.revision);
 }
 
 void checkpoint_close(Checkpoint *checkpoint) {
     free(checkpoint->path);
+    free(checkpoint->adapter);
     json_decref(checkpoint->meta);
     tensors_free(&checkpoint->weights);
     *checkpoint = (Checkpoint){0};
@@ -146,17 +172,24 @@ Model *checkpoint_model(const Checkpoint *checkpoint, const Config *config, Devi
     return NULL;
 }
 
-bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint) {
+// An adapter's tokenizer comes before its base's. NULL if neither has one in its folder.
+static char *tokenizer_beside(const Checkpoint *checkpoint) {
+    char *adapters = checkpoint->adapter ? tokenizer_file_in(checkpoint->adapter) : NULL;
+    if (adapters) return adapters;
     AUTO_FREE char *folder = folder_of(checkpoint);
-    AUTO_FREE char *beside = tokenizer_file_in(folder);
+    return tokenizer_file_in(folder);
+}
+
+bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint) {
+    AUTO_FREE char *beside = tokenizer_beside(checkpoint);
     return beside;
 }
 
 // Ours is beside the weights. Upstream keeps one for all its models, two folders up or in the base directory.
 static char *find_tokenizer(const Checkpoint *checkpoint) {
-    AUTO_FREE char *folder = folder_of(checkpoint);
-    char *beside = tokenizer_file_in(folder);
+    char *beside = tokenizer_beside(checkpoint);
     if (beside) return beside;
+    AUTO_FREE char *folder = folder_of(checkpoint);
     if (is_folder(checkpoint->path)) return fail_null("%s has no tokenizer.json: pass --tokenizer", folder);
 
     AUTO_FREE char *above = path_join(folder, "../../tokenizer");

@@ -14,6 +14,7 @@ enum { CHECKPOINT_VERSION = 1, QUANTIZED_VERSION = 1 };
 // Its files are mapped, so opening one reads only their headers.
 typedef struct {
     char *path;      // of the weights, or for Transformers' format of their folder
+    char *adapter;   // the folder of a PEFT adapter that is merged into them, or NULL
     json_t *meta;    // empty for Transformers' format
     bool is_ours;    // this program wrote it
     int weight_bits; // 16, 8 or 4 if it is quantized; else 0

@@ -2,6 +2,7 @@
 // hub_fetch passes over a file that the repository lacks.
 #include "checkpoint/download.h"
 
+#include "checkpoint/adapter.h"
 #include "checkpoint/transformers.h"
 #include "net/hub.h"
 #include "tokenizer/store.h"
@@ -24,12 +25,24 @@ static bool fetch_and_check_config(const HubModel *model) {
     return config_json && config_from_transformers(config_json, &config);
 }
 
+static bool fetch_tokenizer(const HubModel *model) {
+    static const char *const FILES[] = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"};
+    for (int i = 0; i < COUNT_OF(FILES); i++)
+        if (!hub_fetch(model, FILES[i])) return false;
+    return true;
+}
+
+// Its base is fetched later, when the adapter's configuration has named it.
+static bool fetch_adapter(const HubModel *model) {
+    if (!hub_fetch(model, ADAPTER_CONFIG_FILE)) return false;
+    if (!fetch_tokenizer(model)) return false;
+    return hub_fetch(model, hub_has(model, ADAPTER_WEIGHTS_FILE) ? ADAPTER_WEIGHTS_FILE : ADAPTER_PICKLE_FILE);
+}
+
 // The configuration comes first, so that a model that we cannot run costs no more than that.
 static bool fetch_transformers_model(const HubModel *model) {
-    static const char *const SMALL_FILES[] = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"};
     if (!fetch_and_check_config(model)) return false;
-    for (int i = 0; i < COUNT_OF(SMALL_FILES); i++)
-        if (!hub_fetch(model, SMALL_FILES[i])) return false;
+    if (!fetch_tokenizer(model)) return false;
     if (hub_has(model, "model.safetensors")) return hub_fetch(model, "model.safetensors");
     if (hub_has(model, "model.safetensors.index.json")) return fetch_matching(model, "model", ".safetensors");
     return fetch_matching(model, "pytorch_model", ".bin");
@@ -52,8 +65,12 @@ static bool fetch_last_step(const HubModel *model) {
 
 static bool fetch_model(HubModel *model, const char *name) {
     if (!hub_open(model, name)) return false;
-    bool fetched = hub_has(model, TRANSFORMERS_CONFIG_FILE) ? fetch_transformers_model(model) : fetch_last_step(model);
-    return fetched && hub_finish(model);
+    bool is_adapter = hub_has(model, ADAPTER_CONFIG_FILE);
+    bool is_transformers = hub_has(model, TRANSFORMERS_CONFIG_FILE);
+    if (is_adapter && !fetch_adapter(model)) return false;
+    if (is_transformers && !fetch_transformers_model(model)) return false;
+    if (!is_adapter && !is_transformers && !fetch_last_step(model)) return false;
+    return hub_finish(model);
 }
 
 char *download_model(const char *name) {

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <sys/stat.h>
 
+#include "checkpoint/adapter.h"
 #include "checkpoint/download.h"
 #include "checkpoint/transformers.h"
 #include "net/hub.h"
@@ -75,10 +76,11 @@ bool list_steps(const char *folder, Ints *steps) {
     return true;
 }
 
-// A model in a folder of its own has no steps: Transformers', a lone one of upstream's, or a quantized one of ours.
+// A model in a folder of its own has no steps: Transformers', an adapter, a lone one of upstream's, or a quantized one
+// of ours.
 static char *find_without_steps(const char *folder) {
     AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
-    if (is_file(config)) return format_string("%s", folder);
+    if (is_file(config) || has_adapter(folder)) return format_string("%s", folder);
     char *weights = if_file(path_join(folder, "model.pt"));
     AUTO_FREE char *meta = path_join(folder, "meta.json");
     if (!weights && is_file(meta)) weights = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));

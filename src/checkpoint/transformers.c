@@ -39,7 +39,8 @@ char *transformers_tensor_name(const Config *config, const char *ours) {
     return name;
 }
 
-static char *our_tensor_name(const Config *config, const char *theirs) {
+char *our_tensor_name(const Config *config, const char *theirs) {
+    if (starts_with(theirs, COMPILED_PREFIX)) theirs += strlen(COMPILED_PREFIX);
     const TransformersFormat *format = &config->architecture->transformers;
     const char *prefix = format->omitted_prefix;
     bool lacks_prefix = prefix && !starts_with(theirs, prefix) && !starts_with(theirs, "lm_head.");
@@ -96,11 +97,16 @@ bool read_transformers_weights(const char *folder, const Config *config, TensorS
         AUTO_FREE char *name = our_tensor_name(config, set->tensors.items[i].name);
         set->tensors.items[i].name = arena_duplicate(&set->arena, name, strlen(name));
     }
+    // Tied tensors are saved once, under either name.
+    const char *embedding = config->architecture->embedding;
+    StoredTensor *head = (StoredTensor *)tensors_find(set, HEAD_TENSOR);
+    if (config->has_tied_head && head && !tensors_find(set, embedding)) head->name = embedding;
+
     // Backwards, since a tensor is dropped by moving the last into its place.
     for (size_t i = set->tensors.count; i--;) {
         StoredTensor *tensor = &set->tensors.items[i];
         bool repeats_embedding = config->has_tied_head && !strcmp(tensor->name, HEAD_TENSOR);
-        if (repeats_embedding && !have_equal_values(tensor, tensors_find(set, config->architecture->embedding)))
+        if (repeats_embedding && !have_equal_values(tensor, tensors_find(set, embedding)))
             return fail("%s: config.json ties the head to the embedding, but %s differs from it", folder, HEAD_TENSOR);
         if (repeats_embedding || is_constant_buffer(tensor->name)) {
             set->tensors.count--;

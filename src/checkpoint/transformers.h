@@ -5,6 +5,7 @@
 #include "model/config.h"
 
 #define TRANSFORMERS_CONFIG_FILE "config.json"
+#define COMPILED_PREFIX "_orig_mod." // which torch.compile puts before every tensor's name
 
 // An architecture, or a setting that would change the arithmetic, is refused by name if we lack it.
 bool config_from_transformers(const json_t *object, Config *config);
@@ -12,4 +13,6 @@ json_t *config_to_transformers(const Config *config); // NULL and an error if Tr
 
 // Maps every shard in the folder, under our names for the tensors.
 bool read_transformers_weights(const char *folder, const Config *config, TensorSet *set);
-char *transformers_tensor_name(const Config *config, const char *ours); // the caller frees it
+// The caller frees each.
+char *transformers_tensor_name(const Config *config, const char *ours);
+char *our_tensor_name(const Config *config, const char *theirs);
