@@ -1,4 +1,5 @@
-// The tool that a model calls between its python tokens. It is a parser of our own; nothing is executed.
+// The calculator that a model may call. Upstream hands the expression to Python's eval. Here a small parser gives the
+// same answers, and nothing is executed.
 #pragma once
 
 #include "base/text.h"

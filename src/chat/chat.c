@@ -18,7 +18,10 @@ ChatFormat chat_format_of(const Tokenizer *tokenizer) {
                          .reply_end = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_ASSISTANT_END])};
     for (int i = 0; i < COUNT_OF(RECOGNISERS); i++)
         if (RECOGNISERS[i](tokenizer, &format)) break;
-    if (tokenizer->chat_template) format.jinja_template = tokenizer->chat_template;
+
+    const char *given = tokenizer->chat_template;
+    format.is_our_choice = !given || (format.jinja_template && !strcmp(given, format.jinja_template));
+    if (given) format.jinja_template = given;
     return format;
 }
 

@@ -13,6 +13,7 @@ typedef struct {
     int32_t reply_end;          // the token with which the model ends a reply, or -1
     Slice default_system;       // for a conversation with no system message. Its `data` is NULL if there is none
     const char *jinja_template; // the same layout, for Transformers
+    bool is_our_choice;         // the tokenizer came with no template, or with the one that we export
 } ChatFormat;
 
 typedef struct {

@@ -6,11 +6,12 @@
 #include "model/quantized.h"
 #include "tokenizer/store.h"
 
+// The tensors that the file will hold. They are listed first, for its header, and then converted one at a time.
 typedef struct {
     const Checkpoint *checkpoint;
-    Model *model; // with no device
-    ARRAY(TensorEntry) entries;
-    Ints parameters; // of each entry
+    Model *model;               // only an outline: names and shapes, with no device
+    ARRAY(TensorEntry) entries; // with no data
+    Ints parameters;            // for each entry, the index of its parameter in the model
     Strings names;
 } Contents;
 
@@ -24,18 +25,21 @@ static void contents_free(Contents *contents) {
 static void add_entry(Contents *contents, int32_t parameter, const char *suffix, Type type) {
     char *name = format_string("%s%s", contents->model->parameters.items[parameter].name, suffix);
     PUSH(&contents->names, name);
-    PUSH(&contents->entries, (TensorEntry){name, type, NULL});
+    PUSH(&contents->entries, (TensorEntry){.name = name, .type = type});
     PUSH(&contents->parameters, parameter);
 }
 
-// Packed matrices go first, as their sizes keep each other on whole cache lines. bf16 is kept plain, for every device.
+// Packed matrices go first: each is a whole number of cache lines, so all of them stay aligned when mapped. With bf16
+// nothing is packed, so that any device can load the file.
 static void list_entries(Contents *contents) {
     const Model *model = contents->model;
+    int32_t count = (int32_t)model->parameters.count;
     bool packs = model->options.weight_bits < 16;
-    for (int32_t i = 0; i < (int32_t)model->parameters.count && packs; i++)
-        if (model->parameters.items[i].packed)
-            add_entry(contents, i, PACKED_SUFFIX, model->parameters.items[i].packed->type);
-    for (int32_t i = 0; i < (int32_t)model->parameters.count; i++) {
+    for (int32_t i = 0; i < count; i++) {
+        const Parameter *parameter = &model->parameters.items[i];
+        if (packs && parameter->packed) add_entry(contents, i, PACKED_SUFFIX, parameter->packed->type);
+    }
+    for (int32_t i = 0; i < count; i++) {
         const Parameter *parameter = &model->parameters.items[i];
         if (parameter->variable)
             add_entry(contents, i, "", parameter->variable->type);
@@ -50,7 +54,8 @@ static bool write_entry(NewFile *file, const Contents *contents, size_t index, P
     Type type = contents->entries.items[index].type;
     void *data = pages_new(type_bytes(type));
     if (!data) return false;
-    if (type.dtype == I32)
+    bool is_packed = type.dtype == I32;
+    if (is_packed)
         quantized_pack(contents->model, parameter, tensor, false, pool, data);
     else
         tensor_read(tensor, type.dtype, data);
@@ -60,9 +65,8 @@ static bool write_entry(NewFile *file, const Contents *contents, size_t index, P
 }
 
 static bool write_weights(NewFile *file, const Checkpoint *checkpoint, int bits) {
-    AUTO(contents_free)
-    Contents contents = {checkpoint,
-                         .model = model_outline(&checkpoint->config, NULL, (ModelOptions){.weight_bits = bits})};
+    AUTO(contents_free) Contents contents = {.checkpoint = checkpoint};
+    contents.model = model_outline(&checkpoint->config, NULL, (ModelOptions){.weight_bits = bits});
     if (!checkpoint_fits(checkpoint, contents.model)) return false;
     list_entries(&contents);
     safetensors_write_header(file, contents.entries.items, contents.entries.count);
@@ -73,28 +77,41 @@ static bool write_weights(NewFile *file, const Checkpoint *checkpoint, int bits)
     return ok;
 }
 
-// Another model's files would be opened in place of ours, or lose their tokenizer to it.
-static bool holds_no_other_model(Export job) {
+// Another model's files would be opened in place of ours, or would lose their tokenizer to ours.
+static bool check_no_other_model(const char *folder) {
     AUTO(ints_free) Ints steps = {0};
-    AUTO_FREE char *config = path_join(job.folder, "config.json");
-    AUTO_FREE char *upstream = path_join(job.folder, "model.pt");
-    return list_steps(job.folder, &steps) &&
-           ((!steps.count && !is_file(config) && !is_file(upstream)) ||
-            fail("%s holds a model that is not quantized: choose another --output", job.folder));
+    if (!list_steps(folder, &steps)) return false;
+    AUTO_FREE char *transformers_config = path_join(folder, "config.json");
+    AUTO_FREE char *upstream_weights = path_join(folder, "model.pt");
+    if (steps.count || is_file(transformers_config) || is_file(upstream_weights))
+        return fail("%s holds a model that is not quantized: choose another --output", folder);
+    return true;
+}
+
+static json_t *quantized_meta(Export job, int bits) {
+    json_t *meta = json_pack("{s:s, s:i}", "format", QUANTIZED_FORMAT, "version", QUANTIZED_VERSION);
+    json_object_set_new(meta, "quant", json_string(quantized_name(bits)));
+    json_object_set_new(meta, "model_config", config_to_json(&job.checkpoint->config));
+    if (job.tokenizer)
+        json_object_set_new(meta, "tokenizer_fingerprint", json_string(tokenizer_fingerprint(job.tokenizer).hex));
+    return meta;
 }
 
 bool export_quantized(Export job, int bits) {
     AUTO_FREE char *tokenizer_path = path_join(job.folder, TOKENIZER_FILE);
     AUTO_FREE char *weights_path = path_join(job.folder, QUANTIZED_WEIGHTS_FILE);
     AUTO_FREE char *meta_path = path_join(job.folder, "meta.json");
-    AUTO_JSON json_t *meta =
-        json_pack("{s:s, s:i, s:s, s:o, s:s*}", "format", QUANTIZED_FORMAT, "version", QUANTIZED_VERSION, "quant",
-                  quantized_name(bits), "model_config", config_to_json(&job.checkpoint->config),
-                  "tokenizer_fingerprint", job.tokenizer ? tokenizer_fingerprint(job.tokenizer).hex : NULL);
+    if (!check_no_other_model(job.folder)) return false;
+    if (!export_may_write(job, weights_path) || !export_may_write(job, meta_path)) return false;
+    if (job.tokenizer) {
+        if (!export_may_write(job, tokenizer_path)) return false;
+        if (!tokenizer_save(job.tokenizer, tokenizer_path)) return false;
+    }
+
     AUTO(new_file_close) NewFile weights = {0};
-    return holds_no_other_model(job) && export_may_write(job, weights_path) && export_may_write(job, meta_path) &&
-           (!job.tokenizer ||
-            (export_may_write(job, tokenizer_path) && tokenizer_save(job.tokenizer, tokenizer_path))) &&
-           new_file_open(&weights, weights_path) && write_weights(&weights, job.checkpoint, bits) &&
-           new_file_commit(&weights) && json_save(meta_path, meta);
+    if (!new_file_open(&weights, weights_path)) return false;
+    if (!write_weights(&weights, job.checkpoint, bits)) return false;
+    if (!new_file_commit(&weights)) return false;
+    AUTO_JSON json_t *meta = quantized_meta(job, bits);
+    return json_save(meta_path, meta);
 }

@@ -1,4 +1,5 @@
-// Tokenizers on disk: our own JSON file, upstream's pickled tiktoken.Encoding, and Transformers' tokenizer.json.
+// Tokenizers on disk. Three kinds of file are read: ours (docs/formats.md), upstream's (tiktoken.h) and Transformers'
+// (transformers.h).
 #pragma once
 
 #include "os/file.h"
@@ -7,10 +8,12 @@
 #define TOKENIZER_FILE "tokenizer.bpe.json"
 #define UPSTREAM_TOKENIZER_FILE "tokenizer.pkl"
 
-char *tokenizer_file_in(const char *folder); // the path of ours if it is there, else of another kind, else NULL
+// The path of the folder's tokenizer, ours before any other kind. The caller frees it. NULL if there is none.
+char *tokenizer_file_in(const char *folder);
 
 Tokenizer *tokenizer_load(const char *path);  // a file, or a folder with one; NULL for the base directory's
 Tokenizer *tokenizer_fetch(const char *name); // the same, or else owner/name on Hugging Face, without the weights
+
+// Both write our own format.
 void tokenizer_write(const Tokenizer *tokenizer, NewFile *file);
 bool tokenizer_save(const Tokenizer *tokenizer, const char *path);
-bool tokenizer_save_pickle(const Tokenizer *tokenizer, const char *path);

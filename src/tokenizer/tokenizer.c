@@ -112,6 +112,7 @@ void tokenizer_free(Tokenizer *tokenizer) {
     string_table_free(&tokenizer->merges);
     ints_free(&tokenizer->merged_ids);
     free(tokenizer->chat_template);
+    json_decref(tokenizer->transformers_settings);
     arena_free(&tokenizer->arena);
     free(tokenizer);
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/hash.h"
-#include "os/file.h"
+#include "formats/json.h"
 #include "tokenizer/pre_tokenizer.h"
 
 enum { MAX_VOCAB_SIZE = 1 << 20, MAX_VOCAB_BYTES = 64 << 20, MAX_TEMPLATE_BYTES = 1 << 20 };
@@ -39,7 +39,9 @@ typedef struct {
     StringTable merges; // by rank: the ids of the left and right tokens, as bytes
     Ints merged_ids;    // by rank: the token that the two become
 
-    char *chat_template; // the Jinja text that came with it, or NULL. Only chat/ looks inside
+    // What came with it from Transformers. Either may be NULL, and neither has any part in encoding or the fingerprint.
+    char *chat_template;           // Jinja text, which only chat/ looks into
+    json_t *transformers_settings; // see transformers_settings.h
 
     size_t vocab_bytes; // of all tokens together
     Arena arena;        // holds the special tokens' names

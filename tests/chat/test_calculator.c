@@ -1,3 +1,4 @@
+// The calculator, against what Python gives.
 #include "support/support.h"
 
 #include "chat/calculator.h"

@@ -73,8 +73,9 @@ static void assert_decodes_to(const Tokenizer *tokenizer, const Ints *ids, const
 TEST(no_message_ends_at_a_nul) {
     static const char *const expected[FORMAT_COUNT] = {
         [NANOCHAT] = "<|bos|><|user_start|>s@t\n\nu@v<|user_end|><|assistant_start|>a@b<|assistant_end|>",
-        [CHATML] = "<|im_start|>system\ns@t<|im_end|>\n<|im_start|>user\nu@v<|im_end|>\n<|im_start|>assistant\na@b<|im_"
-                   "end|>\n",
+        [CHATML] =
+            ("<|im_start|>system\ns@t<|im_end|>\n<|im_start|>user\nu@v<|im_end|>\n<|im_start|>assistant\na@b<|im_"
+             "end|>\n"),
         [PLAIN] = "<|endoftext|>User: s@t\n\nu@v\nAssistant:\na@b<|endoftext|>",
     };
     AUTO_JSON json_t *messages =

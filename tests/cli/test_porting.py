@@ -2,13 +2,15 @@
 
 import hashlib
 import json
+import shutil
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import CASES, GOLDEN, TINY, commas
+from conftest import CASES, GOLDEN, TINY, commas, contents
 from safetensors import deserialize
 from safetensors.numpy import save_file
 from test_data import TURNS, jsonl
@@ -99,10 +101,172 @@ def test_an_export_for_upstream_reads_back_and_replaces_nothing(nanochat, tmp_pa
     nanochat.refuses("export", "--output", tmp_path / "out", saying=["model_000002.pt exists"])
     nanochat.refuses("export", "--output", nanochat.home, "--overwrite", saying=["would replace the metadata"])
     nanochat.refuses("export", "--output", tmp_path / "hf", "--format=transformers", saying=["2025-10"])
-    llama = make_model(tmp_path / "llama", "llama")
-    nanochat.refuses(
-        "export", "--model", llama, "--output", tmp_path / "x", "--format=upstream", saying=["no revision"]
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+def tune(nanochat, model, *flags):
+    """One step of chat-sft. Returns the checkpoint's weights."""
+    chats = nanochat.home / "chats.jsonl"
+    chats.write_bytes(jsonl(TURNS))
+    flags = flags or ["--total-batch-size=99"]
+    result = nanochat.json(
+        "chat-sft", "--model", model, "--data", chats, "--num-iterations=1", "--eval-every=-1", *flags
     )
+    return Path(result["checkpoint"])
+
+
+def meta_path(weights):
+    return weights.with_name(weights.name.replace("model", "meta")).with_suffix(".json")
+
+
+def export(nanochat, model):
+    """Returns each JSON file of an export for Transformers, by its stem."""
+    out = nanochat.home / "out"
+    nanochat.run("export", "--model", model, "--output", out, "--overwrite")
+    return {path.stem: read_json(path) for path in out.glob("*.json")}
+
+
+def give_settings(model, bos_token, eos_token, ids, generation):
+    path = model / "tokenizer_config.json"
+    settings = {"bos_token": bos_token, "eos_token": eos_token, "model_max_length": 77, "padding_side": "left"}
+    path.write_text(json.dumps((read_json(path) if path.exists() else {}) | settings))
+    edit_json(model / "config.json", lambda config: config.update(ids))
+    (model / "generation_config.json").write_text(json.dumps(generation))
+
+
+def test_an_export_keeps_the_sources_settings_through_fine_tuning(nanochat, tmp_path):
+    model = make_model(tmp_path / "llama", "llama")
+    ids = {"bos_token_id": 328, "eos_token_id": [329, 327], "pad_token_id": 329}
+    generation = ids | {"eos_token_id": [327, 329], "temperature": 0.2}
+    give_settings(model, "<|im_start|>", {"content": "<|im_end|>", "lstrip": False}, ids, generation)
+    settings = read_json(model / "tokenizer_config.json") | {"tokenizer_class": "PreTrainedTokenizerFast"}
+    tuned = tune(nanochat, model)
+    for source in model, tuned:
+        files = export(nanochat, source)
+        assert files["tokenizer_config"] == settings and files["generation_config"] == generation
+        assert files["config"].items() >= ids.items()
+
+    # As release 0.1.0 stored it. It must still have the fingerprint that the checkpoint records.
+    edit_json(tuned.with_name("tokenizer.bpe.json"), lambda tokenizer: tokenizer.pop("transformers_settings"))
+    assert export(nanochat, tuned)["generation_config"] == {"bos_token_id": 327, "eos_token_id": 329}
+
+
+@pytest.mark.parametrize("kind, reply_end, name", [("gpt2", 327, "<|endoftext|>"), ("llama", 329, "<|im_end|>")])
+def test_a_model_that_we_taught_its_chat_format_ends_replies_with_our_token(nanochat, tmp_path, kind, reply_end, name):
+    model = make_model(tmp_path / kind, kind)
+    (model / "tokenizer_config.json").unlink(missing_ok=True)
+    ids = {"bos_token_id": 328, "eos_token_id": 328}
+    give_settings(model, "<|a|>", "<|a|>", ids, ids)
+    for source, eos, eos_name in (model, 328, "<|a|>"), (tune(nanochat, model), reply_end, name):
+        files = export(nanochat, source)
+        assert files["config"]["eos_token_id"] == files["generation_config"]["eos_token_id"] == eos
+        assert (
+            files["tokenizer_config"]["eos_token"] == eos_name and files["tokenizer_config"]["padding_side"] == "left"
+        )
+
+
+def test_a_damaged_generation_config_stops_nothing(nanochat, tmp_path):
+    model = make_model(tmp_path / "llama", "llama")
+    (model / "generation_config.json").write_text("{")
+    assert export(nanochat, model)["generation_config"]["eos_token_id"] == 329
+    assert "generation_config.json" in nanochat.log
+
+
+def test_a_list_of_chat_templates(nanochat, tmp_path):
+    model = make_model(tmp_path / "llama", "llama")
+    chat = ["chat", "--model", model, "-p", "Q", "--max-tokens=1"]
+    expected = nanochat.json(*chat)
+    templates = [{"name": "tool_use", "template": "{{ tools }}"}, {"name": "default", "template": CHATML}]
+    edit_json(model / "tokenizer_config.json", lambda settings: settings.update(chat_template=templates))
+    assert nanochat.json(*chat) == expected
+    for source in model, tune(nanochat, model):
+        assert export(nanochat, source)["tokenizer_config"]["chat_template"] == templates
+
+    edit_json(model / "tokenizer_config.json", lambda settings: settings.update(chat_template=templates[:1]))
+    nanochat.refuses(*chat, saying=["chat_template"])
+    assert export(nanochat, model)["tokenizer_config"]["chat_template"] == templates[:1]
+
+
+@pytest.mark.parametrize("name", ["tokenizer_config.json", "generation_config.json", "chat_template.jinja"])
+def test_an_export_for_transformers_replaces_no_settings_unasked(nanochat, tmp_path, name):
+    model, out = make_model(tmp_path / "llama", "llama"), tmp_path / "out"
+    out.mkdir()
+    (out / name).write_text("mine")
+    nanochat.refuses("export", "--model", model, "--output", out, saying=[f"{name} exists"])
+    assert contents(out) == {name: b"mine"}
+    nanochat.run("export", "--model", model, "--output", out, "--overwrite")
+    chat = ["chat", "-p", "Q", "--max-tokens=1"]
+    assert nanochat.json(*chat, "--model", out) == nanochat.json(*chat, "--model", model)
+
+
+def test_an_export_for_upstream_keeps_the_models_stage(nanochat, tmp_path):
+    problems = tmp_path / "problems.jsonl"
+    problems.write_bytes(jsonl([{"question": "a", "answer": 1}]))
+    flags = ["--data", problems, "--examples-per-step=1", "--num-samples=2", "--max-new-tokens=2", "--eval-every=-1"]
+    weights = nanochat.json("chat-rl", "--model", nanochat.start, *flags)["checkpoint"]
+    moved = shutil.copytree(Path(weights).parent, tmp_path / "moved")
+    upstreams = shutil.copytree(nanochat.start, nanochat.home / "chatrl_checkpoints/theirs")  # only its folder tells
+    for model, out in (weights, "first"), (moved, "second"), (upstreams, "third"):
+        nanochat.run("export", "--model", model, "--output", tmp_path / out)
+        assert {path.name for path in (tmp_path / out).iterdir()} == {"chatrl_checkpoints", "tokenizer"}
+
+
+def test_an_export_advises_only_a_format_that_would_work(nanochat, tmp_path):
+    llama, out = make_model(tmp_path / "llama", "llama"), ["--output", tmp_path / "out"]
+    nanochat.refuses("export", *out, "--format=transformers", saying=["2025-10", "with --format upstream"])
+    nanochat.refuses(
+        "export", "--model", llama, *out, "--format=upstream", saying=["no revision", "with --format transformers"]
+    )
+
+    # Release 0.1.0 lengthened the context, and left the old one as a window.
+    tuned = tune(nanochat, llama)
+    edit_json(meta_path(tuned), lambda meta: meta["model_config"].update(sequence_len=128))
+    for name in "upstream", "transformers":
+        nanochat.refuses("export", "--model", tuned, *out, "--format", name, saying=["neither", "0.1.0", "--quant"])
+        assert "--format" not in nanochat.log
+    nanochat.run("export", "--model", tuned, *out, "--quant=bf16")
+
+
+def test_a_llama_tuned_past_its_context_attends_to_all_of_it(nanochat, tmp_path):
+    tuned = tune(nanochat, make_model(tmp_path / "llama", "llama"), "--max-seq-len=128", "--total-batch-size=128")
+    # With one layer and the old window of 99, the first token could not reach the last.
+    scores = [nanochat.json("score", "--model", tuned, "--ids", commas([first, *range(127)])) for first in (1, 2)]
+    assert scores[0]["logprobs"][-1] != scores[1]["logprobs"][-1]
+    assert export(nanochat, tuned)["config"]["max_position_embeddings"] == 128
+    assert nanochat.json("score", "--model", nanochat.home / "out", "--ids", commas([1, *range(127)])) == scores[0]
+
+
+def test_a_llama_trains_on_at_fine_tuning_rates(nanochat, tmp_path):
+    flags = ["--total-batch-size=99", "--num-iterations=1", "--eval-every=-1", "--sample-every=-1"]
+    base = Path(
+        nanochat.json("base-train", "--init-from", make_model(tmp_path / "llama", "llama"), *flags)["checkpoint"]
+    )
+    for weights in base, tune(nanochat, base):
+        recipe = read_json(meta_path(weights))["recipe"]
+        rates = [recipe[f"{kind}_lr"] for kind in ("embedding", "unembedding", "matrix", "scalar")]
+        assert rates == [1e-4, 1e-4, 1e-3, 1e-2]
+
+
+def test_the_keys_of_our_model_config(nanochat, tmp_path):
+    tuned = tune(nanochat, make_model(tmp_path / "llama", "llama"))
+    score = ["score", "--model", tuned, *IDS]
+    assert "has_exit" not in read_json(meta_path(tuned))["model_config"]
+    expected = nanochat.json(*score)
+    edit_json(meta_path(tuned), lambda meta: meta["model_config"].update(has_exit=False))
+    assert nanochat.json(*score) == expected
+    edit_json(meta_path(tuned), lambda meta: meta["model_config"].update(rope_scale=8))
+    nanochat.refuses(*score, saying=["unknown key", "rope_scale"])
+
+
+def test_settings_that_change_nothing_are_accepted(nanochat, tmp_path):
+    model = make_model(tmp_path / "llama", "llama")
+    expected = nanochat.json("score", "--model", model, *IDS)
+    harmless = {"partial_rotary_factor": 1, "sliding_window": 8, "use_sliding_window": False}
+    edit_json(model / "config.json", lambda config: config.update(harmless))
+    assert nanochat.json("score", "--model", model, *IDS) == expected
 
 
 def as_f32(tensor):
@@ -142,6 +306,9 @@ def test_a_zip64_archive(nanochat, monkeypatch):
         ("config.json", lambda c: c.update(hidden_act="gelu"), "hidden_act"),
         ("config.json", lambda c: c.update(attention_bias=True), "attention_bias"),
         ("config.json", lambda c: c.update(rope_scaling={"rope_type": "llama3"}), "llama3"),
+        ("config.json", lambda c: c.update(partial_rotary_factor=0.5), "partial_rotary_factor"),
+        ("config.json", lambda c: c.update(sliding_window=8), "sliding_window"),
+        ("config.json", lambda c: c.update(sliding_window=8, use_sliding_window=True), "sliding_window"),
         ("config.json", lambda c: c.update(quantization_config={"bits": 4}), "quantization_config"),
         ("config.json", lambda c: c.update(tie_word_embeddings=False), "lm_head.weight is missing"),
         ("config.json", lambda c: c.pop("hidden_size"), "hidden_size"),

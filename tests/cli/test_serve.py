@@ -241,7 +241,9 @@ def test_each_xla_device_serves_its_own_batch(nanochat):
 def test_no_message_ends_at_a_nul(nanochat, server):
     def prompt_tokens(system):
         messages = [{"role": "system", "content": system}, *HELLO]
-        return call(server, "/v1/chat/completions", {"messages": messages, "max_tokens": 1})[1]["usage"]["prompt_tokens"]
+        return call(server, "/v1/chat/completions", {"messages": messages, "max_tokens": 1})[1]["usage"][
+            "prompt_tokens"
+        ]
 
     assert prompt_tokens("1\0" + "1") == prompt_tokens("1") + 2
     piped = nanochat.json("chat", "--source=base", "--max-tokens=1", stdin=b"quit\0" + b"1\n")

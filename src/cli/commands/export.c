@@ -1,3 +1,4 @@
+// `nanochat export`: writes a model for upstream, for Transformers, or quantized.
 #include "checkpoint/export.h"
 #include "cli/commands.h"
 #include "cli/loaded.h"
@@ -6,16 +7,49 @@
 #include "model/quantized.h"
 #include "os/progress.h"
 
-static bool write_for_upstream(Export job, const Loaded *loaded) {
-    AUTO_FREE char *default_tag = format_string("d%lld", (long long)loaded->checkpoint.config.layers);
-    Stage stage = strstr(loaded->checkpoint.path, stage_folder_name(STAGE_SFT)) ? STAGE_SFT : loaded->choice.stage;
-    return export_for_upstream(job, stage, loaded->choice.tag ? loaded->choice.tag : default_tag);
+// --model names no stage. Our metadata has one in the name of the run's metrics, "<run>/<stage>-<tag>". Failing that,
+// the checkpoint may lie in a stage's folder.
+static Stage stage_of(const Loaded *loaded) {
+    if (!loaded->choice.path) return loaded->choice.stage;
+    const char *metrics = path_name(json_text(loaded->checkpoint.meta, "metrics"));
+    for (Stage stage = STAGE_BASE; stage <= STAGE_RL; stage++)
+        if (starts_with(metrics, stage_name(stage))) return stage;
+    for (Stage stage = STAGE_SFT; stage <= STAGE_RL; stage++)
+        if (strstr(loaded->checkpoint.path, stage_folder_name(stage))) return stage;
+    return loaded->choice.stage;
+}
+
+static bool open_model(Loaded *loaded) {
+    if (!loaded_open_checkpoint(loaded)) return false;
+    if (!checkpoint_is_exact(&loaded->checkpoint, "export")) return false;
+    if (!loaded_open_tokenizer(loaded, false)) return false;
+    if (!loaded->tokenizer) note("The model has no tokenizer that we can read, so none is written");
+    return true;
+}
+
+static const char *default_format(const Config *config, const char *quant) {
+    if (quant) return "quantized";
+    return config->architecture->is_upstreams ? "upstream" : "transformers";
+}
+
+static bool write_files(Export job, const char *format, const char *quant, const char *tag) {
+    if (quant) return export_quantized(job, quantized_bits(quant));
+    if (!strcmp(format, "transformers")) return export_for_transformers(job);
+    AUTO_FREE char *default_tag = format_string("d%lld", (long long)job.checkpoint->config.layers);
+    return export_for_upstream(job, tag ? tag : default_tag);
+}
+
+// What the folder is then given to.
+static const char *reader_of(const char *format) {
+    if (!strcmp(format, "quantized")) return "--model";
+    return !strcmp(format, "upstream") ? "upstream's NANOCHAT_BASE_DIR" : "from_pretrained";
 }
 
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {.source = "base"};
     Export job = {.checkpoint = &loaded.checkpoint};
-    const char *format = NULL, *quant = NULL;
+    const char *format = NULL;
+    const char *quant = NULL;
     flag_text(flags, "output|o", &job.folder, "the folder to write");
     flag_choice(flags, "format", &format, "upstream|transformers",
                 "(default: upstream for nanochat, else transformers)");
@@ -25,28 +59,19 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags) || !check_tag(loaded.choice.tag)) return false;
     if (!job.folder) return fail_usage("pass the folder to write with --output");
     if (quant && format) return fail_usage("a quantized model has a format of its own: pass --quant or --format");
-    if (!loaded_open_checkpoint(&loaded) || !checkpoint_is_exact(&loaded.checkpoint, "export") ||
-        !loaded_open_tokenizer(&loaded, false))
-        return false;
-    if (!loaded.tokenizer) note("The model has no tokenizer that we can read, so none is written");
-    AUTO(file_group_close) FileGroup files = {0}; // so that a full disk leaves an earlier export whole
-    file_group_open(&files);
-    job.tokenizer = loaded.tokenizer;
 
-    if (!format)
-        format = quant                                                 ? "quantized"
-                 : loaded.checkpoint.config.architecture->is_upstreams ? "upstream"
-                                                                       : "transformers";
-    bool is_upstream = !strcmp(format, "upstream");
-    if (!(quant         ? export_quantized(job, quantized_bits(quant))
-          : is_upstream ? write_for_upstream(job, &loaded)
-                        : export_for_transformers(job)))
-        return false;
+    if (!open_model(&loaded)) return false;
+    job.tokenizer = loaded.tokenizer;
+    job.stage = stage_of(&loaded);
+    if (!format) format = default_format(&loaded.checkpoint.config, quant);
+
+    // No file gets its name until all are written, so that a full disk leaves an earlier export whole.
+    AUTO(file_group_close) FileGroup files = {0};
+    file_group_open(&files);
+    if (!write_files(job, format, quant, loaded.choice.tag)) return false;
     if (!file_group_commit(&files)) return false;
-    note("Wrote %s for %s", job.folder,
-         quant         ? "--model"
-         : is_upstream ? "upstream's NANOCHAT_BASE_DIR"
-                       : "from_pretrained");
+
+    note("Wrote %s for %s", job.folder, reader_of(format));
     if (flags->json) print_json(json_pack("{s:o, s:s}", "folder", json_from_path(job.folder), "format", format));
     return true;
 }
