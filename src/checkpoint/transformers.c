@@ -8,7 +8,7 @@
 bool config_from_transformers(const json_t *config_json, Config *config) {
     const char *model_type = json_text(config_json, "model_type");
     if (!*model_type) return fail("model_type is missing, or is not a name");
-    const Architecture *architecture = architecture_named(model_type);
+    const Architecture *architecture = architecture_of_model_type(model_type);
     if (!architecture) return false;
     *config = (Config){.architecture = architecture};
     return architecture->transformers.read_config(config_json, config) && config_check(config);
@@ -39,12 +39,22 @@ char *transformers_tensor_name(const Config *config, const char *ours) {
     return name;
 }
 
+// A multimodal model has its text model under one of two prefixes, by the version of Transformers that saved it.
+static const TensorRename TEXT_MODEL_PREFIXES[] = {{"model.", "model.language_model."}, {"", "language_model."}};
+
+static bool is_for_images(const Config *config, const char *name) {
+    if (!config->architecture->transformers.multimodal_type) return false;
+    return strstr(name, "vision_tower.") || strstr(name, "multi_modal_projector.");
+}
+
 char *our_tensor_name(const Config *config, const char *theirs) {
     if (starts_with(theirs, COMPILED_PREFIX)) theirs += strlen(COMPILED_PREFIX);
     const TransformersFormat *format = &config->architecture->transformers;
     const char *prefix = format->omitted_prefix;
     bool lacks_prefix = prefix && !starts_with(theirs, prefix) && !starts_with(theirs, "lm_head.");
     char *name = format_string("%s%s", lacks_prefix ? prefix : "", theirs);
+    for (int i = 0; format->multimodal_type && i < COUNT_OF(TEXT_MODEL_PREFIXES); i++)
+        name = replace_part(name, TEXT_MODEL_PREFIXES[i].theirs, TEXT_MODEL_PREFIXES[i].ours);
     for (const TensorRename *rename = format->renames; rename && rename->ours; rename++)
         name = replace_part(name, rename->theirs, rename->ours);
     return name;
@@ -108,7 +118,7 @@ bool read_transformers_weights(const char *folder, const Config *config, TensorS
         bool repeats_embedding = config->has_tied_head && !strcmp(tensor->name, HEAD_TENSOR);
         if (repeats_embedding && !have_equal_values(tensor, tensors_find(set, embedding)))
             return fail("%s: config.json ties the head to the embedding, but %s differs from it", folder, HEAD_TENSOR);
-        if (repeats_embedding || is_constant_buffer(tensor->name)) {
+        if (repeats_embedding || is_constant_buffer(tensor->name) || is_for_images(config, tensor->name)) {
             set->tensors.count--;
             *tensor = set->tensors.items[set->tensors.count];
         }

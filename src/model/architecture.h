@@ -6,6 +6,7 @@
 #include "graph/graph.h"
 #include "model/training_defaults.h"
 
+typedef struct Architecture Architecture;
 typedef struct Config Config;           // config.h
 typedef struct LayerConfig LayerConfig; // config.h
 typedef struct Model Model;             // model.h
@@ -29,9 +30,18 @@ typedef struct {
     bool (*write_config)(const Config *config, json_t *config_json);
     const TensorRename *renames; // ended by {0}; NULL if the names are the same
     const char *omitted_prefix;  // of every name but the head's, which some files leave out; may be NULL
+    // The model_type of a model that has this one for its text, and more for images; may be NULL. We load only the text
+    // model. read_config gets the whole config.json.
+    const char *multimodal_type;
 } TransformersFormat;
 
+// What the user chooses of a new model.
 typedef struct {
+    int64_t vocab_size, layers, width, heads, kv_heads, head_dim, context;
+    const char *window_pattern; // NULL for the architecture's own
+} ModelSizes;
+
+struct Architecture {
     const char *name; // in our checkpoints, and Transformers' model_type
 
     // The model. N is the number of tokens in a pass, and C the model's width.
@@ -49,6 +59,10 @@ typedef struct {
     bool window_follows_context; // trained on longer rows, it attends to all of them; see config_extend_context
 
     TransformersFormat transformers;
-    bool is_upstreams; // upstream's code runs it, so it gets upstream's default tag and export format
-    const TrainingDefaults *training;
-} Architecture;
+    bool is_upstreams;                // upstream's code runs it, so it gets upstream's default tag and export format
+    const TrainingDefaults *training; // for a model that is already trained
+
+    // Pretraining from scratch. Both are NULL if the family only loads.
+    bool (*fresh_config)(const Architecture *self, ModelSizes sizes, Config *config);
+    const TrainingDefaults *fresh_training;
+};

@@ -1,12 +1,7 @@
 // Prepares queries and keys, and attends either within whole rows (training, scoring) or to the KV cache (generating).
 #include "model/attention.h"
 
-// Each token's cosines and then its sines, [T, D].
-static Value rope_angles(const Pass *pass) {
-    Value table = graph_read(pass->graph, pass->model->rope); // [context, D]
-    bool counts_from_zero = !pass->cache && pass->length <= pass->model->config.context;
-    return counts_from_zero ? op_slice(table, 0, 0, pass->length) : op_gather_rows(table, pass->positions);
-}
+#include "model/rope.h"
 
 static void rope_and_qk_norm(const Pass *pass, const RotaryAttention *attention, Value *q, Value *k) {
     if (!pass->cache->is_dense) {
@@ -47,7 +42,7 @@ Value pass_attention(const Pass *pass, int64_t layer, Value q, Value k, Value v)
         .options = {.window = layer_config.window, .scale = layer_config.scale},
     };
     if (layer_config.has_rope) {
-        Value angles = rope_angles(pass);
+        Value angles = rope_angles(pass->model, layer_config.rope_table, pass->positions, !pass->cache);
         attention.cos = op_slice(angles, 1, 0, D / 2);     // [T, D / 2]
         attention.sin = op_slice(angles, 1, D / 2, D / 2); // [T, D / 2]
     }

@@ -18,7 +18,7 @@ typedef struct {
 // Where upstream's metadata has a name for a constant, it is the same here.
 static const ConfigKey KEYS[] = {
     {"vocab_size", KEY_INTEGER, offsetof(Config, vocab_size), .min = 1, .max = 1 << 20},
-    {"n_layer", KEY_INTEGER, offsetof(Config, layers), .min = 1, .max = 256},
+    {"n_layer", KEY_INTEGER, offsetof(Config, layers), .min = 1, .max = MAX_LAYERS},
     {"n_embd", KEY_INTEGER, offsetof(Config, width), .min = 1, .max = 1 << 16},
     {"n_head", KEY_INTEGER, offsetof(Config, heads), .min = 1, .max = 1 << 10},
     {"n_kv_head", KEY_INTEGER, offsetof(Config, kv_heads), .min = 1, .max = 1 << 10},
@@ -39,6 +39,14 @@ static const ConfigKey KEYS[] = {
     {"has_tied_head", KEY_BOOL, offsetof(Config, has_tied_head), .min = 0, .max = 1},
     {"rounds_rotary", KEY_BOOL, offsetof(Config, rounds_rotary), .min = 0, .max = 1},
     {"has_exit", KEY_BOOL, offsetof(Config, has_exit), .min = 0, .max = 1, .is_optional = true},
+    {"rope_factor", KEY_REAL, offsetof(Config, rope_scaling.factor), .max = 1e6, .is_optional = true},
+    {"rope_original_context", KEY_INTEGER, offsetof(Config, rope_scaling.original_context), .max = 1 << 20,
+     .is_optional = true},
+    {"rope_low_turns", KEY_REAL, offsetof(Config, rope_scaling.low_turns), .max = 1e6, .is_optional = true},
+    {"rope_high_turns", KEY_REAL, offsetof(Config, rope_scaling.high_turns), .max = 1e6, .is_optional = true},
+    {"local_rope_base", KEY_REAL, offsetof(Config, local_rope_base), .max = 1e12, .is_optional = true},
+    {"no_rope_interval", KEY_INTEGER, offsetof(Config, no_rope_interval), .max = MAX_LAYERS, .is_optional = true},
+    {"query_scalar", KEY_INTEGER, offsetof(Config, query_scalar), .max = 1e6, .is_optional = true},
 };
 
 static double get_value(const Config *config, const ConfigKey *key) {
@@ -63,6 +71,27 @@ static void set_value(Config *config, const ConfigKey *key, double value) {
         *(bool *)member = value != 0;
 }
 
+Config config_of_sizes(const Architecture *architecture, ModelSizes sizes) {
+    Config config = {
+        .architecture = architecture,
+        .vocab_size = sizes.vocab_size,
+        .layers = sizes.layers,
+        .width = sizes.width,
+        .heads = sizes.heads,
+        .kv_heads = sizes.kv_heads,
+        .head_dim = sizes.head_dim,
+        .context = sizes.context,
+    };
+    config_set_no_windows(&config);
+    return config;
+}
+
+void config_set_no_windows(Config *config) {
+    snprintf(config->window_pattern, sizeof config->window_pattern, "L");
+    config->short_window = config->context;
+    config->long_window = config->context;
+}
+
 bool config_check(const Config *config) {
     for (int i = 0; i < COUNT_OF(KEYS); i++)
         if (!check_range(&KEYS[i], get_value(config, &KEYS[i]))) return false;
@@ -76,13 +105,22 @@ bool config_check(const Config *config) {
     return !config->architecture->check_config || config->architecture->check_config(config);
 }
 
+bool config_is_short_layer(const Config *config, int64_t layer) {
+    return config->window_pattern[layer % (int64_t)strlen(config->window_pattern)] == 'S';
+}
+
+bool config_has_short_layers(const Config *config) { return strchr(config->window_pattern, 'S'); }
+
 LayerConfig config_layer(const Config *config, int64_t layer) {
     const Architecture *architecture = config->architecture;
-    bool is_short = config->window_pattern[layer % (int64_t)strlen(config->window_pattern)] == 'S';
+    bool is_short = config_is_short_layer(config, layer);
+    bool skips_rope = config->no_rope_interval && (layer + 1) % config->no_rope_interval == 0;
+    int64_t query_scalar = config->query_scalar ? config->query_scalar : config->head_dim;
     LayerConfig layer_config = {
         .window = is_short ? config->short_window : config->long_window,
-        .scale = 1 / sqrtf((float)config->head_dim),
-        .has_rope = architecture->rope != ROPE_NONE,
+        .scale = 1 / sqrtf((float)query_scalar),
+        .has_rope = architecture->rope != ROPE_NONE && !skips_rope,
+        .rope_table = is_short && config->local_rope_base > 0 ? ROPE_TABLE_LOCAL : ROPE_TABLE_MAIN,
     };
     if (architecture->adjust_layer) architecture->adjust_layer(config, layer, &layer_config);
     return layer_config;
@@ -98,7 +136,7 @@ void config_extend_context(Config *config, int64_t length) {
     if (length <= config->context) return;
     config->context = length;
     if (!config->architecture->window_follows_context) return;
-    config->short_window = length;
+    if (!config_has_short_layers(config)) config->short_window = length;
     config->long_window = length;
 }
 

@@ -14,8 +14,10 @@ LayerKind layer_kind(const Config *config, int64_t layer) {
 
 int64_t window_of_kind(const Config *config, LayerKind kind) {
     int64_t window = 0;
-    for (int64_t layer = 0; layer < config->layers; layer++)
-        if (layer_kind(config, layer) == kind) window = MAX(window, config_layer(config, layer).window);
+    for (int64_t layer = 0; layer < config->layers; layer++) {
+        bool counts = kind == LAYERS_LONG || layer_kind(config, layer) == kind;
+        if (counts) window = MAX(window, config_layer(config, layer).window);
+    }
     return MIN(window, config->context);
 }
 

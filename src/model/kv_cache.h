@@ -16,6 +16,7 @@ enum { FEW_ROWS = 4 };
 // alike.
 typedef enum { LAYERS_LONG, LAYERS_SHORT, LAYER_KINDS } LayerKind;
 LayerKind layer_kind(const Config *config, int64_t layer);
+// The widest of that kind. The long one is the widest of all, even in a model that has only short layers.
 int64_t window_of_kind(const Config *config, LayerKind kind);
 int64_t cache_block_bytes(const Model *model, LayerKind kind); // over all layers of that kind; 0 if there are none
 

@@ -1,6 +1,7 @@
 // Looks parameters up by name, and applies them in whichever form the model holds them.
 #include "model/layers.h"
 
+#include <math.h>
 #include <stdarg.h>
 
 #include "graph/packed.h"
@@ -95,6 +96,14 @@ Value pass_embedding(const Pass *pass, Value ids, const char *name, ...) {
 
 Value pass_rms_norm(const Pass *pass, Value x) {
     return op_rms_norm(x, (NormOptions){.epsilon = (float)pass->model->config.norm_epsilon, .gain = 1});
+}
+
+Value silu(Value x) { return op_mul(x, op_sigmoid(x)); }
+
+// x * (1 + tanh(u)) / 2, where u = sqrt(2 / pi) * cubic. That equals x * sigmoid(2u).
+Value gelu(Value x) {
+    Value cubic = op_mul(x, op_offset(op_scale(op_mul(x, x), 0.044715), 1)); // x + 0.044715 x³
+    return op_mul(x, op_sigmoid(op_scale(cubic, 2 * sqrt(2 / M_PI))));
 }
 
 Value pass_residual_add(const Pass *pass, Value x, Value branch) {

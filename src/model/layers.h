@@ -18,6 +18,9 @@ Value pass_weight(const Pass *pass, const char *name, ...) PRINTF_LIKE(2);
 
 Value pass_rms_norm(const Pass *pass, Value x); // x / sqrt(mean(x²) + epsilon) for each row, with no weight
 
+Value silu(Value x); // x * sigmoid(x)
+Value gelu(Value x); // GELU's tanh approximation, which GPT-2 and Gemma were trained with
+
 // The residual connection: x + branch, or x alone where an early exit skips the layer.
 Value pass_residual_add(const Pass *pass, Value x, Value branch);
 

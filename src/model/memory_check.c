@@ -7,7 +7,9 @@
 // Its variables, less those that stay in their mapped file, and the copy of the largest while that is being loaded.
 static double peak_host_bytes(const Model *model) {
     const Device *device = model->device;
-    double largest_copy = (double)type_bytes(model->rope->type);
+    double largest_copy = 0;
+    for (RopeTable table = 0; table < ROPE_TABLES; table++)
+        if (model->rope[table]) largest_copy = (double)type_bytes(model->rope[table]->type); // they are of one size
     if (device->is_accelerator) return largest_copy;
     double held = (double)device->variable_bytes * device->replicas;
     for (size_t i = 0; i < model->parameters.count; i++) {

@@ -9,7 +9,7 @@ void model_free(Model *model) {
         variable_free(model->parameters.items[i].scales);
     }
     free(model->parameters.items);
-    variable_free(model->rope);
+    for (RopeTable table = 0; table < ROPE_TABLES; table++) variable_free(model->rope[table]);
     tensors_free(&model->files);
     free(model);
 }

@@ -53,8 +53,8 @@ struct Model {
     DType dtype;       // of activations
     DType cache_dtype; // of cached keys and values
     ARRAY(Parameter) parameters;
-    Variable *rope;  // [context, D]: each position's cosines, then its sines
-    TensorSet files; // mapped files that its variables borrow from
+    Variable *rope[ROPE_TABLES]; // see rope.h; NULL if no layer uses it
+    TensorSet files;             // mapped files that its variables borrow from
 };
 
 void model_free(Model *model);

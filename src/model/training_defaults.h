@@ -19,3 +19,5 @@ typedef struct {
 
 // For a model that others pretrained: rates far below nanochat's, so that it keeps what it knows.
 extern const TrainingDefaults FINETUNE_DEFAULTS;
+// For a Llama, or a variant of it, that starts from random weights.
+extern const TrainingDefaults FRESH_LLAMA_DEFAULTS;

@@ -311,7 +311,7 @@ def test_a_zip64_archive(nanochat, monkeypatch):
         ("config.json", lambda c: c.update(sliding_window=8, use_sliding_window=True), "sliding_window"),
         ("config.json", lambda c: c.update(quantization_config={"bits": 4}), "quantization_config"),
         ("config.json", lambda c: c.update(tie_word_embeddings=False), "lm_head.weight is missing"),
-        ("config.json", lambda c: c.pop("hidden_size"), "hidden_size"),
+        ("config.json", lambda c: c.update(hidden_size="wide"), "hidden_size"),
         ("config.json", lambda c: c.pop("model_type"), "model_type is missing"),
         ("tokenizer.json", lambda t: t.update(normalizer={"type": "NFC"}), "NFC"),
         ("tokenizer.json", lambda t: t.update(pre_tokenizer={"type": "Metaspace"}), "Metaspace"),

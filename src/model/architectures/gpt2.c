@@ -2,8 +2,6 @@
 // Its matrices are stored [in, out], as Transformers' Conv1D has them.
 //
 // Shapes: B sequences of T tokens, N = B * T, width C.
-#include <math.h>
-
 #include "model/attention.h"
 #include "model/declare.h"
 #include "model/layers.h"
@@ -58,13 +56,6 @@ static Value layer_norm(const Pass *pass, Value x, const char *name) {
     return op_add(scaled, pass_weight(pass, "%s.bias", name));
 }
 
-// GELU's tanh approximation, which GPT-2 was trained with: x * (1 + tanh(u)) / 2, where u = sqrt(2 / pi) * cubic.
-// That equals x * sigmoid(2u).
-static Value gelu(Value x) {
-    Value cubic = op_mul(x, op_offset(op_scale(op_mul(x, x), 0.044715), 1)); // x + 0.044715 x³
-    return op_mul(x, op_sigmoid(op_scale(cubic, 2 * sqrt(2 / M_PI))));
-}
-
 static Value embed(const Pass *pass) {
     int64_t B = pass->batch, T = pass->length, C = pass->model->config.width;
     Value tokens = RESHAPE(pass_embedding(pass, pass->tokens, EMBEDDING), B, T, C);
@@ -115,15 +106,21 @@ static const ConfigNames NAMES = {
     .context = "n_positions",
     .mlp_width = "n_inner",
     .norm_epsilon = "layer_norm_epsilon",
-    .activation = "activation_function",
 };
 
 static const ConfigSchema SCHEMA = {
     .names = &NAMES,
+    .activation_key = "activation_function",
     .activation = "gelu_new",
     .activation_alias = "gelu_pytorch_tanh",
-    .default_norm_epsilon = 1e-5,
-    .ties_head_by_default = true,
+    .defaults = {.vocab_size = 50257,
+                 .layers = 12,
+                 .width = 768,
+                 .heads = 12,
+                 .context = 1024,
+                 .norm_epsilon = 1e-5,
+                 .rope_base = 1e4, // unused, but a Config must have one
+                 .has_tied_head = true},
 };
 
 static bool read_config(const json_t *config_json, Config *config) {

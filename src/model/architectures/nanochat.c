@@ -14,9 +14,12 @@
 // derives it. The same code serves training and generation, on every device. docs/model.md has a picture.
 //
 // Shapes: N tokens, V in the vocabulary, width C, H query heads and G key-value heads of D channels each.
+#include <ctype.h>
+#include <float.h>
 #include <math.h>
 
 #include "model/attention.h"
+#include "model/config_values.h"
 #include "model/declare.h"
 #include "model/layers.h"
 #include "model/transformers_config.h"
@@ -185,6 +188,26 @@ static bool check_config(const Config *config) {
                 (long long)gate_width);
 }
 
+// What upstream's code makes today. checkpoint/revisions.c has the constants that it had before.
+static bool fresh_config(const Architecture *architecture, ModelSizes sizes, Config *config) {
+    const char *pattern = sizes.window_pattern ? sizes.window_pattern : "SSSL";
+    if (strlen(pattern) > MAX_PATTERN) return fail("the window pattern is longer than %d", MAX_PATTERN);
+    *config = config_of_sizes(architecture, sizes);
+    for (size_t i = 0; i <= strlen(pattern); i++) config->window_pattern[i] = (char)toupper((unsigned char)pattern[i]);
+    config->short_window = round_up(divide_up(sizes.context, 4), 128);
+    config->mlp_width = 4 * sizes.width;
+    config->norm_epsilon = FLT_EPSILON;
+    config->rope_base = 1e5;
+    config->qk_gain = 1.2;
+    config->logit_cap = 15;
+    config->value_gate_width = 12;
+    config->value_gate_gain = 3;
+    config->smear_width = 24;
+    config->has_lambdas = true;
+    config->has_backout = true;
+    return config_check(config);
+}
+
 // Upstream's. Pretraining scales its rates with the batch size.
 static const TrainingDefaults TRAINING = {
     .rates = {.embedding = 0.3, .unembedding = 0.008, .matrix = 0.02, .scalar = 0.5},
@@ -194,7 +217,19 @@ static const TrainingDefaults TRAINING = {
 
 // ---- Transformers' format, which has only upstream's first revision ----
 
-static const ConfigSchema SCHEMA = {.names = &LLAMA_STYLE_NAMES, .activation = "relu2", .default_norm_epsilon = 1e-6};
+static const ConfigSchema SCHEMA = {
+    .names = &LLAMA_STYLE_NAMES,
+    .activation_key = "hidden_act",
+    .activation = "relu2",
+    .defaults = {.vocab_size = 50304,
+                 .layers = 12,
+                 .width = 768,
+                 .heads = 6,
+                 .mlp_width = 8192,
+                 .context = 2048,
+                 .norm_epsilon = 1e-6,
+                 .rope_base = 1e4},
+};
 #define LOGIT_CAP_KEY "final_logit_softcapping"
 
 static const TensorRename RENAMES[] = {
@@ -212,7 +247,7 @@ static const TensorRename RENAMES[] = {
 static bool read_config(const json_t *config_json, Config *config) {
     if (!read_common_config(config_json, &SCHEMA, config)) return false;
     config->qk_gain = 1;
-    bool is_uncapped = json_is_null(json_object_get(config_json, LOGIT_CAP_KEY));
+    bool is_uncapped = is_set_to_null(config_json, LOGIT_CAP_KEY);
     config->logit_cap = is_uncapped ? 0 : 15;
     return read_optional_number(config_json, LOGIT_CAP_KEY, &config->logit_cap);
 }
@@ -244,4 +279,6 @@ const Architecture NANOCHAT = {
                      .renames = RENAMES},
     .is_upstreams = true,
     .training = &TRAINING,
+    .fresh_config = fresh_config,
+    .fresh_training = &TRAINING,
 };

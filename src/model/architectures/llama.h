@@ -1,0 +1,29 @@
+// Llama's parts, which the families that vary it are built from. llama.c defines each.
+#pragma once
+
+#include "model/attention.h"
+#include "model/declare.h"
+#include "model/layers.h"
+#include "model/transformers_config.h"
+
+// Parameters have Transformers' names. %d is the layer.
+#define EMBEDDING "model.embed_tokens.weight"
+#define LAYER "model.layers.%d."
+
+void llama_declare(Model *model);
+// The same, for norms whose weights do not start at 1.
+void llama_declare_with_norms(Model *model, Init norm_weight);
+
+Value llama_embed(const Pass *pass);
+void llama_layer(const Pass *pass, int layer, Residual *residual);
+Value llama_finish(const Pass *pass, Residual residual);
+
+Value llama_norm(const Pass *pass, Value x, Value weight); // over the last axis
+// x is already normed. Each gives [N, C].
+Value llama_mlp(const Pass *pass, int layer, Value x, Value (*activation)(Value));
+typedef Value (*NormFunction)(const Pass *pass, Value x, Value weight);
+// `head_norm`, unless NULL, goes over each head of the queries and keys, with the weights q_norm and k_norm.
+Value llama_attention(const Pass *pass, int layer, Value x, NormFunction head_norm);
+void llama_declare_head_norms(Model *model, Init weight);
+
+bool llama_fresh_config(const Architecture *architecture, ModelSizes sizes, Config *config);
