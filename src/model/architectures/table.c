@@ -7,6 +7,7 @@
     ROW(NANOCHAT) \
     ROW(GPT2) \
     ROW(LLAMA) \
+    ROW(QWEN2) \
     /* the end of the table */
 
 // clang-format on
