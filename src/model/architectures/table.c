@@ -8,6 +8,7 @@
     ROW(GPT2) \
     ROW(LLAMA) \
     ROW(QWEN2) \
+    ROW(GEMMA3) \
     /* the end of the table */
 
 // clang-format on
