@@ -9,6 +9,7 @@
     ROW(LLAMA) \
     ROW(QWEN2) \
     ROW(GEMMA3) \
+    ROW(SMOLLM3) \
     /* the end of the table */
 
 // clang-format on
