@@ -10,6 +10,7 @@
     ROW(QWEN2) \
     ROW(GEMMA3) \
     ROW(SMOLLM3) \
+    ROW(QWEN3) \
     /* the end of the table */
 
 // clang-format on
