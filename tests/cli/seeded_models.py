@@ -38,6 +38,65 @@ def seeded_model(folder, name, vocabulary=330, says_only=None):
     return folder
 
 
+# The families that vary Llama, each with all that it adds. They are wide enough for their matrices to be quantized.
+FAMILY_SIZES = {"vocab_size": 330, "num_hidden_layers": 2, "hidden_size": 64, "intermediate_size": 64}
+FAMILY_SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 512}
+FAMILY_SIZES |= dict.fromkeys(["bos_token_id", "eos_token_id", "pad_token_id"])
+# With these, the first of a head's 8 frequencies is kept, the next two are blended, and the rest are slowed.
+LLAMA3_ROPE = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LLAMA3_ROPE |= {"original_max_position_embeddings": 32}
+LINEAR_ROPE = {"rope_type": "linear", "factor": 4.0}
+WINDOW = {"use_sliding_window": True, "sliding_window": 9}
+GEMMA3 = {"model_type": "gemma3_text", "head_dim": 32, "query_pre_attn_scalar": 12, "sliding_window": 9}
+FAMILIES = {
+    "llama3": {"model_type": "llama", "rope_theta": 500.0, "rope_scaling": LLAMA3_ROPE, "tie_word_embeddings": True},
+    "qwen2": {"model_type": "qwen2", "rope_theta": 500.0, "max_window_layers": 1} | WINDOW,
+    "qwen3": {"model_type": "qwen3", "head_dim": 32, "rms_norm_eps": 0.01, "rope_parameters": {"rope_theta": 500.0}},
+    "smollm3": {"model_type": "smollm3", "rope_theta": 500.0, "no_rope_layers": [1, 0]},
+    "gemma3": GEMMA3
+    | {"sliding_window_pattern": 2, "final_logit_softcapping": 8.0}
+    | {"rope_theta": 2000.0, "rope_local_base_freq": 100.0, "rope_scaling": LINEAR_ROPE},
+}
+
+
+def family_shapes(config):
+    """The tensors of a model that `config` describes, with each class's defaults for head_dim and the tied head."""
+    kind, width, mlp = config["model_type"], config["hidden_size"], config["intermediate_size"]
+    head = config.get("head_dim", {"qwen3": 128, "gemma3_text": 256}.get(kind, width // config["num_attention_heads"]))
+    queries, keys = head * config["num_attention_heads"], head * config["num_key_value_heads"]
+    outputs = {"q": queries, "k": keys, "v": keys}
+    layer = {f"self_attn.{x}_proj.weight": (size, width) for x, size in outputs.items()}
+    layer |= {"self_attn.o_proj.weight": (width, queries), "mlp.down_proj.weight": (width, mlp)}
+    layer |= {f"mlp.{x}_proj.weight": (mlp, width) for x in ["gate", "up"]}
+    norms = ["input", "post_attention"] + ["pre_feedforward", "post_feedforward"] * (kind == "gemma3_text")
+    layer |= {f"{name}_layernorm.weight": (width,) for name in norms}
+    if kind == "qwen2":
+        layer |= {f"self_attn.{x}_proj.bias": (size,) for x, size in outputs.items()}
+    if kind in ["qwen3", "gemma3_text"]:
+        layer |= {f"self_attn.{x}_norm.weight": (head,) for x in "qk"}
+    layers = range(config["num_hidden_layers"])
+    tensors = {f"model.layers.{i}.{name}": shape for i in layers for name, shape in layer.items()}
+    tensors |= {"model.embed_tokens.weight": (config["vocab_size"], width), "model.norm.weight": (width,)}
+    if not config.get("tie_word_embeddings", kind in ["smollm3", "gemma3_text"]):
+        tensors["lm_head.weight"] = (config["vocab_size"], width)
+    return tensors
+
+
+def seeded_family(folder, settings):
+    """`settings` are one of FAMILIES, or like them."""
+    config, draw, weights = FAMILY_SIZES | settings, np.random.RandomState(0), {}
+    for tensor, shape in sorted(family_shapes(config).items()):
+        is_norm = tensor.endswith("norm.weight")
+        # The last norm's gains have both signs, or a model with a tied head would only repeat its input.
+        mean, deviation = (0, 1) if tensor == "model.norm.weight" else (is_norm, 0.3 if len(shape) == 1 else 0.15)
+        offset = is_norm and config["model_type"] == "gemma3_text"  # its norms add 1 to their weights
+        weights[tensor] = draw.normal(mean - offset, deviation, shape).astype(np.float32)
+    folder.mkdir(exist_ok=True)
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
 def write_tokenizer(folder, text, splits_digits):
     """Merges every pair and triple of bytes in `text`, so that a split in the wrong place changes the ids.
 
