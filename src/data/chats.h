@@ -1,4 +1,5 @@
-// Conversations for fine-tuning: rendered once, held in memory, and packed whole into rows.
+// Conversations for supervised fine-tuning. chats.c tokenizes them once and holds them in memory, and chats_packing.c
+// packs them into rows. Only the assistant's tokens are trained on, which each token's loss mask records.
 #pragma once
 
 #include "data/rows.h"
@@ -7,29 +8,43 @@
 #include "os/pool.h"
 #include "tokenizer/tokenizer.h"
 
+// One conversation: a range of Chats.tokens.
 typedef struct {
     size_t begin;
     int32_t size;
 } Chat;
 
-// Start from {0}, or from {pool} to render on several threads.
+// A data set of conversations. Start from {0}, or from {.pool = pool} to tokenize on several threads.
 typedef struct {
     Pool *pool;
-    Ints tokens; // each is its id times two, plus one if it is trained on
+    Ints tokens; // of all conversations, end to end, each made by masked_token()
     ARRAY(Chat) chats;
-    int64_t cut, skipped; // those longer than a row; those with nothing to learn from, once cut
-    bool is_shuffled;     // so that the first pass keeps their order
+    int64_t cut;      // conversations that were longer than a row, and lost their ends
+    int64_t skipped;  // conversations with no token to train on within a row
+    bool is_shuffled; // already, so the first epoch keeps the order
     MemoryBudget memory;
 } Chats;
 
+// A token's id and its loss mask, 0 or 1, share a word. That halves the memory that a data set takes.
+static inline int32_t masked_token(int32_t id, int32_t loss_mask) { return id * 2 + loss_mask; }
+static inline int32_t masked_token_id(int32_t token) { return token / 2; }
+static inline int32_t masked_token_loss_mask(int32_t token) { return token % 2; }
+
+// ---- Reading ----
+
+// Reads a user's own files: chats_add_file for each, and then chats_drop_skipped.
 bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length);
-// The same in two parts. Until the second, a skipped conversation keeps its place, with a size of 0.
+// Adds one Chat for each record. A skipped conversation gets a size of 0, so that indices still match records.
 bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const Tokenizer *tokenizer,
                     int64_t row_length);
-bool chats_drop_skipped(Chats *chats, int64_t row_length); // that none is left is an error
+bool chats_drop_skipped(Chats *chats, int64_t row_length); // fails if no conversation is left
 void chats_free(Chats *chats);
-// Moves the last 5%, up to `max_tokens`, to `held_out`. At least one conversation stays.
+
+// Moves the last 5% of the conversations, up to about `max_tokens`, to `held_out` for validation. At least one stays.
 void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out);
 
-// Each pass is shuffled by the seed. `rows_per_pass`, if not NULL, gets the first pass's size. It borrows `chats`.
+// ---- Packing ----
+
+// Rows of whole conversations, shuffled by the seed for each epoch. They go on for ever unless `one_pass`.
+// `rows_per_pass`, if not NULL, gets the number of rows in the first epoch. The source borrows `chats`.
 RowSource *pack_chats(const Chats *chats, int64_t length, uint64_t seed, bool one_pass, int64_t *rows_per_pass);

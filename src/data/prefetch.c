@@ -1,87 +1,113 @@
+// A producer thread and a ring buffer of batches. Batch i lies in slot i % PREFETCH_SLOTS.
 #include "data/prefetch.h"
 
 #include <pthread.h>
 
 #include "base/text.h"
 
-enum { SLOTS = PREFETCH_SLOTS, KEPT = SLOTS - 2 };
+enum {
+    KEPT_BEHIND = 2, // batches before the newest that was asked for, which training may still be using
+    MAX_AHEAD = PREFETCH_SLOTS - 1 - KEPT_BEHIND,
+};
 
 struct Prefetcher {
     RowSource *source;
-    int64_t rows, count;
-    Prefetched slots[SLOTS];
+    int64_t rows;  // in a batch
+    int64_t count; // of batches to make in all
+    Prefetched slots[PREFETCH_SLOTS];
     pthread_t thread;
-    pthread_mutex_t lock;
-    pthread_cond_t changed;
-    int64_t made, asked; // both under the lock, as is the rest
+
+    pthread_mutex_t lock;   // guards the members below
+    pthread_cond_t changed; // signalled when any of them changes
+    int64_t made;           // how many batches are ready, which is also the index of the next to make
+    int64_t newest_asked;   // the highest index given to prefetcher_get
     bool closing;
-    char *error;
+    char *error; // a copy, since an error message belongs to the thread that failed
 };
 
+static bool make_batch(const Prefetcher *prefetcher, Prefetched *slot) {
+    RowSource *source = prefetcher->source;
+    int64_t taken;
+    if (!take_rows(source, prefetcher->rows, prefetcher->rows, slot->inputs, slot->targets, &taken)) return false;
+    slot->state.count = 0;
+    source->save(source, &slot->state);
+    return true;
+}
+
+// The producer thread. It holds the lock except while it waits or makes a batch.
 static void *produce(void *argument) {
-    Prefetcher *p = argument;
-    pthread_mutex_lock(&p->lock);
-    while (!p->closing && !p->error && p->made < p->count) {
-        if (p->made > p->asked + SLOTS - KEPT) {
-            pthread_cond_wait(&p->changed, &p->lock);
+    Prefetcher *prefetcher = argument;
+    pthread_mutex_lock(&prefetcher->lock);
+    while (!prefetcher->closing && !prefetcher->error && prefetcher->made < prefetcher->count) {
+        if (prefetcher->made > prefetcher->newest_asked + MAX_AHEAD) { // the next slot is still in use
+            pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
             continue;
         }
-        Prefetched *slot = &p->slots[p->made % SLOTS];
-        pthread_mutex_unlock(&p->lock);
-        bool ok = take_rows(p->source, p->rows, p->rows, slot->inputs, slot->targets, &(int64_t){0});
-        slot->state.count = 0;
-        if (ok) p->source->save(p->source, &slot->state);
-        pthread_mutex_lock(&p->lock);
+        Prefetched *slot = &prefetcher->slots[prefetcher->made % PREFETCH_SLOTS];
+        pthread_mutex_unlock(&prefetcher->lock);
+        bool ok = make_batch(prefetcher, slot);
+        pthread_mutex_lock(&prefetcher->lock);
         if (ok)
-            p->made++;
+            prefetcher->made++;
         else
-            p->error = format_string("%s", error_message());
-        pthread_cond_broadcast(&p->changed);
+            prefetcher->error = format_string("%s", error_message());
+        pthread_cond_broadcast(&prefetcher->changed);
     }
-    pthread_mutex_unlock(&p->lock);
+    pthread_mutex_unlock(&prefetcher->lock);
     return NULL;
 }
 
-static void release(Prefetcher *p) {
-    for (int i = 0; i < SLOTS; i++) {
-        free(p->slots[i].inputs);
-        free(p->slots[i].targets);
-        ints_free(&p->slots[i].state);
+// Frees a prefetcher whose thread is not running.
+static void release(Prefetcher *prefetcher) {
+    for (int i = 0; i < PREFETCH_SLOTS; i++) {
+        free(prefetcher->slots[i].inputs);
+        free(prefetcher->slots[i].targets);
+        ints_free(&prefetcher->slots[i].state);
     }
-    pthread_cond_destroy(&p->changed);
-    pthread_mutex_destroy(&p->lock);
-    free(p->error);
-    free(p);
+    pthread_cond_destroy(&prefetcher->changed);
+    pthread_mutex_destroy(&prefetcher->lock);
+    free(prefetcher->error);
+    free(prefetcher);
 }
 
 Prefetcher *prefetcher_new(RowSource *source, int64_t rows, int64_t count) {
-    Prefetcher *p = NEW(Prefetcher, 1);
-    *p = (Prefetcher){.source = source, .rows = rows, .count = count};
-    for (int i = 0; i < SLOTS; i++)
-        p->slots[i] = (Prefetched){NEW(int32_t, rows * source->length), NEW(int32_t, rows * source->length), {0}};
-    pthread_mutex_init(&p->lock, NULL);
-    pthread_cond_init(&p->changed, NULL);
-    if (!pthread_create(&p->thread, NULL, produce, p)) return p;
-    release(p);
-    return fail_null("cannot start a thread to read the data");
+    Prefetcher *prefetcher = NEW(Prefetcher, 1);
+    *prefetcher = (Prefetcher){.source = source, .rows = rows, .count = count};
+    int64_t batch_tokens = rows * source->length;
+    for (int i = 0; i < PREFETCH_SLOTS; i++) {
+        prefetcher->slots[i].inputs = NEW(int32_t, batch_tokens);
+        prefetcher->slots[i].targets = NEW(int32_t, batch_tokens);
+    }
+    pthread_mutex_init(&prefetcher->lock, NULL);
+    pthread_cond_init(&prefetcher->changed, NULL);
+    if (pthread_create(&prefetcher->thread, NULL, produce, prefetcher) != 0) {
+        release(prefetcher);
+        return fail_null("cannot start a thread to read the data");
+    }
+    return prefetcher;
 }
 
-void prefetcher_free(Prefetcher *p) {
-    if (!p) return;
-    pthread_mutex_lock(&p->lock);
-    p->closing = true;
-    pthread_cond_broadcast(&p->changed);
-    pthread_mutex_unlock(&p->lock);
-    pthread_join(p->thread, NULL);
-    release(p);
+void prefetcher_free(Prefetcher *prefetcher) {
+    if (!prefetcher) return;
+    pthread_mutex_lock(&prefetcher->lock);
+    prefetcher->closing = true;
+    pthread_cond_broadcast(&prefetcher->changed);
+    pthread_mutex_unlock(&prefetcher->lock);
+    pthread_join(prefetcher->thread, NULL);
+    release(prefetcher);
 }
 
-const Prefetched *prefetcher_get(Prefetcher *p, int64_t index) {
-    pthread_mutex_lock(&p->lock);
-    p->asked = MAX(p->asked, index);
-    pthread_cond_broadcast(&p->changed);
-    while (p->made <= index && !p->error) pthread_cond_wait(&p->changed, &p->lock);
-    const Prefetched *batch = p->made > index ? &p->slots[index % SLOTS] : fail_null("%s", p->error);
-    pthread_mutex_unlock(&p->lock);
+const Prefetched *prefetcher_get(Prefetcher *prefetcher, int64_t index) {
+    pthread_mutex_lock(&prefetcher->lock);
+    prefetcher->newest_asked = MAX(prefetcher->newest_asked, index);
+    pthread_cond_broadcast(&prefetcher->changed);
+    while (prefetcher->made <= index && !prefetcher->error) pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
+
+    const Prefetched *batch = NULL;
+    if (prefetcher->made > index)
+        batch = &prefetcher->slots[index % PREFETCH_SLOTS];
+    else
+        error_set(ERROR_FAILURE, "%s", prefetcher->error);
+    pthread_mutex_unlock(&prefetcher->lock);
     return batch;
 }

@@ -1,3 +1,4 @@
+// Each task's way of turning a record into a problem. The wording of prompts is upstream's, since scores depend on it.
 #include "data/tasks.h"
 
 #include "base/python_random.h"
@@ -6,9 +7,11 @@
 #include "formats/records.h"
 #include "os/memory_info.h"
 
+// ---- From a record to a problem ----
+
 static bool has_texts(const json_t *record, const char *const *names) {
-    for (; *names; names++)
-        if (!json_is_string(json_member(record, *names))) return fail("the record has no text in \"%s\"", *names);
+    for (const char *const *name = names; *name; name++)
+        if (!json_is_string(json_member(record, *name))) return fail("the record has no text in \"%s\"", *name);
     return true;
 }
 
@@ -17,19 +20,23 @@ static void append_string(Text *text, const json_t *string) {
     text_append(text, json_string_value(string), json_string_length(string));
 }
 
-static json_t *exchange(Slice question, Slice reply) {
-    return json_pack("{s:[{s:s, s:s%}, {s:s, s:s%}]}", "messages", "role", "user", "content", question.data,
-                     question.size, "role", "assistant", "content", reply.data, reply.size);
+static json_t *new_message(const char *role, Slice content) {
+    return json_pack("{s:s, s:s%}", "role", role, "content", content.data, content.size);
 }
 
-// The letter comes after its choice, with no space, so that it is the same token as the reply.
-static json_t *multiple_choice(const json_t *record, json_t *letters, const json_t *choices, Slice right) {
+static json_t *one_turn_problem(Slice question, Slice reply) {
+    return json_pack("{s:[o, o]}", "messages", new_message("user", question), new_message("assistant", reply));
+}
+
+// Each choice is a line such as "- Paris=B". The letter has no space before it, so that it is the same token as the
+// reply "B", and not the token " B".
+static json_t *multiple_choice(const json_t *record, json_t *letters, const json_t *choices, Slice right_letter) {
     if (!has_texts(record, (const char *[]){"question", NULL})) return NULL;
     if (json_array_size(choices) != json_array_size(letters))
         return fail_null("the record has %zu choices for %zu letters", json_array_size(choices),
                          json_array_size(letters));
     AUTO(text_free) Text question = {0};
-    bool is_offered = false;
+    bool has_right_letter = false;
     text_add(&question, "Multiple Choice question: ");
     append_string(&question, json_member(record, "question"));
     text_add(&question, "\n");
@@ -38,26 +45,27 @@ static json_t *multiple_choice(const json_t *record, json_t *letters, const json
         const json_t *choice = json_array_get(choices, i);
         if (!json_is_string(choice) || !json_string_length(letter))
             return fail_null("choice %zu has no text or no letter", i + 1);
-        if (slice_equal(json_slice(letter), right)) is_offered = true;
+        if (slice_equal(json_slice(letter), right_letter)) has_right_letter = true;
         text_add(&question, "- ");
         append_string(&question, choice);
         text_add(&question, "=");
         append_string(&question, letter);
         text_add(&question, "\n");
     }
-    if (!is_offered) return fail_null("the record's answer is none of its choices");
+    if (!has_right_letter) return fail_null("the record's answer is none of its choices");
     text_add(&question, "\nRespond only with the letter of the correct answer.");
-    json_t *problem = exchange(text_slice(&question), right);
+    json_t *problem = one_turn_problem(text_slice(&question), right_letter);
     json_object_set(problem, "letters", letters);
     return problem;
 }
 
 static json_t *mmlu_problem(const json_t *record) {
     AUTO_JSON json_t *letters = json_pack("[ssss]", "A", "B", "C", "D");
-    const json_t *answer = json_member(record, "answer"), *right = NULL;
+    const json_t *answer = json_member(record, "answer"); // the index of the right choice
+    const json_t *right_letter = NULL;
     for (size_t i = 0; i < json_array_size(letters); i++)
-        if (json_is_number(answer) && json_number_value(answer) == (double)i) right = json_array_get(letters, i);
-    return multiple_choice(record, letters, json_member(record, "choices"), json_slice(right));
+        if (json_is_number(answer) && json_number_value(answer) == (double)i) right_letter = json_array_get(letters, i);
+    return multiple_choice(record, letters, json_member(record, "choices"), json_slice(right_letter));
 }
 
 static json_t *arc_problem(const json_t *record) {
@@ -66,6 +74,7 @@ static json_t *arc_problem(const json_t *record) {
                            json_slice(json_member(record, "answerKey")));
 }
 
+// The prompt is a function's signature and docstring. The test defines check(), which is then called on the function.
 static json_t *human_eval_problem(const json_t *record) {
     if (!has_texts(record, HUMAN_EVAL.columns)) return NULL;
     const json_t *prompt = json_member(record, "prompt");
@@ -76,7 +85,7 @@ static json_t *human_eval_problem(const json_t *record) {
     AUTO(text_free) Text test = {0};
     append_string(&test, json_member(record, "test"));
     text_printf(&test, "\ncheck(%s)", json_text(record, "entry_point"));
-    json_t *problem = exchange(json_slice(prompt), text_slice(&solution));
+    json_t *problem = one_turn_problem(json_slice(prompt), text_slice(&solution));
     json_object_set_new(problem, "test", json_stringn(test.items, test.count));
     return problem;
 }
@@ -86,72 +95,142 @@ static json_t *conversation_problem(const json_t *record) {
     return messages ? json_pack("{s:o}", "messages", messages) : NULL;
 }
 
-// People write {"answer": 42} as readily as {"answer": "42"}.
-static json_t *with_numbers_spelled(const json_t *record) {
+// A copy of the record whose numbers are strings, since people write {"answer": 42} as readily as {"answer": "42"}.
+static json_t *with_numbers_as_text(const json_t *record) {
     json_t *copy = json_copy((json_t *)record);
-    for (void *at = json_object_iter(copy); at; at = json_object_iter_next(copy, at)) {
-        const json_t *value = json_object_iter_value(at);
-        if (json_is_number(value)) json_object_iter_set_new(copy, at, json_sprintf("%.15g", json_number_value(value)));
+    for (void *member = json_object_iter(copy); member; member = json_object_iter_next(copy, member)) {
+        const json_t *value = json_object_iter_value(member);
+        if (!json_is_number(value)) continue;
+        json_object_iter_set_new(copy, member, json_sprintf("%.15g", json_number_value(value)));
     }
     return copy;
 }
 
+// A conversation that must end with a solution.
 static json_t *solved_problem(const json_t *record) {
-    AUTO_JSON json_t *spelled = with_numbers_spelled(record);
-    AUTO_JSON json_t *problem = conversation_problem(spelled);
+    AUTO_JSON json_t *text_record = with_numbers_as_text(record);
+    AUTO_JSON json_t *problem = conversation_problem(text_record);
     if (!problem || !check_messages(problem_messages(problem))) return NULL;
     Slice solution = problem_solution(problem);
-    if (strspn(solution.data, " \t\r\n") == solution.size)
-        return fail_null("the conversation does not end with an assistant's answer to grade replies by");
+    bool is_blank = strspn(solution.data, " \t\r\n") == solution.size;
+    if (is_blank) return fail_null("the conversation does not end with an assistant's answer to grade replies by");
     return json_incref(problem);
 }
+
+// ---- The tasks ----
 
 static const char *const MMLU_COLUMNS[] = {"question", "choices", "answer", NULL};
 static const char *const ARC_COLUMNS[] = {"question", "choices", "answerKey", NULL};
 static const char *const HUMAN_EVAL_COLUMNS[] = {"prompt", "canonical_solution", "test", "entry_point", NULL};
 
 const ChatTask SMOLTALK = {
-    "SmolTalk", "HuggingFaceTB/smol-smoltalk", "default", CONVERSATION_COLUMNS, conversation_problem, BY_ANSWER, 0};
-const ChatTask MMLU = {"MMLU", "cais/mmlu", "all", MMLU_COLUMNS, mmlu_problem, BY_LETTER, 0.25};
-const ChatTask ARC_EASY = {"ARC-Easy", "allenai/ai2_arc", "ARC-Easy", ARC_COLUMNS, arc_problem, BY_LETTER, 0.25};
+    .name = "SmolTalk",
+    .repo = "HuggingFaceTB/smol-smoltalk",
+    .subset = "default",
+    .columns = CONVERSATION_COLUMNS,
+    .problem_of = conversation_problem,
+    .grading = BY_ANSWER,
+};
+
+const ChatTask MMLU = {
+    .name = "MMLU",
+    .repo = "cais/mmlu",
+    .subset = "all",
+    .columns = MMLU_COLUMNS,
+    .problem_of = mmlu_problem,
+    .grading = BY_LETTER,
+    .chance = 0.25,
+};
+
+const ChatTask ARC_EASY = {
+    .name = "ARC-Easy",
+    .repo = "allenai/ai2_arc",
+    .subset = "ARC-Easy",
+    .columns = ARC_COLUMNS,
+    .problem_of = arc_problem,
+    .grading = BY_LETTER,
+    .chance = 0.25,
+};
+
 const ChatTask ARC_CHALLENGE = {
-    "ARC-Challenge", "allenai/ai2_arc", "ARC-Challenge", ARC_COLUMNS, arc_problem, BY_LETTER, 0.25};
-const ChatTask GSM8K = {"GSM8K", "openai/gsm8k", "main", CONVERSATION_COLUMNS, solved_problem, BY_ANSWER, 0};
+    .name = "ARC-Challenge",
+    .repo = "allenai/ai2_arc",
+    .subset = "ARC-Challenge",
+    .columns = ARC_COLUMNS,
+    .problem_of = arc_problem,
+    .grading = BY_LETTER,
+    .chance = 0.25,
+};
+
+const ChatTask GSM8K = {
+    .name = "GSM8K",
+    .repo = "openai/gsm8k",
+    .subset = "main",
+    .columns = CONVERSATION_COLUMNS,
+    .problem_of = solved_problem,
+    .grading = BY_ANSWER,
+};
+
 const ChatTask HUMAN_EVAL = {
-    "HumanEval", "openai/openai_humaneval", "openai_humaneval", HUMAN_EVAL_COLUMNS, human_eval_problem, BY_TEST, 0};
+    .name = "HumanEval",
+    .repo = "openai/openai_humaneval",
+    .subset = "openai_humaneval",
+    .columns = HUMAN_EVAL_COLUMNS,
+    .problem_of = human_eval_problem,
+    .grading = BY_TEST,
+};
+
 const ChatTask OWN_CONVERSATIONS = {.columns = CONVERSATION_COLUMNS, .problem_of = conversation_problem};
-const ChatTask OWN_PROBLEMS = {"Custom", NULL, NULL, CONVERSATION_COLUMNS, solved_problem, BY_ANSWER, 0};
+
+const ChatTask OWN_PROBLEMS = {
+    .name = "Custom",
+    .columns = CONVERSATION_COLUMNS,
+    .problem_of = solved_problem,
+    .grading = BY_ANSWER,
+};
+
+// ---- Reading problems ----
+
+static bool read_records(const ChatTask *task, Records *records, const char *path, json_t *problems,
+                         MemoryBudget *memory) {
+    json_t *record = NULL;
+    if (!records_next(records, &record)) return false;
+    if (!record) return fail("%s holds no problems", path);
+    while (record) {
+        json_t *problem = task->problem_of(record);
+        if (!problem) return records_blame(records);
+        json_array_append_new(problems, problem);
+        if (!budget_take(memory, json_footprint(problem))) return records_blame(records);
+        if (!records_next(records, &record)) return false;
+    }
+    return true;
+}
 
 static bool read_file(const ChatTask *task, const char *path, json_t *problems, MemoryBudget *memory) {
     Records *records = records_open(path, task->columns);
-    json_t *record = NULL;
-    bool ok = records && records_next(records, &record) && (record || fail("%s holds no problems", path));
-    while (ok && record) {
-        json_t *problem = task->problem_of(record);
-        if (problem) json_array_append_new(problems, problem);
-        ok = ((problem && budget_take(memory, json_footprint(problem))) || records_blame(records)) &&
-             records_next(records, &record);
-    }
+    if (!records) return false;
+    bool ok = read_records(task, records, path, problems, memory);
     records_close(records);
     return ok;
 }
 
 bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems) {
-    AUTO_JSON json_t *in_order = json_array();
+    AUTO_JSON json_t *unshuffled = json_array();
     MemoryBudget memory = {.what = "holding the problems so far"};
     for (size_t i = 0; i < files->count; i++)
-        if (!read_file(task, files->items[i], in_order, &memory)) return false;
-    AUTO_FREE int32_t *order = numpy_permutation(seed, json_array_size(in_order));
-    for (size_t i = 0; i < json_array_size(in_order); i++)
-        json_array_append(problems, json_array_get(in_order, order[i]));
+        if (!read_file(task, files->items[i], unshuffled, &memory)) return false;
+    AUTO_FREE int32_t *order = numpy_permutation(seed, json_array_size(unshuffled));
+    for (size_t i = 0; i < json_array_size(unshuffled); i++)
+        json_array_append(problems, json_array_get(unshuffled, order[i]));
     return true;
 }
 
 static const json_t *last_of(const json_t *array) { return json_array_get(array, json_array_size(array) - 1); }
 
 Slice problem_solution(const json_t *problem) {
-    const json_t *reply = last_of(problem_messages(problem)), *content = json_member(reply, "content");
+    const json_t *reply = last_of(problem_messages(problem));
     if (strcmp(json_text(reply, "role"), "assistant") != 0) return slice_of("");
+    const json_t *content = json_member(reply, "content");
     const json_t *text = json_is_array(content) ? json_member(last_of(content), "text") : content;
     return json_is_string(text) ? json_slice(text) : slice_of("");
 }

@@ -1,28 +1,43 @@
-// The data sets that chat models are tuned and tested on, as conversations.
+// Tasks: the data sets that chat models are fine-tuned and evaluated on.
 //
-// A problem is a JSON object. Its "messages" end with the right reply. Multiple choice adds the "letters" of the
-// choices, and programming the "test" to run after the reply's code.
+// Each task has records of its own shape, and turns every record into a problem. A problem is a JSON object:
+//     "messages"   a conversation, which ends with the right reply
+//     "letters"    for multiple choice: the label of each choice
+//     "test"       for programming: Python to run after the reply's code
 #pragma once
 
 #include "formats/json.h"
 
-enum { TASK_SEED = 42 }; // of the order of a task's rows
+enum { TASK_SEED = 42 }; // upstream shuffles each task's records with it
 
-typedef enum { BY_LETTER, BY_ANSWER, BY_TEST } Grading;
+// How a model's reply to a problem is graded.
+typedef enum {
+    BY_LETTER, // the letter that the model finds likeliest must be the right one
+    BY_ANSWER, // the reply must give the solution's answer: see is_right_answer
+    BY_TEST,   // the reply's code must pass the problem's test
+} Grading;
 
 typedef struct {
-    const char *name, *repo, *subset;
-    const char *const *columns;
-    json_t *(*problem_of)(const json_t *record); // a new one, or NULL and an error
+    const char *name;
+    const char *repo;                            // on the Hugging Face hub
+    const char *subset;                          // of the repo
+    const char *const *columns;                  // the members of a record that are read, with NULL after the last
+    json_t *(*problem_of)(const json_t *record); // a new problem, or NULL and an error
     Grading grading;
-    double chance; // the accuracy of guessing
+    double chance; // the accuracy of random guessing
 } ChatTask;
 
-extern const ChatTask SMOLTALK, MMLU, ARC_EASY, ARC_CHALLENGE, GSM8K, HUMAN_EVAL;
-extern const ChatTask OWN_CONVERSATIONS, OWN_PROBLEMS; // from a user's files. Problems must end with an answer
+extern const ChatTask SMOLTALK;                // general conversations, for training only
+extern const ChatTask MMLU;                    // multiple choice, on 57 subjects
+extern const ChatTask ARC_EASY, ARC_CHALLENGE; // multiple choice, on school science
+extern const ChatTask GSM8K;                   // word problems in school arithmetic
+extern const ChatTask HUMAN_EVAL;              // Python functions to write
+extern const ChatTask OWN_CONVERSATIONS;       // a user's files, to train on
+extern const ChatTask OWN_PROBLEMS;            // a user's files, to grade by: each must end with an answer
 
 // Appends the files' problems to the array `problems`, in the order of NumPy's permutation for that seed.
 bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems);
 
 static inline const json_t *problem_messages(const json_t *problem) { return json_object_get(problem, "messages"); }
-Slice problem_solution(const json_t *problem); // the right reply, or of one in parts its last text
+// The right reply's text. Of a reply in parts, such as one with calculator calls, it is the last part's.
+Slice problem_solution(const json_t *problem);

@@ -9,6 +9,8 @@
 static const char ANSWER_MARK[] = "#### ";
 static const char FENCE[] = "```";
 
+// ---- Slices ----
+
 static Slice skip(Slice text, size_t count) { return (Slice){text.data + count, text.size - count}; }
 
 static bool has_prefix(Slice text, const char *prefix) {
@@ -30,6 +32,8 @@ static Slice trimmed(Slice text) {
     return text;
 }
 
+// ---- Answers ----
+
 static bool is_in_number(int byte) { return isdigit(byte) || byte == '.' || byte == ','; }
 
 // Digits, points and commas after an optional minus, as GSM8K's own grader takes them. Its size is 0 if there are none.
@@ -40,6 +44,7 @@ static Slice leading_number(Slice text) {
     return (Slice){text.data, end > begin ? end : 0};
 }
 
+// The first number that follows an answer mark. Its size is 0 if there is none.
 static Slice marked_number(Slice text) {
     for (size_t at = find(text, 0, ANSWER_MARK); at < text.size; at = find(text, at + 1, ANSWER_MARK)) {
         Slice number = leading_number(skip(text, at + strlen(ANSWER_MARK)));
@@ -48,6 +53,7 @@ static Slice marked_number(Slice text) {
     return slice_of("");
 }
 
+// Its size is 0 if the text has no number.
 static Slice last_number(Slice text) {
     Slice last = slice_of("");
     size_t at = 0;
@@ -68,36 +74,48 @@ static Slice last_number(Slice text) {
 
 static char *without_commas(Slice number) {
     Text digits = {0};
-    text_add(&digits, "");
+    text_add(&digits, ""); // so that the result is a string even if nothing more is added
     for (size_t i = 0; i < number.size; i++)
         if (number.data[i] != ',') text_append(&digits, number.data + i, 1);
     return digits.items;
 }
 
-static Slice after_last_call(Slice reply) {
+static Slice after_last_calculator_call(Slice reply) {
     const char *end = SPECIAL_TOKEN_NAMES[TOKEN_OUTPUT_END];
     for (size_t at = find(reply, 0, end); at < reply.size; at = find(reply, 0, end))
         reply = skip(reply, at + strlen(end));
     return reply;
 }
 
+static bool have_same_digits(Slice a, Slice b) {
+    AUTO_FREE char *a_digits = without_commas(a);
+    AUTO_FREE char *b_digits = without_commas(b);
+    return !strcmp(a_digits, b_digits);
+}
+
+static double value_of(Slice number) {
+    AUTO_FREE char *digits = without_commas(number);
+    return strtod(digits, NULL);
+}
+
 bool is_right_answer(const json_t *problem, Slice reply) {
     Slice solution = problem_solution(problem);
-    Slice wanted = marked_number(solution);
     Slice given = marked_number(reply);
-    bool is_marked = wanted.size > 0;
-    if (!is_marked) {
-        wanted = last_number(solution);
-        bool is_bare_number = slice_equal(wanted, trimmed(solution));
-        if (!is_bare_number) return slice_equal(trimmed(solution), trimmed(after_last_call(reply)));
+
+    Slice marked = marked_number(solution);
+    if (marked.size) return given.size && have_same_digits(marked, given);
+
+    Slice number = last_number(solution);
+    bool is_bare_number = slice_equal(number, trimmed(solution));
+    if (is_bare_number) {
         if (!given.size) given = last_number(reply);
+        return given.size && value_of(number) == value_of(given);
     }
-    if (!given.size) return false;
-    AUTO_FREE char *wanted_digits = without_commas(wanted);
-    AUTO_FREE char *given_digits = without_commas(given);
-    if (is_marked) return !strcmp(wanted_digits, given_digits);
-    return strtod(wanted_digits, NULL) == strtod(given_digits, NULL);
+
+    return slice_equal(trimmed(solution), trimmed(after_last_calculator_call(reply)));
 }
+
+// ---- Programs ----
 
 // Appends the imports that come before the first line of other code.
 static void add_imports(Slice code, Text *out) {
@@ -115,7 +133,8 @@ static void add_imports(Slice code, Text *out) {
     }
 }
 
-// A block opens with a fence that nothing but "python" follows on its line, and closes with one that starts a line.
+// The reply's first fenced block, or else all of it. A block opens with a fence that nothing but "python" follows on
+// its line, and closes with a fence that starts a line.
 static Slice code_of(Slice reply) {
     for (size_t at = find(reply, 0, FENCE); at < reply.size; at = find(reply, at + 1, FENCE)) {
         size_t line_end = at + strlen(FENCE);
@@ -129,7 +148,8 @@ static Slice code_of(Slice reply) {
 }
 
 void program_of_reply(const json_t *problem, Slice reply, Text *program) {
-    Slice prompt = json_slice(json_member(json_array_get(problem_messages(problem), 0), "content"));
+    const json_t *question = json_array_get(problem_messages(problem), 0);
+    Slice prompt = json_slice(json_member(question, "content"));
     Slice code = code_of(reply);
     Slice test = json_slice(json_member(problem, "test"));
     add_imports(prompt, program);

@@ -3,10 +3,12 @@
 
 #include "formats/json.h"
 
-// If the solution has GSM8K's "#### 18", the reply's first such mark must give the same. If it is a bare number, so
-// must the reply's mark, or failing that its last number. Otherwise the texts must be equal, after any calculator
-// calls.
+// The rule depends on the form of the problem's solution:
+// - It has GSM8K's answer mark, as in "#### 18". The reply's first marked number must have the same digits.
+// - It is a bare number. The reply's first marked number, or failing that its last number, must have the same value.
+// - It is anything else. The reply, after its last calculator call, must be the same text.
 bool is_right_answer(const json_t *problem, Slice reply);
 
-// Appends the prompt's imports, the reply's first fenced block or else all of it, and the test.
+// Appends the Python program that tests a reply: the prompt's imports, the reply's code, and the problem's test. The
+// code is the reply's first fenced Markdown block, or all of the reply if it has none.
 void program_of_reply(const json_t *problem, Slice reply, Text *program);

@@ -1,3 +1,4 @@
+// Packing documents and conversations into rows: what is trained on, what is held out, and resuming.
 #include "support/support.h"
 
 #include "data/chats.h"
@@ -45,6 +46,7 @@ TEST(golden_rows) {
     rows_close(rows);
 }
 
+// Appends the text that the targets of one pass over the span spell.
 static void append_targets(Data *data, Span span, Text *out) {
     RowSource *rows = rows_of(data, span, PACKING_SPLIT, true);
     for (bool ended = false; !ended;) {
@@ -63,10 +65,10 @@ static double check_nothing_is_dropped(const Strings *paths, Slice all, int64_t 
     AUTO(data_close) Data data = data_open(paths, held_out_tokens);
     AUTO(text_free) Text seen = {0};
     append_targets(&data, data.training, &seen);
-    size_t loss_mask = seen.count;
+    size_t training_bytes = seen.count;
     append_targets(&data, data.validation, &seen);
     assert_true(slice_equal(text_slice(&seen), all));
-    return 1 - (double)loss_mask / (double)all.size;
+    return 1 - (double)training_bytes / (double)all.size;
 }
 
 TEST(three_long_files_are_all_trained_on) {
@@ -92,6 +94,7 @@ TEST(a_single_document_is_divided) {
     NEAR(check_nothing_is_dropped(&paths, text_slice(&text), 1 << 30), 0.05, 0.001);
 }
 
+// `second`, restored from the state of `first` after `rows_before` rows, must give the same rows. Closes both.
 static void check_resumes(RowSource *first, RowSource *second, int rows_before) {
     int32_t a[2 * LENGTH], b[2 * LENGTH];
     for (int row = 0; row < rows_before; row++) OK(first->next(first, a, a + LENGTH, &(bool){0}));
@@ -124,7 +127,8 @@ TEST(conversations_are_packed_whole_once_and_resume_exactly) {
     AUTO(chats_free) Chats chats = {0};
     OK(chats_read(&chats, &files, tokenizer, LENGTH));
 
-    int64_t row_count, counts[330] = {0};
+    int64_t row_count;
+    int64_t counts[330] = {0}; // how often each token is a target
     RowSource *rows = pack_chats(&chats, LENGTH, 7, true, &row_count);
     assert_true(row_count * LENGTH < 1.05 * (double)chats.tokens.count);
     for (int64_t row = 0; row <= row_count; row++) {
@@ -135,10 +139,9 @@ TEST(conversations_are_packed_whole_once_and_resume_exactly) {
         for (int t = 0; t < LENGTH && !ended; t++)
             if (targets[t] != IGNORED) counts[targets[t]]++;
     }
-    for (int id = 0; id < COUNT_OF(counts); id++)
-        assert_int_equal(counts[id], id == 'z'                                                       ? 3 * COUNT
-                                     : id == tokenizer_special_named(tokenizer, "<|assistant_end|>") ? COUNT
-                                                                                                     : 0);
+    int64_t expected[COUNT_OF(counts)] = {['z'] = 3 * (int64_t)COUNT};
+    expected[tokenizer_special_named(tokenizer, "<|assistant_end|>")] = COUNT;
+    for (int id = 0; id < COUNT_OF(counts); id++) assert_int_equal(counts[id], expected[id]);
     rows_close(rows);
     check_resumes(pack_chats(&chats, LENGTH, 7, false, NULL), pack_chats(&chats, LENGTH, 7, false, NULL), 100);
     tokenizer_free(tokenizer);
