@@ -183,7 +183,7 @@ bool documents_read(Documents *documents, DocumentBatch *batch) {
     batch->count = 0;
     batch->bytes.count = 0;
     while (is_before(documents->position, documents->span.end) && !is_full(batch)) {
-        Found found;
+        Found found = {0};
         if (!read_document(documents, &found)) return false;
         if (found.kind == FOUND_TEXT) add_document(documents, found.text, batch);
 

@@ -1,5 +1,5 @@
 // Packs documents into rows for pretraining. Each document is tokenized, with a BOS (beginning of sequence) token in
-// front. There are two ways to fit them into rows. Here are the documents a, b and c, with capitals for BOS:
+// front. There are two ways to fit them into rows. Here are three documents in rows of 6, with capitals for BOS:
 //
 //     documents   Aaaaa  Bbbbbbb  Ccc
 //     split       AaaaaB  Bbbbbb  bbCcc...    each row begins with the last token of the row before

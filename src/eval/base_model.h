@@ -1,4 +1,5 @@
-// A base model's bits per byte on the splits of a corpus.
+// Measures a base model, one that is pretrained but not fine-tuned, on a corpus's two splits: its training text and its
+// validation text. The measure is bits per byte, which eval/score.h defines.
 #pragma once
 
 #include "formats/json.h"
@@ -6,13 +7,16 @@
 #include "tokenizer/tokenizer.h"
 
 typedef struct {
-    Strings data, validation_data; // as for training; validation files alone are measured alone
+    Strings data, validation_data; // paths, as for training. With only `validation_data`, only that is measured
     const char *packing;           // "split" or "crop"; NULL to choose as training does
-    int64_t tokens;                // the most, from each split
-    int64_t rows, length, threads; // 0 to choose
+    int64_t tokens;                // the most to measure in each split
+    int64_t rows;                  // in a batch, for each device; 0 to choose
+    int64_t length;                // of a row; 0 for the model's context
+    int64_t threads;               // for tokenizing; 0 for one per core
 } BpbOptions;
 
-// `splits` becomes {"train": x, "val": x}, with null for a split that has no text; or NULL, after a note, if no data
-// was named and there are no shards. If `meta` is that of a run on the same files, they are divided as they were then.
+// `splits` becomes {"train": x, "val": x}, with null for a split that has no text. It is NULL, after a note, if no data
+// was named and no shards are downloaded. `meta` is the checkpoint's metadata: if its run trained on the same files,
+// they are divided and packed as they were then.
 bool measure_splits(const Model *model, const Tokenizer *tokenizer, const json_t *meta, const BpbOptions *options,
                     json_t **splits);

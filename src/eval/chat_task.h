@@ -1,4 +1,7 @@
-// Puts problems to a chat model, many at a time, and grades its replies.
+// Evaluates a chat model on a task: puts the problems to it, many at a time, and grades its replies.
+//
+// The result is pass@k, the share of problems for which at least one of k sampled replies is right. pass@1 is plain
+// accuracy.
 #pragma once
 
 #include "data/tasks.h"
@@ -8,20 +11,21 @@
 typedef struct {
     const Model *model;
     const Tokenizer *tokenizer;
-    Engine *engine; // of both
+    Engine *engine; // generates with that model and tokenizer
 } EvalModel;
 
 typedef struct {
     Sampling sampling;
-    int64_t max_tokens, samples; // of each reply; of each problem. Multiple choice needs neither
-    int64_t max_problems;        // not above 0 for all
+    int64_t max_tokens;   // of each reply
+    int64_t samples;      // replies to each problem. Multiple choice samples nothing, and gives one answer
+    int64_t max_problems; // 0 or less for all
     int64_t seed;
-    int64_t threads; // for running programs; 0 for one per core
+    int64_t threads; // for running the replies' programs; 0 for one per core
 } TaskEvalOptions;
 TaskEvalOptions task_eval_defaults(void); // one greedy reply of up to 512 tokens
 
-// pass_at [samples]: for each k from 1, the share of problems with a right reply among the first k.
+// pass_at [samples] gets pass@1, pass@2 and so on. pass@k counts each problem's first k replies.
 bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *problems, TaskEvalOptions options,
                    double *pass_at);
 
-Text job_reply(const Job *job, const Tokenizer *tokenizer); // as the graders take it; the caller frees it
+Text job_reply(const Job *job, const Tokenizer *tokenizer); // the text to grade; the caller frees it

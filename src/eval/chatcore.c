@@ -1,3 +1,4 @@
+// Loads ChatCORE's five tasks, evaluates a model on each, and averages the results.
 #include "eval/chatcore.h"
 
 #include <math.h>
@@ -9,19 +10,26 @@
 
 const ChatTask *const CHATCORE_TASKS[CHATCORE_TASK_COUNT] = {&ARC_EASY, &ARC_CHALLENGE, &MMLU, &GSM8K, &HUMAN_EVAL};
 
-bool chatcore_add(ChatCore *chatcore, int task, bool is_required, Device *device) {
-    const ChatTask *source = CHATCORE_TASKS[task];
+static bool read_test_set(const ChatTask *task, json_t *problems) {
     AUTO(strings_free) Strings files = {0};
+    if (!task_files(task->repo, task->subset, "test", &files)) return false;
+    if (task->grading == BY_TEST && !sandbox_check()) return false;
+    return problems_read(task, &files, TASK_SEED, problems);
+}
+
+bool chatcore_add(ChatCore *chatcore, int task, bool is_required, Device *device) {
     AUTO_JSON json_t *problems = json_array();
-    bool is_here = task_files(source->repo, source->subset, "test", &files) &&
-                   (source->grading != BY_TEST || sandbox_check()) &&
-                   problems_read(source, &files, TASK_SEED, problems);
-    AUTO_FREE char *cause = format_string("%s", is_here ? "another host cannot run it" : error_message());
-    bool is_everywhere;
-    if (!hosts_all(device, is_here, &is_everywhere)) return false;
-    if (!is_everywhere && is_required) return fail("%s: %s", source->name, cause);
-    if (!is_everywhere) note("Skipping %s: %s", source->name, cause);
-    if (is_everywhere && !chatcore->problems[task]) chatcore->problems[task] = json_incref(problems);
+    bool works_here = read_test_set(CHATCORE_TASKS[task], problems);
+    AUTO_FREE char *cause = format_string("%s", works_here ? "another host cannot run it" : error_message());
+    bool works_everywhere;
+    if (!hosts_all(device, works_here, &works_everywhere)) return false;
+    if (!works_everywhere) {
+        const char *name = CHATCORE_TASKS[task]->name;
+        if (is_required) return fail("%s: %s", name, cause);
+        note("Skipping %s: %s", name, cause);
+        return true;
+    }
+    if (!chatcore->problems[task]) chatcore->problems[task] = json_incref(problems);
     return true;
 }
 
@@ -33,23 +41,27 @@ bool chatcore_run(const ChatCore *chatcore, EvalModel eval_model, TaskEvalOption
                   json_t *accuracies) {
     AUTO_FREE double *pass_at = NEW(double, options.samples);
     for (int i = 0; i < CHATCORE_TASK_COUNT; i++) {
+        const json_t *problems = chatcore->problems[i];
+        if (!problems) continue;
         const ChatTask *task = CHATCORE_TASKS[i];
-        TaskEvalOptions own = options;
-        if (task->grading == BY_LETTER) own = (TaskEvalOptions){.samples = 1, .max_problems = max_choices};
-        if (!chatcore->problems[i]) continue;
-        if (!evaluate_task(eval_model, task, chatcore->problems[i], own, pass_at)) return fail_in("%s", task->name);
-        json_object_set_new(accuracies, task->name, json_real(pass_at[own.samples - 1]));
+        TaskEvalOptions task_options = options;
+        if (task->grading == BY_LETTER) task_options = (TaskEvalOptions){.samples = 1, .max_problems = max_choices};
+        if (!evaluate_task(eval_model, task, problems, task_options, pass_at)) return fail_in("%s", task->name);
+        double accuracy = pass_at[task_options.samples - 1]; // any of a problem's replies may be the right one
+        json_object_set_new(accuracies, task->name, json_real(accuracy));
     }
     return true;
 }
 
 double chatcore_metric(const json_t *accuracies, bool choices_only) {
-    double sum = 0, count = 0;
+    double sum = 0;
+    int count = 0;
     for (int i = 0; i < CHATCORE_TASK_COUNT; i++) {
         const ChatTask *task = CHATCORE_TASKS[i];
-        const json_t *accuracy = json_object_get(accuracies, task->name);
         if (choices_only && task->grading != BY_LETTER) continue;
-        sum += accuracy ? (json_number_value(accuracy) - task->chance) / (1 - task->chance) : NAN;
+        const json_t *accuracy = json_object_get(accuracies, task->name);
+        if (!accuracy) return NAN;
+        sum += (json_number_value(accuracy) - task->chance) / (1 - task->chance);
         count++;
     }
     return sum / count;

@@ -1,8 +1,12 @@
+// Gathers samples of text, encodes them on several threads, and checks that decoding gives them back.
 #include "eval/compression.h"
 
 #include "os/system.h"
 
-static const char *const BUILT_IN[][2] = {
+static const struct {
+    const char *name;
+    const char *text;
+} BUILT_IN[] = {
     {"prose", "The ferry that links the two islands stopped running on Tuesday, after inspectors found cracks in its "
               "loading ramp. Repairs are expected to take 18 days and to cost about $240,000. Until then, the harbor "
               "office said, a smaller boat will make four crossings a day, for foot passengers only. \"We know it's a "
@@ -42,62 +46,89 @@ static TextSample *add_sample(TextSamples *samples, const char *name) {
     return &samples->items[samples->count - 1];
 }
 
-static void add_text(TextSample *sample, Slice text) {
-    PUSH(&sample->documents, (Slice){arena_duplicate(&sample->arena, text.data, text.size), text.size});
+static void add_document(TextSample *sample, Slice text) {
+    const char *copy = arena_duplicate(&sample->arena, text.data, text.size);
+    PUSH(&sample->documents, (Slice){copy, text.size});
     sample->bytes += (int64_t)text.size;
 }
 
 void add_built_in_samples(TextSamples *samples) {
-    for (int i = 0; i < COUNT_OF(BUILT_IN); i++)
-        add_text(add_sample(samples, BUILT_IN[i][0]), slice_of(BUILT_IN[i][1]));
+    for (int i = 0; i < COUNT_OF(BUILT_IN); i++) {
+        TextSample *sample = add_sample(samples, BUILT_IN[i].name);
+        add_document(sample, slice_of(BUILT_IN[i].text));
+    }
 }
 
-static bool add_span(TextSample *sample, Span span, int64_t characters) {
-    Documents *documents = documents_open(span, DOCUMENT_CAP);
+static bool read_characters(Documents *documents, int64_t characters, TextSample *sample) {
     AUTO(document_batch_free) DocumentBatch batch = {0};
-    bool ok = true;
-    while (characters && (ok = documents_read(documents, &batch)) && batch.count) {
-        for (size_t i = 0, taken; i < batch.count && characters; i++, characters -= (int64_t)taken)
-            add_text(sample, (Slice){batch.documents[i].data, utf8_take(batch.documents[i], characters, &taken)});
+    int64_t characters_left = characters;
+    while (characters_left) {
+        if (!documents_read(documents, &batch)) return false;
+        if (!batch.count) break;
+        for (size_t i = 0; i < batch.count && characters_left; i++) {
+            size_t characters_taken;
+            size_t size = utf8_take(batch.documents[i], characters_left, &characters_taken);
+            add_document(sample, (Slice){batch.documents[i].data, size});
+            characters_left -= (int64_t)characters_taken;
+        }
     }
+    return true;
+}
+
+static bool add_span_sample(TextSamples *samples, const char *name, Span span, int64_t characters) {
+    TextSample *sample = add_sample(samples, name);
+    Documents *documents = documents_open(span, DOCUMENT_CAP);
+    bool ok = read_characters(documents, characters, sample);
     documents_close(documents);
-    return ok && (sample->bytes || fail("%s holds no text", span.files->items[span.begin.file]));
+    if (!ok) return false;
+    if (!sample->bytes) return fail("%s holds no text", span.files->items[span.begin.file]);
+    return true;
 }
 
 bool add_corpus_samples(TextSamples *samples, const Corpus *corpus, int64_t characters) {
-    size_t divide = corpus->training_files, end = corpus->files.count;
-    return add_span(add_sample(samples, "train"), span_of_files(&corpus->files, 0, divide), characters) &&
-           (divide == end ||
-            add_span(add_sample(samples, "val"), span_of_files(&corpus->files, divide, end), characters));
+    Span training = span_of_files(&corpus->files, 0, corpus->training_files);
+    if (!add_span_sample(samples, "train", training, characters)) return false;
+    if (corpus->training_files == corpus->files.count) return true;
+    Span validation = span_of_files(&corpus->files, corpus->training_files, corpus->files.count);
+    return add_span_sample(samples, "val", validation, characters);
 }
 
 typedef struct {
     const Tokenizer *tokenizer;
     const Slice *documents;
     Ints *ids;     // for each document
-    char **errors; // for each thread
+    char **errors; // for each thread: its first error, or NULL
 } Encoding;
 
+// A task for the thread pool.
 static void encode_document(void *context, int64_t index, int worker) {
     Encoding *encoding = context;
-    Ints ids = {0}; // not in place, where threads would share cache lines
-    if (!tokenizer_encode(encoding->tokenizer, encoding->documents[index], &ids) && !encoding->errors[worker])
-        encoding->errors[worker] = format_string("%s", error_message());
+    Ints ids = {0}; // not built in place, where threads would write to the same cache lines
+    bool ok = tokenizer_encode(encoding->tokenizer, encoding->documents[index], &ids);
+    if (!ok && !encoding->errors[worker]) encoding->errors[worker] = format_string("%s", error_message());
     encoding->ids[index] = ids;
 }
 
 bool measure_compression(const Tokenizer *tokenizer, const TextSample *sample, Pool *pool, Compression *result) {
     size_t count = sample->documents.count;
+    size_t threads = (size_t)pool_threads(pool);
     AUTO_FREE Ints *ids = NEW(Ints, count);
-    AUTO(strings_free) Strings errors = {NEW(char *, pool_threads(pool)), pool_threads(pool), pool_threads(pool)};
+    AUTO(strings_free) Strings errors = {.items = NEW(char *, threads), .count = threads, .capacity = threads};
+    Encoding encoding = {
+        .tokenizer = tokenizer,
+        .documents = sample->documents.items,
+        .ids = ids,
+        .errors = errors.items,
+    };
     double started = seconds_now();
-    pool_run(pool, (int64_t)count, encode_document, &(Encoding){tokenizer, sample->documents.items, ids, errors.items});
+    pool_run(pool, (int64_t)count, encode_document, &encoding);
     *result = (Compression){.seconds = seconds_now() - started, .is_exact = true};
+
     AUTO(text_free) Text decoded = {0};
     for (size_t i = 0; i < count; i++) {
         decoded.count = 0;
         tokenizer_decode(tokenizer, ids[i].items, ids[i].count, &decoded);
-        result->is_exact &= slice_equal(text_slice(&decoded), sample->documents.items[i]);
+        if (!slice_equal(text_slice(&decoded), sample->documents.items[i])) result->is_exact = false;
         result->tokens += (int64_t)ids[i].count;
         ints_free(&ids[i]);
     }

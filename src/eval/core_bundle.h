@@ -1,15 +1,25 @@
-// The list of CORE's tasks: a bundle's core.yaml, with the chance of each task from its eval_meta_data.csv.
+// Reads the list of CORE's tasks from an eval bundle. A bundle is a folder that holds:
+//     core.yaml            the tasks
+//     eval_meta_data.csv   the accuracy of random guessing on each
+//     eval_data/           a file of items, which are questions, for each
 #pragma once
 
 #include "os/file.h"
 
-typedef enum { CORE_MULTIPLE_CHOICE, CORE_SCHEMA, CORE_LANGUAGE_MODELING } CoreKind;
+// What an item looks like, and when the model has it right.
+typedef enum {
+    CORE_MULTIPLE_CHOICE,   // one query and several choices: the right choice must have the lowest mean loss
+    CORE_SCHEMA,            // several contexts and one continuation: its mean loss must be lowest after the right one
+    CORE_LANGUAGE_MODELING, // one context and one continuation: greedy decoding must give exactly that
+} CoreKind;
 
 typedef struct {
-    char *label, *path, *delimiter;
+    char *label;     // the task's name
+    char *path;      // of its items
+    char *delimiter; // goes between a context and its answer
     CoreKind kind;
-    int64_t shots;
-    double chance; // of a right guess, from 0 to below 1
+    int64_t shots; // how many solved examples come before each question, as in "few-shot"
+    double chance; // the accuracy of random guessing, from 0 to below 1
 } CoreTask;
 
 typedef ARRAY(CoreTask) CoreTasks;
@@ -18,6 +28,7 @@ typedef ARRAY(CoreTask) CoreTasks;
 bool core_tasks_read(const char *path, CoreTasks *tasks);
 void core_tasks_free(CoreTasks *tasks);
 
+// Centered accuracy: 0 for random guessing and 1 for a perfect score, so that tasks can be averaged fairly.
 static inline double core_centered(const CoreTask *task, double accuracy) {
     return (accuracy - task->chance) / (1 - task->chance);
 }

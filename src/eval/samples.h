@@ -1,9 +1,11 @@
-// A glance at a base model: its greedy continuations of a few fixed prompts, and free texts.
+// Text from a base model, for a person to judge it by. Conditioned samples are its greedy continuations of a few fixed
+// prompts. Unconditioned samples start from BOS alone, and are drawn at temperature 1.
 #pragma once
 
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
 
-// {"conditioned": [...], "unconditioned": [...]}
+// Returns {"conditioned": [...], "unconditioned": [...]}
 json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t seed);
-bool show_samples(const Model *model, const Tokenizer *tokenizer); // the continuations alone, as notes
+// Prints the conditioned samples as notes, during training.
+bool show_samples(const Model *model, const Tokenizer *tokenizer);

@@ -1,3 +1,5 @@
+// The sandbox has three layers. Bubblewrap hides the machine, resource limits bound time and memory, and a seccomp
+// filter refuses the system calls that would get round those limits.
 #include "eval/sandbox.h"
 
 #include <errno.h>
@@ -15,11 +17,17 @@
 
 #include "os/system.h"
 
-const SandboxLimits HUMAN_EVAL_LIMITS = {5, 15, 256 << 20};
+const SandboxLimits HUMAN_EVAL_LIMITS = {.processor_seconds = 5, .seconds = 15, .bytes = 256 << 20};
 
-enum { COMPLETED = 42 }; // an exit status that a program which quits before its tests does not give
+// The exit status after the program's last line. It is not 0, or calling exit() before the tests would pass them.
+enum { COMPLETED_STATUS = 42 };
 
-// Standard error carries only what went wrong in starting, or else this word.
+enum { FILTER_DESCRIPTOR = 3 }; // where bwrap reads the seccomp filter, as its --seccomp argument says
+enum { POLL_MICROSECONDS = 2000 };
+
+// The starter is the Python that runs first. It reads the program from standard input, writes READY, sets the limits,
+// and runs the program, whose output is discarded. So standard error holds READY, or else why the sandbox did not
+// start.
 #define READY "<sandbox is ready>"
 static const char STARTER[] = "import os, resource, sys\n"
                               "source = sys.stdin.buffer.read()\n"
@@ -40,27 +48,34 @@ static const char STARTER[] = "import os, resource, sys\n"
 #define THIS_ARCHITECTURE 0 // the filter then refuses every call, and so the sandbox never starts
 #endif
 
+// A seccomp filter is a small program, in the BPF instruction set, that the kernel runs on each system call.
+// BPF_JUMP(test, value, a, b) skips `a` instructions if the test holds, and `b` if it does not.
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define REFUSE(number) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (number))
-#define REFUSE_CALL(call, number) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), REFUSE(number)
+#define REFUSE(error) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
+#define REFUSE_CALL(call, error) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), REFUSE(error)
 
-// Limits hold for one process, so there must be no second one, nor memory that lies outside it. Threads are allowed.
+enum { FIRST_X32_CALL = 1 << 30 }; // x86-64 offers its calls again from this number, for the x32 ABI
+
+// The limits hold for one process, so there must be no second process, nor memory that lies outside the first.
 static const struct sock_filter FILTER[] = {
+    // Other ABIs number the calls differently, and would get past the tests below.
     LOAD(arch),
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, THIS_ARCHITECTURE, 1, 0),
     REFUSE(EPERM),
     LOAD(nr),
-    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, 1 << 30, 0, 1), // x32's calls
+    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_X32_CALL, 0, 1),
     REFUSE(EPERM),
 #ifdef SYS_fork
     REFUSE_CALL(SYS_fork, EPERM),
     REFUSE_CALL(SYS_vfork, EPERM),
 #endif
-    REFUSE_CALL(SYS_clone3, ENOSYS), // its flags can't be seen from here; the C library falls back on clone
+    REFUSE_CALL(SYS_clone3, ENOSYS), // a filter can't see its flags; the C library falls back on clone
     REFUSE_CALL(SYS_unshare, EPERM),
+    // System V's shared memory, queues and semaphores.
     REFUSE_CALL(SYS_shmget, EPERM),
     REFUSE_CALL(SYS_msgget, EPERM),
     REFUSE_CALL(SYS_semget, EPERM),
+    // clone may start a thread, but not a process.
     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
     LOAD(args),
     BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
@@ -72,17 +87,21 @@ static void close_descriptor(const int *descriptor) {
     if (*descriptor >= 0) close(*descriptor);
 }
 
-// Its number lies above those that the child's are moved to.
+// Returns a descriptor, or -1. It lies above FILTER_DESCRIPTOR, so that setting up the child's descriptors cannot
+// overwrite it.
 static int file_in_memory(const void *data, size_t size) {
     AUTO(close_descriptor) int file = memfd_create("sandbox", MFD_CLOEXEC);
-    return file >= 0 && pwrite(file, data, size, 0) == (ssize_t)size ? fcntl(file, F_DUPFD_CLOEXEC, 4) : -1;
+    if (file < 0) return -1;
+    if (pwrite(file, data, size, 0) != (ssize_t)size) return -1;
+    return fcntl(file, F_DUPFD_CLOEXEC, FILTER_DESCRIPTOR + 1);
 }
 
-static bool start(Slice program, SandboxLimits limits, int complaints, pid_t *child) {
+static bool start_sandbox(Slice program, SandboxLimits limits, int error_file, pid_t *child) {
     AUTO(close_descriptor) int source = file_in_memory(program.data, program.size);
     AUTO(close_descriptor) int filter = file_in_memory(FILTER, sizeof FILTER);
-    if (source < 0 || filter < 0 || complaints < 0) return fail_errno("cannot make a file in memory");
-    AUTO_FREE char *starter = format_string(STARTER, limits.processor_seconds, (long long)limits.bytes, COMPLETED);
+    if (source < 0 || filter < 0 || error_file < 0) return fail_errno("cannot make a file in memory");
+    AUTO_FREE char *starter =
+        format_string(STARTER, limits.processor_seconds, (long long)limits.bytes, COMPLETED_STATUS);
     // clang-format off
     const char *const arguments[] = {
         "bwrap", "--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--seccomp", "3",
@@ -99,37 +118,49 @@ static bool start(Slice program, SandboxLimits limits, int complaints, pid_t *ch
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, source, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, complaints, STDERR_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, filter, 3);
+    posix_spawn_file_actions_adddup2(&actions, error_file, STDERR_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, filter, FILTER_DESCRIPTOR);
     int error = posix_spawnp(child, arguments[0], &actions, NULL, (char *const *)arguments, (char *const *)variables);
     posix_spawn_file_actions_destroy(&actions);
-    return !error || fail("cannot run bwrap, from the package bubblewrap: %s", strerror(error));
+    if (error) return fail("cannot run bwrap, from the package bubblewrap: %s", strerror(error));
+    return true;
 }
 
-// Everything inside ends with bubblewrap.
+// Returns the wait status. Killing bubblewrap also kills everything inside it.
 static int wait_or_kill(pid_t child, double seconds) {
+    double deadline = seconds_now() + seconds;
     int status = 0;
-    for (double deadline = seconds_now() + seconds; !waitpid(child, &status, WNOHANG); usleep(2000))
+    while (waitpid(child, &status, WNOHANG) == 0) {
         if (seconds_now() > deadline || interrupted()) kill(child, SIGKILL);
+        usleep(POLL_MICROSECONDS);
+    }
     return status;
 }
 
 bool sandbox_run(Slice program, SandboxLimits limits, bool *completed) {
-    AUTO(close_descriptor) int complaints = file_in_memory("", 0);
-    pid_t child;
     *completed = false;
-    if (!start(program, limits, complaints, &child)) return false;
+    AUTO(close_descriptor) int error_file = file_in_memory("", 0);
+    pid_t child;
+    if (!start_sandbox(program, limits, error_file, &child)) return false;
     int status = wait_or_kill(child, limits.seconds);
-    char said[512] = "";
-    if (pread(complaints, said, sizeof said - 1, 0) < 0) return fail_errno("cannot read what bwrap said");
-    *completed = WIFEXITED(status) && WEXITSTATUS(status) == COMPLETED;
-    if (strstr(said, READY) || WIFSIGNALED(status)) return true;
-    return fail("bwrap could not start python3: %.*s", (int)strcspn(said, "\n"), said);
+
+    char errors[512] = "";
+    if (pread(error_file, errors, sizeof errors - 1, 0) < 0) return fail_errno("cannot read what bwrap said");
+    *completed = WIFEXITED(status) && WEXITSTATUS(status) == COMPLETED_STATUS;
+    // A sandbox that was killed before it was ready ran out of time, and is not broken.
+    if (strstr(errors, READY) || WIFSIGNALED(status)) return true;
+    int first_line_size = (int)strcspn(errors, "\n");
+    return fail("bwrap could not start python3: %.*s", first_line_size, errors);
+}
+
+static bool run_empty_program(void) {
+    bool completed;
+    if (!sandbox_run(slice_of("pass"), HUMAN_EVAL_LIMITS, &completed)) return false;
+    if (!completed) return fail("an empty program failed");
+    return true;
 }
 
 bool sandbox_check(void) {
-    bool completed;
-    return (sandbox_run(slice_of("pass"), HUMAN_EVAL_LIMITS, &completed) &&
-            (completed || fail("an empty program failed"))) ||
-           fail_in("a model's code runs only in a sandbox, and there is none here");
+    if (!run_empty_program()) return fail_in("a model's code runs only in a sandbox, and there is none here");
+    return true;
 }

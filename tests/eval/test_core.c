@@ -1,3 +1,4 @@
+// CORE's prompts, which must be upstream's to the token, and its mean.
 #include "support/support.h"
 
 #include "eval/core.h"
@@ -62,18 +63,20 @@ TEST(spans_and_cuts) {
     expect_prompts(task, items, 0, 256, "<|bos|>4\u00E9:| 78;");
 }
 
-// Its published accuracy on each task, with the task's chance in percent.
+// GPT-2 XL's published accuracy on each task must give its published CORE.
 TEST(the_core_of_gpt2_xl) {
-    static const double metrics[][2] = {
-        {0.502, 25},   {0.092, 0},   {0.531, 0},  {0.595, 25},    {0.299, 25}, {0.67, 50}, {0.227, 20},    {0.725, 50},
-        {0.346, 25},   {0.523, 0},   {0.512, 25}, {0.714286, 50}, {0.569, 50}, {0.247, 0}, {0.273913, 20}, {0.417, 0},
-        {0.157143, 0}, {0.09375, 0}, {0.309, 0},  {0.28, 0},      {0.619, 62}, {0.25, 9.1}};
+    static const struct {
+        double accuracy, chance_percent;
+    } published[] = {{0.502, 25}, {0.092, 0},  {0.531, 0},     {0.595, 25}, {0.299, 25},   {0.67, 50},
+                     {0.227, 20}, {0.725, 50}, {0.346, 25},    {0.523, 0},  {0.512, 25},   {0.714286, 50},
+                     {0.569, 50}, {0.247, 0},  {0.273913, 20}, {0.417, 0},  {0.157143, 0}, {0.09375, 0},
+                     {0.309, 0},  {0.28, 0},   {0.619, 62},    {0.25, 9.1}};
     AUTO(core_tasks_free) CoreTasks tasks = {0};
     json_t *results = json_object();
     AUTO_JSON json_t *scores = json_pack("{s:o}", "results", results);
-    for (int i = 0; i < COUNT_OF(metrics); i++) {
-        PUSH(&tasks, (CoreTask){.label = format_string("%d", i), .chance = metrics[i][1] / 100});
-        json_object_set_new(results, tasks.items[i].label, json_real(metrics[i][0]));
+    for (int i = 0; i < COUNT_OF(published); i++) {
+        PUSH(&tasks, (CoreTask){.label = format_string("%d", i), .chance = published[i].chance_percent / 100});
+        json_object_set_new(results, tasks.items[i].label, json_real(published[i].accuracy));
     }
     core_summarize(&tasks, scores);
     assert_int_equal(tasks.count, 22);

@@ -6,15 +6,18 @@
 
 #include "eval/sandbox.h"
 
+static SandboxLimits time_limits(int processor_seconds, double seconds) {
+    return (SandboxLimits){
+        .processor_seconds = processor_seconds, .seconds = seconds, .bytes = HUMAN_EVAL_LIMITS.bytes};
+}
+
 static bool completes_within(const char *program, SandboxLimits limits) {
     bool completed;
     OK(sandbox_run(slice_of(program), limits, &completed));
     return completed;
 }
 
-static bool completes(const char *program) {
-    return completes_within(program, (SandboxLimits){60, 600, HUMAN_EVAL_LIMITS.bytes});
-}
+static bool completes(const char *program) { return completes_within(program, time_limits(60, 600)); }
 
 // Where the kernel allows no namespaces, a program must be refused instead.
 static void need_sandbox(void) {
@@ -42,8 +45,8 @@ TEST(only_a_program_that_reaches_its_end_passes) {
 
 TEST(time_and_memory_are_limited) {
     need_sandbox();
-    assert_false(completes_within("while True: pass", (SandboxLimits){1, 600, HUMAN_EVAL_LIMITS.bytes}));
-    assert_false(completes_within("import time\ntime.sleep(300)", (SandboxLimits){60, 0.3, HUMAN_EVAL_LIMITS.bytes}));
+    assert_false(completes_within("while True: pass", time_limits(1, 600)));
+    assert_false(completes_within("import time\ntime.sleep(300)", time_limits(60, 0.3)));
     assert_raises("MemoryError", "bytearray(300 << 20)");
     assert_raises("PermissionError", "os.fork()");
 }
