@@ -3,6 +3,10 @@
 
 #include <stdlib.h>
 
+void scoring_reset(Scoring *scoring) {
+    *scoring = (Scoring){.tokens = scoring->tokens, .first = scoring->first, .all_greedy = true};
+}
+
 void job_free(Job *job) {
     ints_free(&job->tokens);
     ints_free(&job->is_forced);
@@ -10,7 +14,10 @@ void job_free(Job *job) {
 }
 
 int64_t job_tokens_left(const Job *job, int64_t context) {
-    return MIN(job->max_tokens - job_reply_size(job), context + 1 - (int64_t)job->tokens.count);
+    int64_t within_max_tokens = job->max_tokens - job_reply_size(job);
+    // The reply's last token is never fed to the model, so it may lie one past the context.
+    int64_t within_context = context + 1 - (int64_t)job->tokens.count;
+    return MIN(within_max_tokens, within_context);
 }
 
 static void append(Job *job, int32_t token, bool is_forced, const Logprobs *logprobs) {
@@ -33,11 +40,19 @@ bool job_accept(Job *job, const DecodingRules *rules, int64_t context, int32_t t
         return true;
     }
     append(job, token, false, logprobs);
+
     AUTO(ints_free) Ints forced = {0};
     if (rules->accept && !rules->accept(rules->state, &job->tokens, &forced)) return false;
     for (size_t i = 0; i < forced.count && job_tokens_left(job, context) > 0; i++)
         append(job, forced.items[i], true, NULL);
+
     job->is_done = job_tokens_left(job, context) <= 0;
     job->finish = job_reply_size(job) < job->max_tokens ? FINISH_CONTEXT : FINISH_LENGTH;
     return true;
+}
+
+void job_mark_cancelled(Job *job) {
+    if (job->is_done) return;
+    job->is_done = true;
+    job->finish = FINISH_CANCELLED;
 }

@@ -1,4 +1,5 @@
-// One reply in the making: tokens from the model, and any that the decoding rules force.
+// A job is what a caller asks of the engine: to continue one prompt with a reply, or to score one text. The caller owns
+// the Job, and the engine writes the results into it.
 #pragma once
 
 #include "base/random.h"
@@ -11,48 +12,60 @@ typedef struct {
     double top_p;       // 1 for all
 } Sampling;
 
-typedef enum { FINISH_STOP, FINISH_LENGTH, FINISH_CONTEXT, FINISH_CANCELLED } Finish;
+// Why a reply ended.
+typedef enum {
+    FINISH_STOP,    // the model sampled an end token
+    FINISH_LENGTH,  // it reached max_tokens
+    FINISH_CONTEXT, // it filled the model's context
+    FINISH_CANCELLED,
+} Finish;
 
-// Log-probabilities at temperature 1, laid out as token_logprobs gives them. A forced token's are all 0.
+// The log-probabilities at one position of a reply, at temperature 1. The device writes them in this layout
+// (token_logprobs), which is why a token's id is a float here. For a forced token they are all 0.
 typedef struct {
-    float logprob;
+    float logprob; // of the reply's own token
     struct {
         float token, logprob;
-    } top[MAX_TOP_LOGPROBS];
+    } top[MAX_TOP_LOGPROBS]; // the likeliest first
 } Logprobs;
 
-// How likely the model finds tokens[first..], where `first` is at least 1.
+// A text to score: how likely the model finds tokens[first..], given the tokens before.
 typedef struct {
+    // Set by the caller.
     Ints tokens;
-    size_t first;
-    double nats;     // their summed loss
-    bool all_greedy; // each was the likeliest
-    int64_t greedy_count;
+    size_t first; // at least 1
+
+    // Set by the engine.
+    double nats;          // the summed loss of the scored tokens
+    bool all_greedy;      // each of them was the model's likeliest token
+    int64_t greedy_count; // how many were
 } Scoring;
+void scoring_reset(Scoring *scoring); // to the results for no tokens
 
 typedef struct {
     // Set by the caller.
-    Ints tokens; // the prompt. The reply is appended, without the token that ends it
+    Ints tokens; // the prompt. The engine appends the reply, without its end token
     Sampling sampling;
-    int64_t max_tokens;
+    int64_t max_tokens;   // of the reply
     Random random;        // gives one draw for each sampled token, so the reply does not depend on the batch
-    int64_t top_logprobs; // how many of the likeliest tokens go with the odds
+    int64_t top_logprobs; // how many entries of Logprobs.top to fill
     bool wants_logprobs;
+
     // Set by the engine.
     bool is_done;
-    Finish finish;
+    Finish finish; // means something only once is_done
     size_t prompt_size;
-    int64_t reused;           // tokens of the prompt that were in the cache
-    Ints is_forced;           // for each token of the reply: 1 if the rules put it there, else 0
-    ARRAY(Logprobs) logprobs; // the same, if wanted
-
-    Scoring *scoring; // if it is no reply, but a text to score
+    int64_t reused;           // how many of the prompt's tokens were found in the prefix cache
+    Ints is_forced;           // for each token of the reply: 1 if the rules forced it, and 0 if it was sampled
+    ARRAY(Logprobs) logprobs; // for each token of the reply, if wants_logprobs
+    Scoring *scoring;         // from engine_score; NULL for a job that generates
 } Job;
-void job_free(Job *job); // what it holds
+void job_free(Job *job); // frees its arrays
 
 static inline int64_t job_reply_size(const Job *job) { return (int64_t)(job->tokens.count - job->prompt_size); }
-// How many more tokens it may have. The last one of a full context is never read, so it needs no room.
-int64_t job_tokens_left(const Job *job, int64_t context);
+int64_t job_tokens_left(const Job *job, int64_t context); // how many more the reply may have
 
-// Takes a sampled token, and then whatever the rules force after it.
+// Adds a sampled token to the reply, and then any that the rules force after it. Sets is_done if the reply has ended.
+// `logprobs` may be NULL.
 bool job_accept(Job *job, const DecodingRules *rules, int64_t context, int32_t token, const Logprobs *logprobs);
+void job_mark_cancelled(Job *job); // unless it is done already

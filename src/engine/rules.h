@@ -6,8 +6,8 @@
 
 enum { UNUSED_TOKEN = -1 };
 enum { END_TOKENS = 2 };
-// A launch samples several tokens for a row, but stops at these, which the host must see first: the end tokens and the
-// pause token.
+// One launch may sample several tokens for a sequence. It stops early at the end tokens and at the pause token, since
+// the host must act on those before the sequence goes on.
 enum { STOP_TOKENS = END_TOKENS + 1 };
 
 typedef struct {

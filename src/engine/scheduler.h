@@ -1,51 +1,68 @@
-// Which jobs wait, and which run on each chip with what part of its cache. The files of the engine share this.
+// The scheduler of continuous batching: which jobs wait, and which run on each chip with which blocks of its KV cache.
+//
+//              admit                     retire
+//     waiting ------> running on a chip -------> done
+//             <------
+//             preempt
+//
+// prefill_batch.h and decode_batch.h choose what the running jobs compute in each launch.
 #pragma once
 
+#include "engine/job_queue.h"
 #include "engine/runner.h"
 #include "engine/stats.h"
 
+// A sequence is a running job, with its blocks of the cache.
 typedef struct {
     Job *job;
     BlockTable table;
-    int64_t served_at;  // the launch that last sampled for it
-    int64_t begin, end; // the positions that the launches being made up will compute
+    int64_t last_decoded_at; // when it last took part in a decode, counted in launches
+    int64_t begin, end;      // the positions that it is scheduled to compute; equal if there are none
 } Sequence;
+static inline int64_t scheduled_tokens(const Sequence *sequence) { return sequence->end - sequence->begin; }
 
+// What one chip is running. Each chip has a replica of the model, and a KV cache of its own.
 typedef struct {
-    PrefixCache *blocks;
-    Sequence *rows; // oldest first
+    PrefixCache *cache;
+    Sequence *sequences; // in the order of their admission
     int64_t count;
 } ReplicaBatch;
 
-typedef struct Engine {
-    Runner runner;
-    ReplicaBatch *replicas; // one for each chip
+typedef struct {
+    Runner *runner;
+    JobQueue waiting;
+    ReplicaBatch *batches; // one for each chip
     int chips;
-    ARRAY(Job *) queue;
-    size_t queue_head;
-    EngineStats stats;
-} Engine;
+    EngineStats totals; // only the totals are kept here: scheduler_stats adds the rest
+} Scheduler;
 
-static inline int64_t engine_context(const Engine *engine) { return engine->runner.model->config.context; }
-static inline int64_t waiting_count(const Engine *engine) {
-    return (int64_t)(engine->queue.count - engine->queue_head);
-}
+Scheduler scheduler_new(Runner *runner);          // borrows it
+void scheduler_free(Scheduler *scheduler);        // cancels the jobs that are not done
+void scheduler_reset_cache(Scheduler *scheduler); // it must be idle
+bool scheduler_is_idle(const Scheduler *scheduler);
+static inline bool scheduler_has_waiting(const Scheduler *scheduler) { return job_queue_size(&scheduler->waiting) > 0; }
+EngineStats scheduler_stats(const Scheduler *scheduler);
 
-// Prefill takes a job up to the first token whose logits are wanted.
+// Prefill computes no logits. So it stops before the first position whose logits are wanted: the job's last token, or
+// the token before the first that is scored.
 static inline int64_t prefill_end(const Job *job) {
-    return (int64_t)(job->scoring ? job->scoring->first : job->tokens.count) - 1;
+    size_t first_predicted = job->scoring ? job->scoring->first : job->tokens.count;
+    return (int64_t)first_predicted - 1;
 }
 
-// Gives the first waiting job a row, on one of the chips whose `room` is above 0. Returns that chip, or -1.
-int scheduler_admit(Engine *engine, const int64_t *room);
+// Moves the first waiting job to the end of a chip's batch, and returns that chip. `token_budgets` has, for each chip,
+// how many more tokens its chunk can take; a chip with none is passed over. Returns NO_CHIP if no job waits, or if no
+// chip has space for it.
+enum { NO_CHIP = -1 };
+int scheduler_admit(Scheduler *scheduler, const int64_t *token_budgets);
 
-// Gets the row blocks up to `length`. When the cache is full, the lane's newest rows go back to the queue, and will be
-// computed again from whatever is left of them. False if this row was one of them.
-bool scheduler_reserve(Engine *engine, ReplicaBatch *replica, int64_t row, int64_t length);
+// Gives the batch's sequence at `index` enough blocks for `length` tokens. While the cache is too full for that, it
+// preempts the batch's newest sequence. Returns false if the sequence at `index` was itself preempted.
+bool scheduler_reserve(Scheduler *scheduler, ReplicaBatch *batch, int64_t index, int64_t length);
 
-// After launches: the rows whose jobs are done leave, and the others' windows slide.
-void scheduler_retire(Engine *engine);
+// Call it after launches. Sequences whose jobs are done leave their batches, and nothing is scheduled for the others.
+void scheduler_retire(Scheduler *scheduler);
 
-// Each runs the launches for one batch, if there is any.
-bool run_chunk(Engine *engine, LaunchKind kind, bool *worked); // prefill or score
-bool run_decode(Engine *engine);
+void scheduler_cancel(Scheduler *scheduler, Job *job); // does nothing if the job is done
+// Also empties the prefix cache, which may list tokens that a failed launch never computed.
+void scheduler_cancel_all(Scheduler *scheduler);

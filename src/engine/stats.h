@@ -4,13 +4,20 @@
 #include "model/kv_cache.h"
 
 typedef struct {
-    // Since the start, in tokens.
-    int64_t read, reused;        // of prompts: computed, and found in the cache
-    int64_t sampled, exited;     // of replies
-    int64_t padding;             // computed only to fill a shape
-    int64_t launches, evictions; // of jobs, which are put back in the queue when the cache is full
-    // At present, over all chips.
-    int64_t rows, running, waiting;
-    int64_t blocks[LAYER_KINDS], blocks_in_use[LAYER_KINDS], live_tokens[LAYER_KINDS]; // the last, within the window
+    // Totals since the engine was made.
+    int64_t read;      // tokens computed by prefill and by scoring
+    int64_t reused;    // tokens of prompts that were found in the prefix cache
+    int64_t sampled;   // tokens that decode sampled
+    int64_t exited;    // the sampled tokens that came from the early exit
+    int64_t padding;   // tokens computed only to fill a bucket
+    int64_t launches;  // programs run
+    int64_t evictions; // times that a sequence was preempted because the cache was full
     DeviceStats device;
+
+    // The present state, summed over the chips.
+    int64_t rows;                       // the most sequences that can run at once
+    int64_t running, waiting;           // jobs in the batch, and in the queue
+    int64_t blocks[LAYER_KINDS];        // the KV cache's size
+    int64_t blocks_in_use[LAYER_KINDS]; // the blocks that running sequences hold
+    int64_t live_tokens[LAYER_KINDS];   // the running sequences' tokens that are within the attention window
 } EngineStats;

@@ -5,5 +5,5 @@
 #include "engine/engine.h"
 #include "tokenizer/tokenizer.h"
 
-// Borrows both. If `tokenizer` is NULL, there are no such rules.
+// Borrows the model and the tokenizer. If `tokenizer` is NULL, only its length ends a reply.
 Engine *text_engine_new(const Model *model, const Tokenizer *tokenizer, EngineOptions options);

@@ -1,164 +1,178 @@
+// Builds OpenAI's response objects, and decides when each is sent. A response, or an event of a stream, looks like:
+//
+//     {"id": ..., "object": ..., "created": ..., "model": ...,
+//      "choices": [{"index": 0, "message": {"role": "assistant", "content": "Hi"}, "logprobs": null,
+//                   "finish_reason": "stop"}],
+//      "usage": {...}}
+//
+// A chat's stream has "delta" in place of "message", and /v1/completions has a plain "text".
 #include "server/completion.h"
 
 #include <stdatomic.h>
 #include <time.h>
 
-#include "server/logprobs.h"
+#include "server/json_output.h"
 
-static int add_bytes(const char *bytes, size_t size, void *out) {
-    text_append(out, bytes, size);
-    return 0;
-}
-
-void add_json(const json_t *value, Text *out) {
-    json_dump_callback(value, add_bytes, out, JSON_COMPACT | JSON_REAL_PRECISION(9));
-}
-
-void add_event(json_t *value, Text *out) {
-    text_add(out, "data: ");
-    add_json(value, out);
-    text_add(out, "\n\n");
-    json_decref(value);
-}
-
-json_t *error_object(int status, const char *message, const char *member, const char *code) {
-    return json_pack("{s:{s:o, s:s, s:s?, s:s?}}", "error", "message", json_from_path(message), "type",
-                     status < 500 ? "invalid_request_error" : "server_error", "param", member, "code", code);
+// The time and a serial number.
+static void set_id(Completion *completion) {
+    static atomic_ullong next_serial;
+    unsigned long long serial = atomic_fetch_add(&next_serial, 1) & UINT32_MAX;
+    const char *prefix = completion->request.is_chat ? "chatcmpl" : "cmpl";
+    snprintf(completion->id, sizeof completion->id, "%s-%llx%08llx", prefix, (unsigned long long)completion->created,
+             serial);
 }
 
 void completion_start(Completion *completion, const ServedModel *served) {
-    static atomic_ullong serial;
     const Request *request = &completion->request;
     completion->served = served;
     completion->created = time(NULL);
-    snprintf(completion->id, sizeof completion->id, "%s-%llx%08llx", request->is_chat ? "chatcmpl" : "cmpl",
-             (unsigned long long)completion->created, serial++ & 0xFFFFFFFF);
-    completion->count = completion->unfinished = request->prompts.count * request->samples;
-    completion->choices = NEW(Choice, completion->count);
-    for (size_t i = 0; i < completion->count; i++) {
-        Choice *choice = &completion->choices[i];
-        const Ints *prompt = &request->prompts.items[i / request->samples];
-        *choice = (Choice){request->settings, .decoder = {.tokenizer = served->tokenizer},
-                           .filter = {.stops = request->stops, .count = request->stop_count}};
-        choice->job.random = random_stream(request->seed, i % request->samples);
-        ints_append(&choice->job.tokens, prompt->items, prompt->count);
-        size_t first = prompt->items[0] == served->tokenizer->bos ? 1 : 0;
-        if (request->echoes)
-            tokenizer_decode(served->tokenizer, prompt->items + first, prompt->count - first, &choice->text);
-    }
+    set_id(completion);
+    size_t count = request->prompts.count * request->samples;
+    completion->choice_count = count;
+    completion->unfinished_count = count;
+    completion->choices = NEW(Choice, count);
+    for (size_t i = 0; i < count; i++) completion->choices[i] = choice_new(request, served->tokenizer, i);
 }
 
 void completion_free(Completion *completion) {
-    for (size_t i = 0; i < completion->count; i++) {
-        Choice *choice = &completion->choices[i];
-        job_free(&choice->job);
-        text_free(&choice->decoder.pending);
-        text_free(&choice->filter.held);
-        text_free(&choice->text);
-        json_decref(choice->logprobs);
-    }
+    for (size_t i = 0; i < completion->choice_count; i++) choice_free(&completion->choices[i]);
     free(completion->choices);
     request_free(&completion->request);
 }
 
-static void hear_token(const Completion *completion, Choice *choice) {
-    const Job *job = &choice->job;
-    int32_t token = job->tokens.items[job->prompt_size + choice->heard];
-    if (job->wants_logprobs) {
-        TokenLogprobs entry = {completion->served->tokenizer, token, &job->logprobs.items[choice->heard],
-                               job->is_forced.items[choice->heard] ? 0 : job->top_logprobs, choice->offset};
-        (completion->request.is_chat ? add_chat_logprob : add_text_logprob)(&choice->logprobs, entry);
-    }
-    choice->heard++;
-    AUTO(text_free) Text piece = {0};
-    reply_text_add(&choice->decoder, token, &piece);
-    for (size_t i = 0; i < piece.count; i++) choice->offset += !utf8_is_continuation(piece.items[i]);
-    if (stop_filter_add(&choice->filter, text_slice(&piece), &choice->text)) choice->finish_reason = "stop";
+// ---- The objects. json_object_set_new takes over its value ----
+
+// These two move what is unsent out of the choice.
+static json_t *take_text(Choice *choice) {
+    Slice text = text_slice(&choice->unsent_text);
+    json_t *string = json_stringn(text.data, text.size);
+    choice->unsent_text.count = 0;
+    return string;
 }
 
-static void hear_end(Choice *choice) {
-    AUTO(text_free) Text piece = {0};
-    reply_text_finish(&choice->decoder, &piece);
-    bool stopped = stop_filter_add(&choice->filter, text_slice(&piece), &choice->text);
-    stop_filter_finish(&choice->filter, &choice->text);
-    choice->finish_reason = stopped || choice->job.finish == FINISH_STOP ? "stop" : "length";
+static json_t *take_logprobs(Choice *choice) {
+    json_t *logprobs = choice->unsent_logprobs;
+    choice->unsent_logprobs = NULL;
+    return logprobs ? logprobs : json_null();
 }
 
-// Takes what the choice has not yet sent.
-static json_t *choice_object(const Completion *completion, Choice *choice) {
+static json_t *message_object(Choice *choice) {
+    json_t *message = json_object();
+    if (!choice->has_sent_role) json_object_set_new(message, "role", json_string("assistant"));
+    choice->has_sent_role = true;
+    json_object_set_new(message, "content", take_text(choice));
+    return message;
+}
+
+// An element of "choices", with all that the choice has not yet sent. `finish_reason` may be NULL.
+static json_t *choice_object(Completion *completion, size_t index, const char *finish_reason) {
     const Request *request = &completion->request;
-    json_t *text = json_stringn(text_slice(&choice->text).data, choice->text.count);
+    Choice *choice = &completion->choices[index];
+    json_t *object = json_object();
+    json_object_set_new(object, "index", json_integer((json_int_t)index));
     if (request->is_chat)
-        text = json_pack("{s:s*, s:o}", "role", choice->has_begun ? NULL : "assistant", "content", text);
-    json_t *object = json_pack("{s:i, s:o, s:o?, s:s?}", "index", (int)(choice - completion->choices),
-                               !request->is_chat  ? "text"
-                               : request->streams ? "delta"
-                                                  : "message",
-                               text, "logprobs", choice->logprobs, "finish_reason", choice->finish_reason);
-    choice->has_begun = true;
-    choice->text.count = 0;
-    choice->logprobs = NULL;
+        json_object_set_new(object, request->streams ? "delta" : "message", message_object(choice));
+    else
+        json_object_set_new(object, "text", take_text(choice));
+    json_object_set_new(object, "logprobs", take_logprobs(choice));
+    json_object_set_new(object, "finish_reason", finish_reason ? json_string(finish_reason) : json_null());
     return object;
 }
 
 static json_t *usage_object(const Completion *completion) {
-    json_int_t prompt = 0, cached = 0, reply = 0;
-    for (size_t i = 0; i < completion->count; i++) {
+    json_int_t prompt_tokens = 0;
+    json_int_t cached_tokens = 0;
+    json_int_t reply_tokens = 0;
+    for (size_t i = 0; i < completion->choice_count; i++) {
         const Choice *choice = &completion->choices[i];
-        reply += choice->heard;
-        if (i % completion->request.samples) continue;
-        prompt += (json_int_t)choice->job.prompt_size;
-        cached += choice->job.reused;
+        reply_tokens += choice->tokens_taken;
+        bool is_first_sample = i % completion->request.samples == 0; // a prompt counts once
+        if (is_first_sample) {
+            prompt_tokens += (json_int_t)choice->job.prompt_size;
+            cached_tokens += choice->job.reused;
+        }
     }
-    return json_pack("{s:I, s:I, s:I, s:{s:I}}", "prompt_tokens", prompt, "completion_tokens", reply, "total_tokens",
-                     prompt + reply, "prompt_tokens_details", "cached_tokens", cached);
+    json_t *usage = json_object();
+    json_object_set_new(usage, "prompt_tokens", json_integer(prompt_tokens));
+    json_object_set_new(usage, "completion_tokens", json_integer(reply_tokens));
+    json_object_set_new(usage, "total_tokens", json_integer(prompt_tokens + reply_tokens));
+    json_object_set_new(usage, "prompt_tokens_details", json_pack("{s:I}", "cached_tokens", cached_tokens));
+    return usage;
 }
 
-static json_t *envelope(const Completion *completion, json_t *choices, json_t *usage) {
+static const char *response_type(const Request *request) {
+    if (!request->is_chat) return "text_completion";
+    return request->streams ? "chat.completion.chunk" : "chat.completion";
+}
+
+// Takes over `choices` and `usage`. `usage` may be NULL.
+static json_t *response_object(const Completion *completion, json_t *choices, json_t *usage) {
     const Request *request = &completion->request;
-    const char *kind = !request->is_chat  ? "text_completion"
-                       : request->streams ? "chat.completion.chunk"
-                                          : "chat.completion";
-    return json_pack("{s:s, s:s, s:I, s:o, s:o, s:o*, s:o*}", "id", completion->id, "object", kind, "created",
-                     (json_int_t)completion->created, "model", json_from_path(completion->served->name), "choices",
-                     choices, "usage", usage, "forgotten_turns",
-                     request->forgotten_turns ? json_integer((json_int_t)request->forgotten_turns) : NULL);
+    json_t *response = json_object();
+    json_object_set_new(response, "id", json_string(completion->id));
+    json_object_set_new(response, "object", json_string(response_type(request)));
+    json_object_set_new(response, "created", json_integer(completion->created));
+    json_object_set_new(response, "model", json_from_path(completion->served->name));
+    json_object_set_new(response, "choices", choices);
+    if (usage) json_object_set_new(response, "usage", usage);
+    if (request->forgotten_turns > 0)
+        json_object_set_new(response, "forgotten_turns", json_integer((json_int_t)request->forgotten_turns));
+    return response;
 }
 
-static void conclude(Completion *completion, Text *out) {
-    if (completion->request.streams) {
-        if (completion->request.reports_usage)
-            add_event(envelope(completion, json_array(), usage_object(completion)), out);
-        text_add(out, "data: [DONE]\n\n");
-        return;
-    }
+// ---- Sending them ----
+
+static void write_whole_response(Completion *completion, Text *out) {
     json_t *choices = json_array();
-    for (size_t i = 0; i < completion->count; i++)
-        json_array_append_new(choices, choice_object(completion, &completion->choices[i]));
-    AUTO_JSON json_t *whole = envelope(completion, choices, usage_object(completion));
-    add_json(whole, out);
+    for (size_t i = 0; i < completion->choice_count; i++)
+        json_array_append_new(choices, choice_object(completion, i, completion->choices[i].finish_reason));
+    AUTO_JSON json_t *response = response_object(completion, choices, usage_object(completion));
+    append_json(response, out);
 }
 
-static void stream_choice(const Completion *completion, Choice *choice, Text *out) {
-    if (completion->request.streams)
-        add_event(envelope(completion, json_pack("[o]", choice_object(completion, choice)), NULL), out);
+static void write_choice_event(Completion *completion, size_t index, const char *finish_reason, Text *out) {
+    json_t *choices = json_pack("[o]", choice_object(completion, index, finish_reason));
+    AUTO_JSON json_t *event = response_object(completion, choices, NULL);
+    append_event(event, out);
+}
+
+// The role, the text and the finish reason go in separate events. Clients expect the role first, and some read no text
+// from the event that ends a choice.
+static void stream_choice(Completion *completion, size_t index, Text *out) {
+    Choice *choice = &completion->choices[index];
+    bool is_chat = completion->request.is_chat;
+    if (is_chat && !choice->has_sent_role) write_choice_event(completion, index, NULL, out);
+    choice_update(choice, is_chat);
+    if (choice->unsent_text.count > 0 || choice->unsent_logprobs) write_choice_event(completion, index, NULL, out);
+    if (choice->finish_reason) write_choice_event(completion, index, choice->finish_reason, out);
+}
+
+static void end_stream(const Completion *completion, Text *out) {
+    if (completion->request.reports_usage) {
+        AUTO_JSON json_t *event = response_object(completion, json_array(), usage_object(completion));
+        append_event(event, out);
+    }
+    text_add(out, "data: [DONE]\n\n");
 }
 
 void completion_advance(Completion *completion, Engine *engine, Text *out) {
-    for (Choice *choice = completion->choices; choice < completion->choices + completion->count; choice++) {
+    const Request *request = &completion->request;
+    if (completion->unfinished_count == 0) return;
+    for (size_t i = 0; i < completion->choice_count; i++) {
+        Choice *choice = &completion->choices[i];
         if (choice->finish_reason) continue;
-        if (!choice->has_begun && completion->request.is_chat)
-            stream_choice(completion, choice, out); // clients expect the roles first, in order
-        while (!choice->finish_reason && choice->heard < job_reply_size(&choice->job)) hear_token(completion, choice);
-        if (!choice->finish_reason && choice->job.is_done) hear_end(choice);
-        // Some clients read no text from the event that ends a choice.
-        const char *finish_reason = choice->finish_reason;
-        choice->finish_reason = NULL;
-        if (choice->text.count || choice->logprobs) stream_choice(completion, choice, out);
-        if (!finish_reason) continue;
-        choice->finish_reason = finish_reason;
-        stream_choice(completion, choice, out);
-        engine_cancel(engine, &choice->job);
-        if (!--completion->unfinished) conclude(completion, out);
+        if (request->streams)
+            stream_choice(completion, i, out);
+        else
+            choice_update(choice, request->is_chat);
+        if (choice->finish_reason) {
+            engine_cancel(engine, &choice->job); // after a stop string, it would still be running
+            completion->unfinished_count--;
+        }
     }
+    if (completion->unfinished_count > 0) return;
+    if (request->streams)
+        end_stream(completion, out);
+    else
+        write_whole_response(completion, out);
 }

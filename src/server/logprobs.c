@@ -1,10 +1,18 @@
+// Builds the "logprobs" member of a choice, a token at a time.
 #include "server/logprobs.h"
 
 #include <math.h>
 
-static json_t *logprob_number(float logprob) {
-    return json_real(isfinite(logprob) ? logprob : -9999);
-} // JSON has no -inf
+static const double MINUS_INFINITY_IN_JSON = -9999; // JSON has only finite numbers
+
+static json_t *logprob_number(float logprob) { return json_real(isfinite(logprob) ? logprob : MINUS_INFINITY_IN_JSON); }
+
+// Takes over `value`.
+static void append_to(json_t *object, const char *list_name, json_t *value) {
+    json_array_append_new(json_object_get(object, list_name), value);
+}
+
+// ---- For /v1/chat/completions ----
 
 static json_t *token_text(const Tokenizer *tokenizer, int32_t token) {
     AUTO(text_free) Text text = {0};
@@ -12,29 +20,41 @@ static json_t *token_text(const Tokenizer *tokenizer, int32_t token) {
     return json_stringn(text_slice(&text).data, text.count);
 }
 
-static json_t *chat_entry(const Tokenizer *tokenizer, int32_t token, float logprob) {
-    Slice bytes = tokenizer->tokens.items[token].bytes;
+static json_t *token_bytes(const Tokenizer *tokenizer, int32_t token) {
+    Slice bytes = tokenizer_bytes(tokenizer, token);
     json_t *list = json_array();
     for (size_t i = 0; i < bytes.size; i++) json_array_append_new(list, json_integer((unsigned char)bytes.data[i]));
-    return json_pack("{s:o, s:o, s:o}", "token", token_text(tokenizer, token), "logprob", logprob_number(logprob),
-                     "bytes", list);
+    return list;
+}
+
+static json_t *token_object(const Tokenizer *tokenizer, int32_t token, float logprob) {
+    json_t *object = json_object();
+    json_object_set_new(object, "token", token_text(tokenizer, token));
+    json_object_set_new(object, "logprob", logprob_number(logprob));
+    json_object_set_new(object, "bytes", token_bytes(tokenizer, token));
+    return object;
 }
 
 void add_chat_logprob(json_t **logprobs, TokenLogprobs entry) {
     if (!*logprobs) *logprobs = json_pack("{s:[], s:n}", "content", "refusal");
-    json_t *object = chat_entry(entry.tokenizer, entry.token, entry.logprobs->logprob), *top = json_array();
-    for (int64_t i = 0; i < entry.top_logprobs; i++)
-        json_array_append_new(
-            top, chat_entry(entry.tokenizer, (int32_t)entry.logprobs->top[i].token, entry.logprobs->top[i].logprob));
-    json_object_set_new(object, "top_logprobs", top);
-    json_array_append_new(json_object_get(*logprobs, "content"), object);
+    json_t *top = json_array();
+    for (int64_t i = 0; i < entry.top_logprobs; i++) {
+        int32_t token = (int32_t)entry.logprobs->top[i].token;
+        json_array_append_new(top, token_object(entry.tokenizer, token, entry.logprobs->top[i].logprob));
+    }
+    json_t *chosen = token_object(entry.tokenizer, entry.token, entry.logprobs->logprob);
+    json_object_set_new(chosen, "top_logprobs", top);
+    append_to(*logprobs, "content", chosen);
 }
 
-// A token that is no text by itself is named by its bytes, as a key must be valid and tell it from the others.
+// ---- For /v1/completions ----
+
+// Here tokens are the keys of an object, so each must be valid UTF-8 and differ from the others. A token that is not
+// text by itself, such as half of a character, is spelled as in "bytes:\xe2\x80". The caller frees the key.
 static char *token_key(const Tokenizer *tokenizer, int32_t token) {
-    Slice bytes = tokenizer->tokens.items[token].bytes;
-    if (utf8_valid_prefix(bytes) == bytes.size && !memchr(bytes.data, 0, bytes.size))
-        return format_string("%.*s", (int)bytes.size, bytes.data);
+    Slice bytes = tokenizer_bytes(tokenizer, token);
+    bool is_text = utf8_valid_prefix(bytes) == bytes.size && !memchr(bytes.data, '\0', bytes.size);
+    if (is_text) return format_string("%.*s", (int)bytes.size, bytes.data);
     Text key = {0};
     text_add(&key, "bytes:");
     for (size_t i = 0; i < bytes.size; i++) text_printf(&key, "\\x%02x", (unsigned char)bytes.data[i]);
@@ -49,10 +69,12 @@ void add_text_logprob(json_t **logprobs, TokenLogprobs entry) {
         AUTO_FREE char *key = token_key(entry.tokenizer, (int32_t)entry.logprobs->top[i].token);
         json_object_set_new(top, key, logprob_number(entry.logprobs->top[i].logprob));
     }
-    AUTO_FREE char *own = token_key(entry.tokenizer, entry.token);
-    json_object_set_new(top, own, logprob_number(entry.logprobs->logprob));
-    json_array_append_new(json_object_get(*logprobs, "tokens"), json_string(own));
-    json_array_append_new(json_object_get(*logprobs, "token_logprobs"), logprob_number(entry.logprobs->logprob));
-    json_array_append_new(json_object_get(*logprobs, "top_logprobs"), top);
-    json_array_append_new(json_object_get(*logprobs, "text_offset"), json_integer(entry.offset));
+    // The chosen token is always listed, even if it is not among the likeliest.
+    AUTO_FREE char *chosen_key = token_key(entry.tokenizer, entry.token);
+    json_object_set_new(top, chosen_key, logprob_number(entry.logprobs->logprob));
+
+    append_to(*logprobs, "tokens", json_string(chosen_key));
+    append_to(*logprobs, "token_logprobs", logprob_number(entry.logprobs->logprob));
+    append_to(*logprobs, "top_logprobs", top);
+    append_to(*logprobs, "text_offset", json_integer(entry.offset));
 }

@@ -1,18 +1,21 @@
-// Log-probabilities in the two shapes that OpenAI gives them.
+// A reply's log-probabilities as JSON. OpenAI's two routes give them in different shapes.
 #pragma once
 
 #include "engine/job.h"
 #include "formats/json.h"
 #include "tokenizer/tokenizer.h"
 
+// One token of a reply.
 typedef struct {
     const Tokenizer *tokenizer;
     int32_t token;
     const Logprobs *logprobs;
-    int64_t top_logprobs;
-    int64_t offset; // in the text, in characters
+    int64_t top_logprobs; // how many of the likeliest tokens to list
+    int64_t offset;       // where the token starts in the reply's text, in characters
 } TokenLogprobs;
 
-// Each adds a token to the object, which it makes if that is NULL.
+// Each appends a token to a choice's "logprobs" object, and first creates that object if it is NULL.
+// For chats: {"content": [{"token", "logprob", "bytes", "top_logprobs": [{"token", "logprob", "bytes"}]}]}
 void add_chat_logprob(json_t **logprobs, TokenLogprobs entry);
+// For /v1/completions: {"tokens": [], "token_logprobs": [], "top_logprobs": [{token: logprob}], "text_offset": []}
 void add_text_logprob(json_t **logprobs, TokenLogprobs entry);

@@ -1,3 +1,4 @@
+// Starts and stops libmicrohttpd (MHD), which speaks HTTP, and gathers each request from its callbacks.
 #include "server/server.h"
 
 #include <time.h>
@@ -6,33 +7,56 @@
 #include "os/system.h"
 #include "server/routes.h"
 
-enum { MAX_CONNECTIONS = 1000, SECONDS_TO_SEND_THE_REST = 10 };
-// A body of unstated length can be refused only once it has ended. Past this many times the limit, nobody is told.
+enum { MAX_CONNECTIONS = 1000 };
+enum { SHUTDOWN_SECONDS = 10, SHUTDOWN_POLL_MICROSECONDS = 10000 };
+// A body that is too large, and whose length no header gave, can be refused only once it has ended. If it goes on for
+// this many times the limit, the connection is dropped with no response.
 enum { MAX_LIMITS_READ = 16 };
 
-// It is called for the headers, for each piece of the body, and once more at its end.
-static enum MHD_Result on_request(void *context, struct MHD_Connection *connection, const char *path,
-                                  const char *method, const char *version, const char *data, size_t *size,
-                                  void **state) {
-    (void)version;
-    Server *server = context;
-    HttpCall *call = *state;
-    if (!call) {
-        *state = call = duplicate(&(HttpCall){.server = server, .connection = connection, .path = path}, sizeof *call);
-        server->open_calls++;
-        return route_headers(call, method) ? MHD_YES : MHD_NO;
-    }
-    if (!*size) return !call->route || route_call(call) ? MHD_YES : MHD_NO;
-    call->body_size += (int64_t)*size;
-    if (call->body_size <= server->options->body_limit) text_append(&call->body, data, *size);
-    *size = 0;
-    return call->body_size / MAX_LIMITS_READ > server->options->body_limit ? MHD_NO : MHD_YES;
+// These three return false if the connection must be dropped.
+static bool on_headers(HttpCall *call, const char *method) {
+    atomic_fetch_add(&call->server->open_calls, 1);
+    return route_headers(call, method);
 }
 
-static void on_end(void *context, struct MHD_Connection *connection, void **state,
-                   enum MHD_RequestTerminationCode how) {
+static bool on_body_piece(HttpCall *call, Slice piece) {
+    int64_t limit = call->server->options->body_limit;
+    call->body_size += (int64_t)piece.size;
+    if (call->body_size <= limit) text_append(&call->body, piece.data, piece.size);
+    return call->body_size / MAX_LIMITS_READ <= limit;
+}
+
+static bool on_body_end(HttpCall *call) {
+    if (!call->route) return true; // its headers were refused, and that response is queued
+    return route_call(call);
+}
+
+// MHD calls this for the headers, for each piece of the body, and once more at the body's end. It keeps `*state`
+// between the calls for one request.
+static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path, const char *method,
+                                  const char *version, const char *data, size_t *size, void **state) {
+    (void)version;
+    HttpCall *call = *state;
+    bool keeps_connection;
+    if (!call) {
+        call = NEW(HttpCall, 1);
+        *call = (HttpCall){.server = server, .connection = connection, .path = path};
+        *state = call;
+        keeps_connection = on_headers(call, method);
+    } else if (*size > 0) {
+        keeps_connection = on_body_piece(call, (Slice){data, *size});
+        *size = 0; // tells MHD that none of the piece is left
+    } else {
+        keeps_connection = on_body_end(call);
+    }
+    return keeps_connection ? MHD_YES : MHD_NO;
+}
+
+// MHD calls this when the response is sent, or the connection is lost.
+static void on_request_end(void *context, struct MHD_Connection *connection, void **state,
+                           enum MHD_RequestTerminationCode reason) {
     (void)connection;
-    (void)how;
+    (void)reason;
     Server *server = context;
     HttpCall *call = *state;
     if (!call) return;
@@ -41,22 +65,44 @@ static void on_end(void *context, struct MHD_Connection *connection, void **stat
     text_free(&call->body);
     free(call);
     *state = NULL;
-    server->open_calls--;
+    atomic_fetch_sub(&server->open_calls, 1);
+}
+
+static struct MHD_Daemon *start_daemon(Server *server, int socket) {
+    unsigned flags = MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
+    return MHD_start_daemon(flags, 0, NULL, NULL, on_request, server,               //
+                            MHD_OPTION_LISTEN_SOCKET, socket,                       //
+                            MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,    //
+                            MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS, //
+                            MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS,  //
+                            MHD_OPTION_END);
+}
+
+// When the engine has finished every reply, the connections may still be sending them.
+static void wait_for_open_calls(Server *server) {
+    double deadline = seconds_now() + SHUTDOWN_SECONDS;
+    while (atomic_load(&server->open_calls) > 0 && seconds_now() < deadline) usleep(SHUTDOWN_POLL_MICROSECONDS);
+}
+
+static bool run_server(Server *server, Listening *listening) {
+    struct MHD_Daemon *daemon = start_daemon(server, listening->socket);
+    if (!daemon) return fail_errno("cannot start the server at %s", listening->url);
+    listening->socket = -1; // the daemon will close it
+    bool ok = service_run(server->service);
+    wait_for_open_calls(server);
+    MHD_stop_daemon(daemon);
+    return ok;
 }
 
 bool serve(Listening *listening, Engine *engine, const ServerOptions *options) {
-    Server server = {options, service_new(engine, options->queue_limit), listening->is_loopback, time(NULL), 0};
-    json_object_seed(0); // before any thread needs it
-    struct MHD_Daemon *daemon =
-        MHD_start_daemon(MHD_USE_THREAD_PER_CONNECTION | MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC, 0, NULL, NULL,
-                         on_request, &server, MHD_OPTION_LISTEN_SOCKET, listening->socket, MHD_OPTION_NOTIFY_COMPLETED,
-                         on_end, &server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)MAX_CONNECTIONS,
-                         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
-    if (daemon) listening->socket = -1;
-    bool ok = daemon ? service_run(server.service) : fail_errno("cannot start the server at %s", listening->url);
-    for (double until = seconds_now() + SECONDS_TO_SEND_THE_REST; server.open_calls && seconds_now() < until;)
-        usleep(10000);
-    if (daemon) MHD_stop_daemon(daemon);
+    Server server = {
+        .options = options,
+        .service = service_new(engine, options->queue_limit),
+        .is_loopback = listening->is_loopback,
+        .started_at = time(NULL),
+    };
+    json_object_seed(0); // seeds jansson's hash tables now, so that threads don't race to do it
+    bool ok = run_server(&server, listening);
     service_free(server.service);
     return ok;
 }

@@ -1,3 +1,5 @@
+// One lock guards all that the threads share. The engine's thread holds it only between steps, so connections never
+// wait for the device.
 #include "server/service.h"
 
 #include <poll.h>
@@ -5,22 +7,26 @@
 
 #include "os/progress.h"
 #include "os/system.h"
+#include "server/json_output.h"
 
 static const double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1;
+enum { NANOSECONDS_PER_SECOND = 1000000000 };
+enum { STATUS_INTERNAL_ERROR = 500 };
 
 struct Service {
-    Engine *engine;
-    int64_t max_jobs;
-    pthread_mutex_t lock; // over all below, and over the exchanges' output and flags
-    pthread_cond_t arrival;
-    ARRAY(PendingRequest *) pending_requests;
-    size_t started; // the exchanges from here on are not yet in the engine
-    int64_t jobs;   // of all of them
+    Engine *engine;   // only the engine's thread uses it
+    int64_t max_jobs; // running and waiting together
+
+    pthread_mutex_t lock;             // guards all below, and the requests themselves
+    pthread_cond_t request_arrived;   // wakes the engine's thread
+    ARRAY(PendingRequest *) requests; // those that are not over, oldest first
+    int64_t job_count;                // of all those requests
     bool is_draining;
     ServerMetrics metrics;
 };
 
-static void condition_start(pthread_cond_t *condition) {
+// Its timeouts use the monotonic clock, which a change of the date does not move.
+static void condition_init(pthread_cond_t *condition) {
     pthread_condattr_t attributes;
     pthread_condattr_init(&attributes);
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
@@ -28,133 +34,163 @@ static void condition_start(pthread_cond_t *condition) {
     pthread_condattr_destroy(&attributes);
 }
 
+// Releases the lock until the condition is signalled, or the time has passed.
 static void wait_for(Service *service, pthread_cond_t *condition, double seconds) {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    int64_t nanoseconds = until.tv_nsec + (int64_t)(seconds * 1e9);
-    until = (struct timespec){until.tv_sec + nanoseconds / 1000000000, nanoseconds % 1000000000};
-    pthread_cond_timedwait(condition, &service->lock, &until);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    int64_t nanoseconds = now.tv_nsec + (int64_t)(seconds * NANOSECONDS_PER_SECOND);
+    struct timespec deadline = {
+        .tv_sec = now.tv_sec + nanoseconds / NANOSECONDS_PER_SECOND,
+        .tv_nsec = nanoseconds % NANOSECONDS_PER_SECOND,
+    };
+    pthread_cond_timedwait(condition, &service->lock, &deadline);
 }
 
 Service *service_new(Engine *engine, int64_t queue_limit) {
     Service *service = NEW(Service, 1);
     *service = (Service){.engine = engine, .max_jobs = engine_stats(engine).rows + queue_limit};
     pthread_mutex_init(&service->lock, NULL);
-    condition_start(&service->arrival);
+    condition_init(&service->request_arrived);
     return service;
 }
 
 void service_free(Service *service) {
     if (!service) return;
-    pthread_cond_destroy(&service->arrival);
+    pthread_cond_destroy(&service->request_arrived);
     pthread_mutex_destroy(&service->lock);
-    free(service->pending_requests.items);
+    free(service->requests.items);
     free(service);
 }
 
-// A reply that is not streamed writes nothing until its end, so only the socket can tell that its client has gone.
+// ---- On the engine's thread. All but service_run are called with the lock held ----
+
+// A response that is not streamed writes nothing until its end, so no failed write would show that its client has gone.
 static void notice_hangups(Service *service) {
-    size_t count = service->pending_requests.count;
+    size_t count = service->requests.count;
     AUTO_FREE struct pollfd *sockets = NEW(struct pollfd, count + 1);
     for (size_t i = 0; i < count; i++)
-        sockets[i] = (struct pollfd){service->pending_requests.items[i]->socket, POLLRDHUP, 0};
+        sockets[i] = (struct pollfd){.fd = service->requests.items[i]->socket, .events = POLLRDHUP};
     if (poll(sockets, count, 0) <= 0) return;
-    for (size_t i = 0; i < count; i++) service->pending_requests.items[i]->is_abandoned |= sockets[i].revents != 0;
+    for (size_t i = 0; i < count; i++)
+        if (sockets[i].revents) service->requests.items[i]->is_abandoned = true;
 }
 
+// Sends the client this thread's current error.
 static void report_failure(PendingRequest *pending) {
-    json_t *error = error_object(500, error_message(), NULL, NULL);
+    AUTO_JSON json_t *error = error_object(STATUS_INTERNAL_ERROR, error_message(), NULL, NULL);
     if (pending->completion.request.streams)
-        add_event(json_incref(error), &pending->out);
+        append_event(error, &pending->output);
     else
-        add_json(error, &pending->out);
-    json_decref(error);
+        append_json(error, &pending->output);
     pending->has_failed = true;
 }
 
-static void advance(Service *service, PendingRequest *pending, bool is_new, bool engine_works) {
+static bool submit_jobs(Service *service, PendingRequest *pending) {
     Completion *completion = &pending->completion;
+    for (size_t i = 0; i < completion->choice_count; i++)
+        if (!engine_submit(service->engine, &completion->choices[i].job)) return false;
+    pending->is_in_engine = true;
+    return true;
+}
+
+static void time_first_token(Service *service, PendingRequest *pending) {
+    if (pending->has_first_token) return;
+    const Completion *completion = &pending->completion;
+    // A reply can also end with no token at all.
+    pending->has_first_token = completion->choices[0].tokens_taken > 0 || completion->unfinished_count == 0;
+    if (pending->has_first_token) count_first_token(&service->metrics, seconds_now() - pending->arrived_at);
+}
+
+static void end_request(Service *service, PendingRequest *pending) {
+    Completion *completion = &pending->completion;
+    for (size_t i = 0; i < completion->choice_count; i++) engine_cancel(service->engine, &completion->choices[i].job);
+    service->job_count -= (int64_t)completion->choice_count;
+    if (pending->is_abandoned) service->metrics.hangups++;
+    pending->is_over = true;
+}
+
+// Submits the request if it is new, turns its new tokens into output, and wakes its connection's thread.
+static void advance_request(Service *service, PendingRequest *pending, bool engine_works) {
     bool ok = engine_works;
-    for (size_t i = 0; i < completion->count && is_new && ok; i++)
-        ok = engine_submit(service->engine, &completion->choices[i].job);
+    if (ok && !pending->is_in_engine) ok = submit_jobs(service, pending);
     if (!ok)
         report_failure(pending);
     else if (!pending->is_abandoned)
-        completion_advance(completion, service->engine, &pending->out);
-    if (pending->arrived_at > 0 && (completion->choices->heard || !completion->unfinished)) {
-        count_first_token(&service->metrics, seconds_now() - pending->arrived_at);
-        pending->arrived_at = 0;
-    }
-    pending->is_over = !ok || pending->is_abandoned || !completion->unfinished;
-    for (size_t i = 0; i < completion->count && pending->is_over; i++)
-        engine_cancel(service->engine, &completion->choices[i].job);
-    service->metrics.hangups += pending->is_abandoned;
-    if (pending->out.count || pending->is_over) pthread_cond_signal(&pending->changed);
+        completion_advance(&pending->completion, service->engine, &pending->output);
+    time_first_token(service, pending);
+
+    bool is_complete = pending->completion.unfinished_count == 0;
+    if (is_complete || pending->has_failed || pending->is_abandoned) end_request(service, pending);
+    if (pending->output.count > 0 || pending->is_over) pthread_cond_signal(&pending->changed);
 }
 
-static void advance_all(Service *service, bool engine_works) {
+static void advance_all_requests(Service *service, bool engine_works) {
     notice_hangups(service);
     size_t kept = 0;
-    for (size_t i = 0; i < service->pending_requests.count; i++) {
-        PendingRequest *pending = service->pending_requests.items[i];
-        advance(service, pending, i >= service->started, engine_works);
-        if (pending->is_over)
-            service->jobs -= (int64_t)pending->completion.count;
-        else
-            service->pending_requests.items[kept++] = pending;
+    for (size_t i = 0; i < service->requests.count; i++) {
+        PendingRequest *pending = service->requests.items[i];
+        advance_request(service, pending, engine_works);
+        if (pending->is_over) continue;
+        service->requests.items[kept] = pending;
+        kept++;
     }
-    service->started = service->pending_requests.count = kept;
+    service->requests.count = kept;
     service->metrics.engine = engine_stats(service->engine);
 }
 
 bool service_run(Service *service) {
-    for (bool works = true;; works = engine_is_idle(service->engine) || engine_step(service->engine)) {
+    bool engine_works = true;
+    for (;;) {
         pthread_mutex_lock(&service->lock);
-        if (!service->pending_requests.count) wait_for(service, &service->arrival, SECONDS_BETWEEN_SIGNAL_CHECKS);
-        bool begins_draining = interrupted() && !service->is_draining;
-        service->is_draining |= begins_draining || !works;
-        advance_all(service, works);
-        size_t left = service->pending_requests.count;
-        bool is_done = service->is_draining && !left;
+        if (service->requests.count == 0) wait_for(service, &service->request_arrived, SECONDS_BETWEEN_SIGNAL_CHECKS);
+        bool is_newly_interrupted = interrupted() && !service->is_draining;
+        if (is_newly_interrupted || !engine_works) service->is_draining = true;
+        advance_all_requests(service, engine_works);
+        size_t requests_left = service->requests.count;
+        bool is_drained = service->is_draining && requests_left == 0;
         pthread_mutex_unlock(&service->lock);
-        if (is_done) return works;
-        if (begins_draining) note("Stopping after the %zu request%s under way", left, left > 1 ? "s" : "");
+
+        if (is_drained) return engine_works;
+        if (is_newly_interrupted)
+            note("Stopping after the %zu request%s under way", requests_left, requests_left > 1 ? "s" : "");
+        if (!engine_is_idle(service->engine)) engine_works = engine_step(service->engine);
     }
 }
 
-bool service_is_draining(Service *service) {
-    pthread_mutex_lock(&service->lock);
-    bool is_draining = service->is_draining;
-    pthread_mutex_unlock(&service->lock);
-    return is_draining;
+// ---- On the connections' threads ----
+
+// With the lock held.
+static bool add_request(Service *service, PendingRequest *pending) {
+    if (service->is_draining) return fail("the server is shutting down");
+    int64_t new_jobs = (int64_t)pending->completion.choice_count;
+    // An idle server takes a request of any size, or else one with very many choices could never run.
+    if (service->job_count > 0 && service->job_count + new_jobs > service->max_jobs)
+        return fail("the server is busy with %lld replies: try again shortly", (long long)service->job_count);
+
+    condition_init(&pending->changed);
+    pending->arrived_at = seconds_now();
+    service->job_count += new_jobs;
+    PUSH(&service->requests, pending);
+    pthread_cond_signal(&service->request_arrived);
+    return true;
 }
 
 bool service_submit(Service *service, PendingRequest *pending) {
-    int64_t count = (int64_t)pending->completion.count;
     pthread_mutex_lock(&service->lock);
-    bool ok = (!service->is_draining || fail("the server is shutting down")) &&
-              (!service->jobs || service->jobs + count <= service->max_jobs ||
-               fail("the server is busy with %lld replies: try again shortly", (long long)service->jobs));
-    if (ok) {
-        condition_start(&pending->changed);
-        pending->arrived_at = seconds_now();
-        service->jobs += count;
-        PUSH(&service->pending_requests, pending);
-        pthread_cond_signal(&service->arrival);
-    }
+    bool ok = add_request(service, pending);
     pthread_mutex_unlock(&service->lock);
     return ok;
 }
 
-bool service_read(Service *service, PendingRequest *pending, double seconds, size_t size, Text *out) {
+bool service_read(Service *service, PendingRequest *pending, double seconds, size_t max_size, Text *out) {
     pthread_mutex_lock(&service->lock);
-    if (!pending->out.count && !pending->is_over) wait_for(service, &pending->changed, seconds);
-    size = MIN(size, pending->out.count);
-    text_append(out, text_slice(&pending->out).data, size);
-    text_remove_front(&pending->out, size);
-    bool goes_on = size || !pending->is_over;
+    if (pending->output.count == 0 && !pending->is_over) wait_for(service, &pending->changed, seconds);
+    size_t size = MIN(max_size, pending->output.count);
+    text_append(out, text_slice(&pending->output).data, size);
+    text_remove_front(&pending->output, size);
+    bool has_ended = size == 0 && pending->is_over;
     pthread_mutex_unlock(&service->lock);
-    return goes_on;
+    return !has_ended;
 }
 
 void service_release(Service *service, PendingRequest *pending) {
@@ -163,7 +199,14 @@ void service_release(Service *service, PendingRequest *pending) {
     while (!pending->is_over) pthread_cond_wait(&pending->changed, &service->lock);
     pthread_mutex_unlock(&service->lock);
     pthread_cond_destroy(&pending->changed);
-    text_free(&pending->out);
+    text_free(&pending->output);
+}
+
+bool service_is_draining(Service *service) {
+    pthread_mutex_lock(&service->lock);
+    bool is_draining = service->is_draining;
+    pthread_mutex_unlock(&service->lock);
+    return is_draining;
 }
 
 void service_count_response(Service *service, int status) {

@@ -1,21 +1,39 @@
+// Tries every stop string at every position. That is cheap, as only a stop string's length of text is ever held.
 #include "server/stops.h"
+
+typedef enum {
+    MATCH_NONE,
+    MATCH_PARTIAL, // the text ends in the middle of a stop string
+    MATCH_WHOLE,
+} StopMatch;
+
+// Whether `text` starts with any of the stop strings.
+static StopMatch match_at_start(const StopFilter *filter, Slice text) {
+    StopMatch match = MATCH_NONE;
+    for (size_t i = 0; i < filter->count; i++) {
+        Slice stop = filter->stops[i];
+        if (memcmp(text.data, stop.data, MIN(stop.size, text.size)) != 0) continue;
+        if (stop.size <= text.size) return MATCH_WHOLE;
+        match = MATCH_PARTIAL;
+    }
+    return match;
+}
 
 bool stop_filter_add(StopFilter *filter, Slice text, Text *out) {
     text_append(&filter->held, text.data, text.size);
     Slice held = text_slice(&filter->held);
-    size_t safe = held.size;
+    size_t safe_size = held.size; // no stop string can begin in this much of it
     for (size_t at = 0; at < held.size; at++) {
-        for (const Slice *stop = filter->stops; stop < filter->stops + filter->count; stop++) {
-            if (memcmp(held.data + at, stop->data, MIN(stop->size, held.size - at)) != 0) continue;
-            safe = MIN(safe, at);
-            if (stop->size > held.size - at) continue;
+        StopMatch match = match_at_start(filter, (Slice){held.data + at, held.size - at});
+        if (match == MATCH_PARTIAL) safe_size = MIN(safe_size, at);
+        if (match == MATCH_WHOLE) {
             text_append(out, held.data, at);
             text_free(&filter->held);
             return true;
         }
     }
-    text_append(out, held.data, safe);
-    text_remove_front(&filter->held, safe);
+    text_append(out, held.data, safe_size);
+    text_remove_front(&filter->held, safe_size);
     return false;
 }
 

@@ -9,9 +9,10 @@
 
 enum { CONTEXT = 256, VOCAB = 330, JOBS = 24 };
 
-static Job job_on(const Ints *prompt, size_t count, int64_t max_tokens) {
+// A greedy job whose prompt is the first `count` of the tokens.
+static Job job_on(const int32_t *tokens, size_t count, int64_t max_tokens) {
     Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens, .wants_logprobs = true, .top_logprobs = 2};
-    ints_append(&job.tokens, prompt->items, count);
+    ints_append(&job.tokens, tokens, count);
     return job;
 }
 
@@ -20,10 +21,10 @@ static void make_jobs(const Model *model, Job *jobs, int count) {
     Random random = {7};
     AUTO(ints_free) Ints common = random_prompt(model, CONTEXT, &random);
     for (int i = 0; i < count; i++) {
-        jobs[i] = job_on(&common, 1 + random_below(&random, CONTEXT), 1 + (int64_t)random_below(&random, 40));
+        jobs[i] = job_on(common.items, 1 + random_below(&random, CONTEXT), 1 + (int64_t)random_below(&random, 40));
         for (size_t at = random_below(&random, CONTEXT); at < jobs[i].tokens.count; at++)
             jobs[i].tokens.items[at] = (int32_t)random_below(&random, VOCAB);
-        if (i % 2) jobs[i].sampling = (Sampling){0.9, 20, 0.9};
+        if (i % 2) jobs[i].sampling = (Sampling){.temperature = 0.9, .top_k = 20, .top_p = 0.9};
         jobs[i].random = random_stream(1, i);
     }
 }
@@ -66,7 +67,8 @@ static void check_logprobs(const Model *reference, const Job *job) {
 }
 
 TEST(a_crowded_batch_gives_each_job_what_it_gets_alone) {
-    Model *model = golden_model(test_device(*state)), *reference = golden_model(test_device("cpu"));
+    Model *model = golden_model(test_device(*state));
+    Model *reference = golden_model(test_device("cpu"));
     Job alone[JOBS], together[JOBS];
     run_jobs(reference, (EngineOptions){.rows = 1}, alone, JOBS);
     EngineStats stats = run_jobs(model, (EngineOptions){.rows = 4, .cache_tokens = 448, .steps = 8}, together, JOBS);
@@ -79,11 +81,11 @@ TEST(a_crowded_batch_gives_each_job_what_it_gets_alone) {
     model_free(reference);
 }
 
-TEST(replies_that_outgrow_the_cache_take_turns) {
+TEST(replies_that_outgrow_the_cache_are_preempted_and_recomputed) {
     Model *model = golden_model(test_device("cpu"));
     Engine *engine = engine_new(model, NULL, (EngineOptions){.rows = 3, .cache_tokens = 1, .steps = 3});
     Job jobs[3];
-    for (int i = 0; i < COUNT_OF(jobs); i++) jobs[i] = job_on(&(Ints){(int32_t[]){i, 9}, 2, 2}, 2, 300);
+    for (int i = 0; i < COUNT_OF(jobs); i++) jobs[i] = job_on((int32_t[]){i, 9}, 2, 300);
     OK(engine_run(engine, jobs, COUNT_OF(jobs)));
     assert_true(engine_stats(engine).evictions > 0);
     for (int i = 0; i < COUNT_OF(jobs); i++) {
@@ -102,14 +104,15 @@ TEST(a_chat_computes_each_turn_once_and_a_cancelled_job_leaves_at_once) {
     for (int turn = 0; turn < 24; turn++) {
         size_t computed = history.count ? history.count - 1 : 0;
         ints_append(&history, (int32_t[]){5, 6, turn}, 3);
-        AUTO(job_free) Job job = job_on(&history, history.count, 7);
+        AUTO(job_free) Job job = job_on(history.items, history.count, 7);
         OK(engine_run(engine, &job, 1));
         assert_int_equal(job.reused, computed);
         check_logprobs(model, &job);
         ints_append(&history, job.tokens.items + job.prompt_size, 7);
     }
-    AUTO(job_free) Job job = job_on(&history, 9, 100);
-    OK(engine_submit(engine, &job) && engine_step(engine));
+    AUTO(job_free) Job job = job_on(history.items, 9, 100);
+    OK(engine_submit(engine, &job));
+    OK(engine_step(engine));
     assert_int_equal(engine_stats(engine).running, 1);
     engine_cancel(engine, &job);
     assert_true(engine_is_idle(engine) && job.finish == FINISH_CANCELLED &&
@@ -120,12 +123,14 @@ TEST(a_chat_computes_each_turn_once_and_a_cancelled_job_leaves_at_once) {
 
 TEST(scoring_computes_a_shared_start_once) {
     enum { CHOICES = 5, SHARED = 150 };
-    Model *model = golden_model(test_device(*state)), *reference = golden_model(test_device("cpu"));
+    Model *model = golden_model(test_device(*state));
+    Model *reference = golden_model(test_device("cpu"));
     Engine *engine = engine_new(model, NULL, (EngineOptions){.rows = 4});
     Scoring items[CHOICES];
     for (int i = 0; i < CHOICES; i++) {
-        items[i] = (Scoring){random_prompt(model, SHARED, &(Random){3}), .first = SHARED};
-        for (int at = 0; at < (i ? i : CONTEXT + 1 - SHARED); at++) PUSH(&items[i].tokens, 10 * i + at);
+        items[i] = (Scoring){.tokens = random_prompt(model, SHARED, &(Random){3}), .first = SHARED};
+        int scored = i == 0 ? CONTEXT + 1 - SHARED : i; // the first text is as long as a text may be
+        for (int at = 0; at < scored; at++) PUSH(&items[i].tokens, 10 * i + at);
     }
     OK(engine_score(engine, items, CHOICES));
     assert_int_equal(engine_stats(engine).reused, (CHOICES - 1) * (SHARED - 1));
@@ -138,12 +143,12 @@ TEST(scoring_computes_a_shared_start_once) {
         assert_false(items[i].all_greedy);
         ints_free(&items[i].tokens);
     }
-    AUTO(job_free) Job job = job_on(&(Ints){(int32_t[]){1}, 1, 1}, 1, 9);
+    AUTO(job_free) Job job = job_on((int32_t[]){1}, 1, 9);
     job.wants_logprobs = false;
     int64_t bytes = model->device->stats.bytes_to_host;
     OK(engine_run(engine, &job, 1));
     assert_int_equal(model->device->stats.bytes_to_host - bytes, 9 * sizeof(int32_t));
-    Scoring greedy = {job.tokens, .first = 1};
+    Scoring greedy = {.tokens = job.tokens, .first = 1};
     OK(engine_score(engine, &greedy, 1));
     assert_true(greedy.all_greedy && greedy.greedy_count == 9);
     engine_free(engine);
@@ -155,7 +160,8 @@ static const double SOME_EXIT = 0.25; // about half of the golden model's tokens
 
 TEST(exits_do_not_depend_on_the_batch_and_drafts_change_nothing) {
     enum { FEW = 8 };
-    Model *model = golden_model(test_device(*state)), *reference = golden_model(test_device("cpu"));
+    Model *model = golden_model(test_device(*state));
+    Model *reference = golden_model(test_device("cpu"));
     const EngineOptions pairs[][2] = {
         {{.rows = 1, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT},
          {.rows = 4, .steps = 4, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT}},
@@ -181,22 +187,23 @@ TEST(a_skipped_layer_still_gives_its_keys_and_values) {
     Model *model = golden_model(test_device("cpu"));
     Engine *engine =
         engine_new(model, NULL, (EngineOptions){.rows = 1, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT});
-    AUTO(job_free) Job job = job_on(&(Ints){(int32_t[]){1}, 1, 1}, 1, LENGTH);
+    AUTO(job_free) Job job = job_on((int32_t[]){1}, 1, LENGTH);
     job.sampling.temperature = 1;
     int32_t exited[LENGTH];
     OK(engine_submit(engine, &job));
-    for (int64_t i = 0, before = 0; i < LENGTH; before += exited[i++]) {
+    for (int i = 0; i < LENGTH; i++) {
+        int64_t before = engine_stats(engine).exited;
         OK(engine_step(engine));
         exited[i] = (int32_t)(engine_stats(engine).exited - before);
     }
     assert_in_range(engine_stats(engine).exited, 5, LENGTH - 5);
     Graph *graph = graph_new("masked");
     Pass pass = pass_over_rows(model, graph_feed(graph, TYPE(I32, 1, LENGTH)));
-    Residual stream = pass_embed(&pass);
-    pass_layers(&pass, 0, exit_layers(&model->config), &stream);
+    Residual residual = pass_embed(&pass);
+    pass_layers(&pass, 0, exit_layers(&model->config), &residual);
     pass.skipping = op_equal(graph_feed(graph, TYPE(I32, LENGTH, 1)), op_constant(graph, SCALAR(I32), 1));
-    pass_layers(&pass, exit_layers(&model->config), (int)model->config.layers, &stream);
-    graph_fetch(op_logprobs(pass_logits(&pass, pass_finish(&pass, stream)), graph_feed(graph, TYPE(I32, LENGTH))));
+    pass_layers(&pass, exit_layers(&model->config), (int)model->config.layers, &residual);
+    graph_fetch(op_logprobs(pass_logits(&pass, pass_finish(&pass, residual)), graph_feed(graph, TYPE(I32, LENGTH))));
     Program *program = program_compile(model->device, graph);
     float logprobs[LENGTH];
     OK(program && program_run(program, FEEDS(job.tokens.items, exited, job.tokens.items + 1), FETCHES(logprobs)));
@@ -212,9 +219,12 @@ TEST(no_program_copies_the_cache) {
     for (ExitMode exit = EXIT_NEVER; exit <= EXIT_LOSSLESS; exit++) {
         Runner runner = runner_new(model, NULL, (EngineOptions){.rows = 1024, .cache_tokens = 1 << 18, .exit = exit});
         int64_t pool_bytes = (int64_t)type_bytes(runner.cache.pools[0]->type);
-        const int64_t shapes[][2] = {{LAUNCH_DECODE, 1}, {LAUNCH_DECODE, 4}, {LAUNCH_PREFILL, 16}};
-        for (int i = 0; i < (exit ? 1 : COUNT_OF(shapes)); i++) {
-            const Launch *launch = launch_begin(&runner, launch_shape(&runner, shapes[i][0], shapes[i][1], 1));
+        const LaunchShape shapes[] = {{.kind = LAUNCH_DECODE, .size = 1},
+                                      {.kind = LAUNCH_DECODE, .size = 4},
+                                      {.kind = LAUNCH_PREFILL, .size = 16}};
+        int shape_count = exit == EXIT_NEVER ? COUNT_OF(shapes) : 1;
+        for (int i = 0; i < shape_count; i++) {
+            const Launch *launch = launch_begin(&runner, launch_shape(&runner, shapes[i].kind, shapes[i].size, 1));
             OK(launch);
             CHECK(launch->program->temporary_bytes < pool_bytes / 4, "%s, exit mode %d: %lld bytes",
                   launch->program->graph->name, exit, (long long)launch->program->temporary_bytes);
@@ -225,7 +235,7 @@ TEST(no_program_copies_the_cache) {
 }
 
 RUN_TESTS(ON_BOTH_UNLESS_SANITIZED(a_crowded_batch_gives_each_job_what_it_gets_alone),
-          ONCE(replies_that_outgrow_the_cache_take_turns),
+          ONCE(replies_that_outgrow_the_cache_are_preempted_and_recomputed),
           ONCE(a_chat_computes_each_turn_once_and_a_cancelled_job_leaves_at_once),
           ON_BOTH(scoring_computes_a_shared_start_once),
           ON_BOTH_UNLESS_SANITIZED(exits_do_not_depend_on_the_batch_and_drafts_change_nothing),

@@ -7,11 +7,13 @@ enum { CONTEXT = 96 };
 
 static void check_request(const Request *request) {
     REQUIRE(request->prompts.count && request->samples * request->prompts.count <= MAX_CHOICES);
-    for (const Ints *ids = request->prompts.items; ids < request->prompts.items + request->prompts.count; ids++) {
+    for (size_t prompt = 0; prompt < request->prompts.count; prompt++) {
+        const Ints *ids = &request->prompts.items[prompt];
         REQUIRE(ids->count && ids->count <= CONTEXT);
         for (size_t i = 0; i < ids->count; i++)
             REQUIRE(ids->items[i] >= 0 && ids->items[i] < tokenizer_size(byte_tokenizer()));
     }
+    // Whatever the stop strings are, the filter must give a prefix of the text.
     StopFilter filter = {.stops = request->stops, .count = request->stop_count};
     AUTO(text_free) Text reply = {0};
     if (!stop_filter_add(&filter, slice_of("the Al"), &reply)) stop_filter_add(&filter, slice_of("ice:\n"), &reply);
@@ -34,5 +36,6 @@ static bool read_request(Slice body, bool is_chat) {
 
 bool fuzz_request(Slice input) {
     bool as_chat = read_request(input, true);
-    return read_request(input, false) || as_chat;
+    bool as_text = read_request(input, false);
+    return as_chat || as_text;
 }

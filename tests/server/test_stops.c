@@ -1,14 +1,22 @@
+// The filter that ends streamed text at a stop string.
 #include "support/support.h"
 
 #include "server/stops.h"
 
-// What comes out of each piece is followed by a bar. Both lists end with NULL.
+// Feeds the filter each piece in turn. In `expected`, a bar follows what each piece released. Both lists end with NULL.
 static void check(const char *const *stops, const char *const *pieces, const char *expected) {
     Slice slices[2];
     StopFilter filter = {.stops = slices};
-    for (; stops[filter.count]; filter.count++) slices[filter.count] = slice_of(stops[filter.count]);
+    for (size_t i = 0; stops[i]; i++) {
+        slices[i] = slice_of(stops[i]);
+        filter.count++;
+    }
     AUTO(text_free) Text out = {0};
-    for (; *pieces && !stop_filter_add(&filter, slice_of(*pieces), &out); pieces++) text_add(&out, "|");
+    for (size_t i = 0; pieces[i]; i++) {
+        bool met_stop = stop_filter_add(&filter, slice_of(pieces[i]), &out);
+        if (met_stop) break;
+        text_add(&out, "|");
+    }
     stop_filter_finish(&filter, &out);
     assert_string_equal(text_slice(&out).data, expected);
 }

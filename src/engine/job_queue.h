@@ -1,0 +1,18 @@
+// The jobs that wait for a place in the batch, first come first served. Start from {0}.
+#pragma once
+
+#include "engine/job.h"
+
+typedef struct {
+    ARRAY(Job *) slots;
+    size_t head; // the first job's slot. The slots before it are free
+} JobQueue;
+void job_queue_free(JobQueue *queue); // not the jobs
+
+static inline int64_t job_queue_size(const JobQueue *queue) { return (int64_t)(queue->slots.count - queue->head); }
+Job *job_queue_front(const JobQueue *queue); // NULL if the queue is empty
+
+void job_queue_push_back(JobQueue *queue, Job *job);
+void job_queue_push_front(JobQueue *queue, Job *job);
+Job *job_queue_pop_front(JobQueue *queue);              // the queue must not be empty
+void job_queue_remove(JobQueue *queue, const Job *job); // if it is there
