@@ -1,3 +1,6 @@
+// The C library, include/nanochat.h, which documents each function. It is a thin layer over the checkpoint reader, the
+// chat renderer and the engine. Its own work is to check what callers pass, and to hand out replies as C strings.
+
 // The shared library exports what this header declares, and nothing else.
 #pragma GCC visibility push(default)
 #include <nanochat.h>
@@ -12,6 +15,8 @@
 #include "model/exit.h"
 #include "model/quantized.h"
 
+enum { MAX_THREADS = 1024, MAX_BATCH_SIZE = 1024 };
+
 struct Nanochat {
     Tokenizer *tokenizer;
     Device *device;
@@ -22,53 +27,80 @@ struct Nanochat {
 struct NanochatReply {
     Engine *engine;
     Job job;
-    int64_t heard;
+    int64_t tokens_read; // of the job's reply. The engine may be further on, as reading any reply advances them all
     ReplyText decoder;
-    Text text;
-    bool has_ended;
+    Text text;      // the piece that nanochat_read last returned
+    bool has_ended; // the job is done, and all its text has been decoded
 };
 
 const char *nanochat_version(void) { return NANOCHAT_VERSION; }
 const char *nanochat_error(void) { return error_message(); }
 
-// A caller built against an earlier header passes a shorter struct, whose missing members stay zero.
+// Copies a caller's options struct, which may be NULL, over a zeroed one of ours. Its first member is its own size. A
+// caller built against an earlier header passes a shorter struct, whose missing members stay zero.
 static bool read_options(void *ours, size_t our_size, const void *theirs) {
-    size_t size = theirs ? *(const size_t *)theirs : 0;
-    if (theirs && (size < sizeof size || size > our_size))
-        return fail("the options' size is %zu: set it to their sizeof, which is at most %zu in this release", size,
-                    our_size);
-    if (theirs) memcpy(ours, theirs, size);
+    if (!theirs) return true;
+    size_t their_size = *(const size_t *)theirs;
+    if (their_size < sizeof(size_t) || their_size > our_size)
+        return fail("the options' size is %zu: set it to their sizeof, which is at most %zu in this release",
+                    their_size, our_size);
+    memcpy(ours, theirs, their_size);
     return true;
 }
 
-static bool open_parts(Nanochat *parts, NanochatOptions options) {
-    if (options.threads < 0 || options.threads > 1024 || options.batch_size < 0 || options.batch_size > 1024 ||
-        !(options.early_exit >= 0 && options.early_exit <= 1))
+// ---- The model ----
+
+static bool is_between(double value, double min, double max) { return value >= min && value <= max; } // false for NaN
+
+static bool check_options(NanochatOptions options) {
+    if (!is_between((double)options.threads, 0, MAX_THREADS) ||
+        !is_between((double)options.batch_size, 0, MAX_BATCH_SIZE) || !is_between(options.early_exit, 0, 1))
         return fail("threads and batch_size must be from 0 to 1024, and early_exit from 0 to 1");
-    if (options.weight_bits && !*quantized_name(options.weight_bits)) return fail("weight_bits must be 0, 4, 8 or 16");
+    bool is_known_width = options.weight_bits == 0 || *quantized_name(options.weight_bits) != '\0';
+    if (!is_known_width) return fail("weight_bits must be 0, 4, 8 or 16");
+    return true;
+}
+
+// After a failure, nanochat_close frees the parts that were opened.
+static bool open_parts(Nanochat *parts, NanochatOptions options) {
     AUTO(checkpoint_close) Checkpoint checkpoint = {0};
-    if (!checkpoint_open(&checkpoint, (ModelChoice){.path = options.model, .stage = STAGE_SFT, .step = -1}))
-        return false;
-    if (options.early_exit > 0 && !check_can_exit(&checkpoint.config)) return false;
+    ModelChoice choice = {.path = options.model, .stage = STAGE_SFT, .step = -1};
+    if (!checkpoint_open(&checkpoint, choice)) return false;
+    bool exits_early = options.early_exit > 0;
+    if (exits_early && !check_can_exit(&checkpoint.config)) return false;
+
     parts->tokenizer = checkpoint_tokenizer(&checkpoint, options.tokenizer);
-    if (parts->tokenizer)
-        parts->device = device_open(
-            (DeviceOptions){.name = options.device, .threads = options.threads, .inference_only = true, .replicas = 1});
-    ModelOptions held = {.inference_only = true, .weight_bits = options.weight_bits, .threads = options.threads};
-    if (parts->device) parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device, held);
+    if (!parts->tokenizer) return false;
+
+    DeviceOptions device_options = {
+        .name = options.device, .threads = options.threads, .inference_only = true, .replicas = 1};
+    parts->device = device_open(device_options);
+    if (!parts->device) return false;
+
+    ModelOptions model_options = {
+        .inference_only = true, .weight_bits = options.weight_bits, .threads = options.threads};
+    parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device, model_options);
     if (!parts->model) return false;
-    EngineOptions engine = {MAX(1, options.batch_size), .exit = options.early_exit > 0 ? EXIT_CONFIDENT : EXIT_NEVER,
-                            .confidence = options.early_exit};
-    parts->engine = text_engine_new(parts->model, parts->tokenizer, engine);
+
+    EngineOptions engine_options = {
+        .rows = MAX(1, options.batch_size),
+        .exit = exits_early ? EXIT_CONFIDENT : EXIT_NEVER,
+        .confidence = options.early_exit,
+    };
+    parts->engine = text_engine_new(parts->model, parts->tokenizer, engine_options);
     return true;
 }
 
 Nanochat *nanochat_open(const NanochatOptions *options) {
     NanochatOptions given = {0};
+    if (!read_options(&given, sizeof given, options)) return NULL;
+    if (!check_options(given)) return NULL;
     Nanochat *model = NEW(Nanochat, 1);
-    if (read_options(&given, sizeof given, options) && open_parts(model, given)) return model;
-    nanochat_close(model);
-    return NULL;
+    if (!open_parts(model, given)) {
+        nanochat_close(model);
+        return NULL;
+    }
+    return model;
 }
 
 void nanochat_close(Nanochat *model) {
@@ -82,22 +114,27 @@ void nanochat_close(Nanochat *model) {
 
 int64_t nanochat_context(const Nanochat *model) { return model->model->config.context; }
 
+// ---- Tokens ----
+
 void nanochat_tokens_free(NanochatTokens *tokens) {
     free(tokens->ids);
     *tokens = (NanochatTokens){0};
 }
 
-static bool hand_over(bool ok, Ints ids, NanochatTokens *tokens) {
-    *tokens = (NanochatTokens){ids.items, ids.count};
-    if (!ok) nanochat_tokens_free(tokens);
-    return ok;
+// Moves the array to the caller, and leaves `ids` empty.
+static NanochatTokens hand_over(Ints *ids) {
+    NanochatTokens tokens = {ids->items, ids->count};
+    *ids = (Ints){0};
+    return tokens;
 }
 
 bool nanochat_tokenize(const Nanochat *model, const char *text, bool begins, NanochatTokens *tokens) {
-    Ints ids = {0};
+    *tokens = (NanochatTokens){0};
+    AUTO(ints_free) Ints ids = {0};
     if (begins) PUSH(&ids, model->tokenizer->bos);
-    bool ok = tokenizer_encode(model->tokenizer, slice_of(text), &ids);
-    return hand_over(ok, ids, tokens);
+    if (!tokenizer_encode(model->tokenizer, slice_of(text), &ids)) return false;
+    *tokens = hand_over(&ids);
+    return true;
 }
 
 bool nanochat_chat_prompt(const Nanochat *model, const char *system, const char *const *turns, size_t count,
@@ -112,70 +149,105 @@ bool nanochat_chat_prompt(const Nanochat *model, const char *system, const char 
         else
             conversation_add_shown_reply(&conversation, model->tokenizer, slice_of(turns[i]));
     }
+
     ChatFormat format = chat_format_of(model->tokenizer);
-    Ints ids = {0};
-    bool ok = chat_render(&format, &conversation, (RenderOptions){.add_generation_prompt = true}, &ids, NULL);
-    return hand_over(ok, ids, prompt);
+    AUTO(ints_free) Ints ids = {0};
+    if (!chat_render(&format, &conversation, (RenderOptions){.add_generation_prompt = true}, &ids, NULL)) return false;
+    *prompt = hand_over(&ids);
+    return true;
 }
 
 static bool check_tokens(const Nanochat *model, NanochatTokens tokens) {
+    int64_t vocab_size = model->model->config.vocab_size;
     for (size_t i = 0; i < tokens.count; i++)
-        if (tokens.ids[i] < 0 || tokens.ids[i] >= model->model->config.vocab_size)
-            return fail("the token %d is outside the model's vocabulary of %lld", tokens.ids[i],
-                        (long long)model->model->config.vocab_size);
+        if (tokens.ids[i] < 0 || tokens.ids[i] >= vocab_size)
+            return fail("the token %d is outside the model's vocabulary of %lld", tokens.ids[i], (long long)vocab_size);
     return true;
 }
 
 bool nanochat_score(Nanochat *model, NanochatTokens tokens, float *logprobs) {
-    return check_tokens(model, tokens) &&
-           score_sequence(model->model, &(Ints){tokens.ids, tokens.count, tokens.count}, logprobs);
+    if (!check_tokens(model, tokens)) return false;
+    Ints ids = {.items = tokens.ids, .count = tokens.count, .capacity = tokens.count}; // borrowed
+    return score_sequence(model->model, &ids, logprobs);
 }
 
+// ---- Replies ----
+
+static bool check_sampling(NanochatSampling sampling) {
+    bool is_valid = sampling.temperature >= 0 && is_between(sampling.top_p, 0, 1) && sampling.top_k >= 0 &&
+                    sampling.max_tokens >= 0;
+    if (!is_valid) return fail("no sampling setting may be negative, and top_p is at most 1");
+    return true;
+}
+
+// The library takes 0 for "no limit" in top_p and max_tokens, and the engine doesn't.
+static Job job_for(NanochatTokens prompt, NanochatSampling sampling) {
+    double top_p = sampling.top_p > 0 ? sampling.top_p : 1;
+    Job job = {
+        .sampling = {.temperature = sampling.temperature, .top_k = sampling.top_k, .top_p = top_p},
+        .max_tokens = sampling.max_tokens > 0 ? sampling.max_tokens : INT32_MAX,
+        .random = random_stream(sampling.seed, 0),
+    };
+    ints_append(&job.tokens, prompt.ids, prompt.count);
+    return job;
+}
+
+// This only queues the job. The model runs when a reply is read.
 NanochatReply *nanochat_generate(Nanochat *model, NanochatTokens prompt, const NanochatSampling *sampling) {
     NanochatSampling given = {0};
-    if (!read_options(&given, sizeof given, sampling) || !check_tokens(model, prompt)) return NULL;
-    if (!(given.temperature >= 0 && given.top_p >= 0 && given.top_p <= 1) || given.top_k < 0 || given.max_tokens < 0)
-        return fail_null("no sampling setting may be negative, and top_p is at most 1");
+    if (!read_options(&given, sizeof given, sampling)) return NULL;
+    if (!check_tokens(model, prompt)) return NULL;
+    if (!check_sampling(given)) return NULL;
+
     NanochatReply *reply = NEW(NanochatReply, 1);
-    *reply = (NanochatReply){.engine = model->engine, .decoder = {.tokenizer = model->tokenizer}};
-    reply->job = (Job){.sampling = {given.temperature, given.top_k, given.top_p > 0 ? given.top_p : 1},
-                       .max_tokens = given.max_tokens ? given.max_tokens : INT32_MAX,
-                       .random = random_stream(given.seed, 0)};
-    ints_append(&reply->job.tokens, prompt.ids, prompt.count);
-    if (engine_submit(model->engine, &reply->job)) return reply;
-    nanochat_reply_free(reply);
-    return NULL;
+    reply->engine = model->engine;
+    reply->job = job_for(prompt, given);
+    reply->decoder.tokenizer = model->tokenizer;
+    if (!engine_submit(model->engine, &reply->job)) {
+        nanochat_reply_free(reply);
+        return NULL;
+    }
+    return reply;
 }
 
 // The caller gets a C string, in which a NUL would hide the text after it.
 static void remove_nuls(Text *text) {
-    AUTO(text_free) Text given = *text;
+    AUTO(text_free) Text original = *text;
     *text = (Text){0};
-    for (size_t i = 0; i < given.count; i++)
-        if (given.items[i]) text_append(text, given.items + i, 1);
+    for (size_t i = 0; i < original.count; i++)
+        if (original.items[i] != '\0') text_append(text, &original.items[i], 1);
+}
+
+// Does the next thing that the reply needs: decodes a token that is waiting, or runs the engine for more, or ends the
+// text. A token may add no text, such as one that holds only part of a character.
+static bool advance(NanochatReply *reply) {
+    const Job *job = &reply->job;
+    if (reply->tokens_read < job_reply_size(job)) {
+        int32_t token = job->tokens.items[job->prompt_size + reply->tokens_read];
+        reply->tokens_read++;
+        reply_text_add(&reply->decoder, token, &reply->text);
+        return true;
+    }
+    if (!job->is_done) return engine_step(reply->engine);
+    // A step that fails cancels every job.
+    if (job->finish == FINISH_CANCELLED) return fail("the device failed while another reply was being read");
+    reply_text_finish(&reply->decoder, &reply->text);
+    reply->has_ended = true;
+    return true;
 }
 
 int nanochat_read(NanochatReply *reply, const char **text) {
-    Job *job = &reply->job;
     text_free(&reply->text);
-    while (!reply->text.count && !reply->has_ended) {
-        if (reply->heard < job_reply_size(job)) {
-            reply_text_add(&reply->decoder, job->tokens.items[job->prompt_size + reply->heard++], &reply->text);
-        } else if (job->is_done && job->finish != FINISH_CANCELLED) {
-            reply_text_finish(&reply->decoder, &reply->text);
-            reply->has_ended = true;
-        } else if (job->is_done ? !fail("the device failed while another reply was being read")
-                                : !engine_step(reply->engine)) {
-            return -1;
-        }
+    while (reply->text.count == 0 && !reply->has_ended) {
+        if (!advance(reply)) return -1;
         remove_nuls(&reply->text);
     }
     *text = text_slice(&reply->text).data;
-    return reply->text.count > 0;
+    return reply->text.count > 0 ? 1 : 0;
 }
 
 NanochatTokens nanochat_reply_tokens(const NanochatReply *reply) {
-    return (NanochatTokens){reply->job.tokens.items + reply->job.prompt_size, reply->heard};
+    return (NanochatTokens){reply->job.tokens.items + reply->job.prompt_size, reply->tokens_read};
 }
 
 void nanochat_reply_free(NanochatReply *reply) {

@@ -1,3 +1,4 @@
+// Lists the commands, and finds one by its name.
 #include "cli/commands.h"
 
 #include "cli/suggest.h"
@@ -18,19 +19,21 @@ void print_commands(FILE *stream) {
           stream);
 }
 
-const Command *find_command(char *name) {
-    for (char *at = name; (at = strchr(at, '_'));) *at = '-';
-    Suggestion suggestion = {.word = slice_of(strcmp(name, "chat-cli") != 0 ? name : "chat")}; // upstream's name for it
-    for (int i = 0; i < COMMAND_COUNT; i++) {
-        if (!strcmp(COMMANDS[i]->name, suggestion.word.data)) return COMMANDS[i];
-        suggest(&suggestion, slice_of(COMMANDS[i]->name));
-    }
+static bool fail_unknown_command(const char *name) {
+    Suggestion suggestion = {.word = slice_of(name)};
+    for (int i = 0; i < COMMAND_COUNT; i++) suggest(&suggestion, slice_of(COMMANDS[i]->name));
     suggest(&suggestion, slice_of("--version"));
     suggest(&suggestion, slice_of("--help"));
-    if (suggestion.nearest.data)
-        fail_usage("unknown command \"%s\"; did you mean %s?", name, suggestion.nearest.data);
-    else
-        fail_usage("unknown command \"%s\"; see `nanochat --help`", name);
+    if (!suggestion.nearest.data) return fail_usage("unknown command \"%s\"; see `nanochat --help`", name);
+    return fail_usage("unknown command \"%s\"; did you mean %s?", name, suggestion.nearest.data);
+}
+
+const Command *find_command(char *name) {
+    underscores_to_dashes(name);
+    if (strcmp(name, "chat-cli") == 0) return &chat_command; // upstream's name for it
+    for (int i = 0; i < COMMAND_COUNT; i++)
+        if (strcmp(name, COMMANDS[i]->name) == 0) return COMMANDS[i];
+    fail_unknown_command(name);
     return NULL;
 }
 

@@ -1,141 +1,208 @@
+// Keeps a command's declared flags, and reads its arguments into their variables.
 #include "cli/flags.h"
 
 #include <math.h>
 
 #include "cli/suggest.h"
+#include "os/progress.h"
+
+// ---- Declaring ----
+
+static Flag *add_flag(Flags *flags, const char *names, FlagKind kind, void *target, const char *help) {
+    PUSH(&flags->declared, (Flag){.names = names, .kind = kind, .target = target, .help = help});
+    return &flags->declared.items[flags->declared.count - 1];
+}
 
 void flag_switch(Flags *flags, const char *names, bool *target, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_SWITCH, target, 0, 0, NULL, help, NULL});
+    add_flag(flags, names, FLAG_SWITCH, target, help);
 }
 
 void flag_integer(Flags *flags, const char *names, int64_t *target, double min, double max, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_INTEGER, target, min, max, NULL, help, NULL});
+    Flag *flag = add_flag(flags, names, FLAG_INTEGER, target, help);
+    flag->min = min;
+    flag->max = max;
 }
 
 void flag_real(Flags *flags, const char *names, double *target, double min, double max, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_REAL, target, min, max, NULL, help, NULL});
-}
-
-void flag_choice(Flags *flags, const char *names, const char **target, const char *choices, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_TEXT, (void *)target, 0, 0, choices, help, choices});
+    Flag *flag = add_flag(flags, names, FLAG_REAL, target, help);
+    flag->min = min;
+    flag->max = max;
 }
 
 void flag_text(Flags *flags, const char *names, const char **target, const char *help) {
-    flag_choice(flags, names, target, NULL, help);
+    add_flag(flags, names, FLAG_TEXT, (void *)target, help);
+}
+
+void flag_choice(Flags *flags, const char *names, const char **target, const char *choices, const char *help) {
+    Flag *flag = add_flag(flags, names, FLAG_TEXT, (void *)target, help);
+    flag->choices = choices;
+    flag->hints = choices;
 }
 
 void flag_list(Flags *flags, const char *names, Strings *target, const char *help) {
-    PUSH(&flags->declared, (Flag){names, FLAG_LIST, target, 0, 0, NULL, help, NULL});
+    add_flag(flags, names, FLAG_LIST, target, help);
 }
 
 void flag_hints(Flags *flags, const char *hints) { flags->declared.items[flags->declared.count - 1].hints = hints; }
 
+// ---- Names ----
+
 bool next_word(Slice *word) {
-    if (word->size && !word->data[word->size]) return false;
-    word->data += word->size ? word->size + 1 : 0;
+    if (word->size > 0) {
+        const char *end = word->data + word->size;
+        if (*end == '\0') return false;
+        word->data = end + 1; // past the |
+    }
     word->size = strcspn(word->data, "|");
     return true;
 }
 
-static bool is_among(Slice wanted, const char *list) {
-    for (Slice word = {list, 0}; next_word(&word);)
+void underscores_to_dashes(char *name) {
+    for (char *at = name; *at; at++)
+        if (*at == '_') *at = '-';
+}
+
+static bool list_has(const char *list, Slice wanted) {
+    Slice word = {.data = list};
+    while (next_word(&word))
         if (slice_equal(word, wanted)) return true;
     return false;
 }
 
-const Flag *flag_named(const Flags *flags, Slice name) {
+static Flag *find_flag(const Flags *flags, Slice name) {
     for (size_t i = 0; i < flags->declared.count; i++)
-        if (is_among(name, flags->declared.items[i].names)) return &flags->declared.items[i];
+        if (list_has(flags->declared.items[i].names, name)) return &flags->declared.items[i];
     return NULL;
 }
 
-static const Flag *find_flag(const Flags *flags, const char *name) {
+const Flag *flag_named(const Flags *flags, Slice name) { return find_flag(flags, name); }
+
+// ---- Parsing ----
+
+static bool fail_unknown_flag(const Flags *flags, const char *name) {
     Suggestion suggestion = {.word = slice_of(name)};
-    const Flag *flag = flag_named(flags, suggestion.word);
-    if (flag) return flag;
-    for (size_t i = 0; i < flags->declared.count; i++)
-        for (Slice word = {flags->declared.items[i].names, 0}; next_word(&word);)
-            if (word.size > 1) suggest(&suggestion, word);
-    const char *dashes = name[0] && name[1] ? "--" : "-";
-    if (!suggestion.nearest.data)
-        fail_usage("unknown flag %s%s", dashes, name);
-    else
-        fail_usage("unknown flag %s%s; did you mean --%.*s?", dashes, name, (int)suggestion.nearest.size,
-                   suggestion.nearest.data);
-    return NULL;
+    for (size_t i = 0; i < flags->declared.count; i++) {
+        Slice candidate = {.data = flags->declared.items[i].names};
+        while (next_word(&candidate))
+            if (candidate.size > 1) suggest(&suggestion, candidate); // any letter is near any short flag
+    }
+    const char *dashes = strlen(name) > 1 ? "--" : "-";
+    Slice nearest = suggestion.nearest;
+    if (!nearest.data) return fail_usage("unknown flag %s%s", dashes, name);
+    return fail_usage("unknown flag %s%s; did you mean --%.*s?", dashes, name, (int)nearest.size, nearest.data);
 }
 
 static bool set_number(const Flag *flag, const char *name, const char *text) {
     char *end;
     double value = strtod(text, &end);
-    bool whole = flag->kind == FLAG_INTEGER;
-    if (end == text || *end || !(value >= flag->min && value <= flag->max) || (whole && value != floor(value)))
-        return fail_usage("--%s takes %s from %.16g to %.16g, not \"%s\"", name, whole ? "a whole number" : "a number",
-                          flag->min, flag->max, text);
-    if (whole)
+    bool is_number = end != text && *end == '\0';
+    bool is_in_range = value >= flag->min && value <= flag->max; // false for NaN
+    bool must_be_whole = flag->kind == FLAG_INTEGER;
+    if (!is_number || !is_in_range || (must_be_whole && value != floor(value)))
+        return fail_usage("--%s takes %s from %.16g to %.16g, not \"%s\"", name,
+                          must_be_whole ? "a whole number" : "a number", flag->min, flag->max, text);
+    if (must_be_whole)
         *(int64_t *)flag->target = (int64_t)value;
     else
         *(double *)flag->target = value;
     return true;
 }
 
+// `name` is the one of the flag's names that the user typed.
 static bool set_value(const Flag *flag, const char *name, const char *text) {
     if (flag->kind == FLAG_INTEGER || flag->kind == FLAG_REAL) return set_number(flag, name, text);
-    if (flag->choices && !is_among(slice_of(text), flag->choices))
-        return fail_usage("--%s takes one of %s, not \"%s\"", name, flag->choices, text);
-    Strings *list = flag->target;
-    if (flag->kind == FLAG_LIST)
+    if (flag->kind == FLAG_LIST) {
+        Strings *list = flag->target;
         PUSH(list, format_string("%s", text));
-    else
-        *(const char **)flag->target = text;
+        return true;
+    }
+    if (flag->choices && !list_has(flag->choices, slice_of(text)))
+        return fail_usage("--%s takes one of %s, not \"%s\"", name, flag->choices, text);
+    *(const char **)flag->target = text;
     return true;
 }
 
-static bool parse_flag(Flags *flags) {
-    const char *argument = *flags->arguments++;
+// NULL if none is left.
+static const char *take_argument(Flags *flags) {
+    const char *argument = flags->arguments[0];
+    if (argument) flags->arguments++;
+    return argument;
+}
+
+// Reads `--switch`, `--name=value` or `--name value`. One dash does as well as two.
+static bool parse_flag(Flags *flags, const char *argument) {
     if (argument[0] != '-') return fail_usage("unexpected argument \"%s\"", argument);
-    const char *start = argument + (argument[1] == '-' ? 2 : 1), *value = strchr(start, '=');
-    AUTO_FREE char *name = duplicate(start, strcspn(start, "="));
-    for (char *at = name; (at = strchr(at, '_'));) *at = '-';
-    const Flag *flag = find_flag(flags, name);
-    if (!flag) return false;
+    const char *after_dashes = starts_with(argument, "--") ? argument + 2 : argument + 1;
+    const char *equals = strchr(after_dashes, '=');
+    AUTO_FREE char *name = duplicate(after_dashes, strcspn(after_dashes, "="));
+    underscores_to_dashes(name);
+
+    Flag *flag = find_flag(flags, slice_of(name));
+    if (!flag) return fail_unknown_flag(flags, name);
+    flag->was_given = true;
     if (flag->kind == FLAG_SWITCH) {
+        if (equals) return fail_usage("--%s takes no value", name);
         *(bool *)flag->target = true;
-        return !value || fail_usage("--%s takes no value", name);
+        return true;
     }
-    if (!value && !*flags->arguments) return fail_usage("%s needs a value", argument);
-    return set_value(flag, name, value ? value + 1 : *flags->arguments++);
+    const char *value = equals ? equals + 1 : take_argument(flags);
+    if (!value) return fail_usage("%s needs a value", argument);
+    return set_value(flag, name, value);
 }
 
 bool flags_parse(Flags *flags) {
-    static bool unread; // main looks for --help first, as defaults must be shown before any flag changes them
+    // --help is declared only to be listed. main looks for it first, since the help must show the defaults before any
+    // flag changes them.
+    static bool unused;
     flag_switch(flags, "json", &flags->json, "print the result as one JSON document");
-    flag_switch(flags, "help|h", &unread, "show this help");
+    flag_switch(flags, "help|h", &unused, "show this help");
     if (flags->describe) {
         flags->describe(flags);
         return false;
     }
-    while (*flags->arguments)
-        if (!parse_flag(flags)) return false;
+    for (const char *argument = take_argument(flags); argument; argument = take_argument(flags))
+        if (!parse_flag(flags, argument)) return false;
     return true;
 }
 
-bool flags_run_subject(Flags *flags, const Command *subjects, int count) {
-    const char *word = *flags->arguments && **flags->arguments != '-' ? *flags->arguments++ : "";
-    Suggestion suggestion = {.word = slice_of(word)};
-    AUTO(text_free) Text all = {0};
-    for (int i = 0; i < count; i++) {
-        if (!strcmp(word, subject_word(&subjects[i]))) {
-            flags->command = &subjects[i];
-            return subjects[i].run(flags);
-        }
-        suggest(&suggestion, slice_of(subject_word(&subjects[i])));
-        text_printf(&all, "%s%s", !i ? "" : i + 1 < count ? ", " : " or ", subject_word(&subjects[i]));
+void flags_note_ignored(const Flags *flags, const char *names, const char *reason) {
+    Slice name = {.data = names};
+    while (next_word(&name)) {
+        const Flag *flag = flag_named(flags, name);
+        if (flag && flag->was_given) note("--%.*s has no effect %s", (int)name.size, name.data, reason);
     }
-    if (*word && suggestion.nearest.data && !flags->describe)
+}
+
+// ---- Subjects ----
+
+static bool fail_without_subject(const Command *subjects, int count) {
+    AUTO(text_free) Text list = {0}; // "a, b or c"
+    for (int i = 0; i < count; i++) {
+        if (i > 0) text_add(&list, i == count - 1 ? " or " : ", ");
+        text_add(&list, subject_word(&subjects[i]));
+    }
+    return fail_usage("say which: %s", list.items);
+}
+
+bool flags_run_subject(Flags *flags, const Command *subjects, int count) {
+    const char *next = flags->arguments[0];
+    const char *word = next && next[0] != '-' ? take_argument(flags) : "";
+    Suggestion suggestion = {.word = slice_of(word)};
+    for (int i = 0; i < count; i++) {
+        const Command *subject = &subjects[i];
+        if (strcmp(word, subject_word(subject)) == 0) {
+            flags->command = subject;
+            return subject->run(flags);
+        }
+        suggest(&suggestion, slice_of(subject_word(subject)));
+    }
+
+    if (flags->describe) {
+        flags->subjects = subjects;
+        flags->subject_count = count;
+        return flags_parse(flags);
+    }
+    if (*word && suggestion.nearest.data)
         return fail_usage("unknown subject \"%s\"; did you mean %s?", word, suggestion.nearest.data);
-    flags->subjects = subjects;
-    flags->subject_count = count;
-    if (!flags_parse(flags) && flags->describe) return false;
-    return fail_usage("say which: %s", all.items);
+    return fail_without_subject(subjects, count);
 }

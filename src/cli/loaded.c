@@ -1,3 +1,4 @@
+// Declares the flags that choose a model, and opens its checkpoint, tokenizer, device and weights.
 #include "cli/loaded.h"
 
 #include "os/progress.h"
@@ -18,38 +19,47 @@ void declare_inference(Flags *flags, Loaded *loaded) {
     declare_device(flags, &loaded->device_options);
 }
 
+static Stage stage_of_source(const char *source) {
+    if (source && strcmp(source, "sft") == 0) return STAGE_SFT;
+    if (source && strcmp(source, "rl") == 0) return STAGE_RL;
+    return STAGE_BASE;
+}
+
 bool loaded_open_checkpoint(Loaded *loaded) {
-    const char *source = loaded->source ? loaded->source : "base";
-    loaded->choice.stage = !strcmp(source, "sft") ? STAGE_SFT : !strcmp(source, "rl") ? STAGE_RL : STAGE_BASE;
+    loaded->choice.stage = stage_of_source(loaded->source);
     return checkpoint_open(&loaded->checkpoint, loaded->choice);
 }
 
 bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
     loaded->tokenizer = checkpoint_tokenizer(&loaded->checkpoint, loaded->tokenizer_path);
-    if (loaded->tokenizer || needs_tokenizer || loaded->tokenizer_path) return loaded->tokenizer;
+    if (loaded->tokenizer) return true;
+    if (needs_tokenizer || loaded->tokenizer_path) return false;
     if (checkpoint_brings_tokenizer(&loaded->checkpoint)) note("Going on with no tokenizer: %s", error_message());
     return true;
 }
 
 bool loaded_open_device(Loaded *loaded) {
     DeviceOptions *options = &loaded->device_options;
-    if (loaded->chips == CHIPS_ONE || (loaded->chips == CHIPS_ASKED_FOR && !options->replicas)) options->replicas = 1;
+    if (loaded->chips == CHIPS_ONE) options->replicas = 1;
+    if (loaded->chips == CHIPS_ASKED_FOR && options->replicas == 0) options->replicas = 1;
     options->inference_only = true;
     loaded->device = device_open(*options);
-    return loaded->device;
+    return loaded->device != NULL;
 }
 
 bool loaded_open_model(Loaded *loaded) {
     ModelOptions options = inference_options(loaded->quantization, &loaded->device_options);
     loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device, options);
-    return loaded->model;
+    return loaded->model != NULL;
 }
 
 bool loaded_open(Loaded *loaded, bool needs_tokenizer) {
-    if (!loaded_open_checkpoint(loaded) || !loaded_open_tokenizer(loaded, needs_tokenizer)) return false;
-    bool ok = loaded_open_device(loaded) && loaded_open_model(loaded);
+    if (!loaded_open_checkpoint(loaded)) return false;
+    if (!loaded_open_tokenizer(loaded, needs_tokenizer)) return false;
+    if (!loaded_open_device(loaded)) return false;
+    if (!loaded_open_model(loaded)) return false;
     checkpoint_close(&loaded->checkpoint);
-    return ok;
+    return true;
 }
 
 void loaded_close(Loaded *loaded) {
@@ -59,34 +69,6 @@ void loaded_close(Loaded *loaded) {
     checkpoint_close(&loaded->checkpoint);
 }
 
-void declare_prompt(Flags *flags, PromptFlags *prompt) {
-    flag_text(flags, "prompt|p", &prompt->text, "the text, which gets a <|bos|> in front");
-    flag_text(flags, "ids", &prompt->ids, "or token ids with commas between, taken as they are");
-}
-
-static bool parse_ids(const char *text, Ints *ids) {
-    for (const char *at = text;; at++) {
-        char *end;
-        long id = strtol(at, &end, 10);
-        bool is_id = end > at && id >= 0 && id <= INT32_MAX;
-        at = end + strspn(end, " ");
-        if (!is_id || (*at && *at != ','))
-            return fail_usage("--ids takes token ids such as 1,2,3, not \"%.60s\"", text);
-        PUSH(ids, (int32_t)id);
-        if (!*at) return true;
-    }
-}
-
-bool loaded_open_with_prompt(Loaded *loaded, PromptFlags prompt, Ints *ids) {
-    if (!prompt.ids == !prompt.text) return fail_usage("pass either --prompt or --ids");
-    if ((prompt.ids && !parse_ids(prompt.ids, ids)) || !loaded_open(loaded, prompt.text)) return false;
-    if (prompt.text) {
-        PUSH(ids, loaded->tokenizer->bos);
-        return tokenizer_encode(loaded->tokenizer, slice_of(prompt.text), ids) || fail_in("--prompt");
-    }
-    for (size_t i = 0; i < ids->count; i++)
-        if (ids->items[i] >= loaded->model->config.vocab_size)
-            return fail_usage("--ids has %d, and the model's vocabulary has only %lld tokens", ids->items[i],
-                              (long long)loaded->model->config.vocab_size);
-    return true;
+bool loaded_records_scores(const Loaded *loaded) {
+    return loaded->device->host == 0 && loaded->model->options.weight_bits == 0;
 }

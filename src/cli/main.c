@@ -1,3 +1,5 @@
+// The program's entry: finds the command that the first argument names, runs it, and turns its outcome into the exit
+// status. That is 0 for success, 1 for a failure, and 2 for a wrong call.
 #include <signal.h>
 
 #include "cli/commands.h"
@@ -8,14 +10,32 @@
 
 enum { EXIT_USAGE = 2 };
 
-static int finish(const Command *command, bool ok) {
-    if (ok && (fflush(stdout) || ferror(stdout))) ok = fail_errno("cannot write the output");
-    if (ok) return EXIT_SUCCESS;
-    note("nanochat%s%s: %s", command ? " " : "", command ? command->name : "", error_message());
+// Both of these return the exit status. `command` is NULL if there is none.
+static int report_error(const Command *command) {
+    if (command)
+        note("nanochat %s: %s", command->name, error_message());
+    else
+        note("nanochat: %s", error_message());
     return error_kind() == ERROR_USAGE ? EXIT_USAGE : EXIT_FAILURE;
 }
 
-static bool is(const char *word, const char *wanted) { return !strcmp(word, wanted); }
+static int finish_output(const Command *command) {
+    if (fflush(stdout) == 0 && !ferror(stdout)) return EXIT_SUCCESS;
+    fail_errno("cannot write the output");
+    return report_error(command);
+}
+
+// `words` are the command's name and then its arguments.
+static int run_command(char **words, bool shows_help) {
+    const Command *command = find_command(words[0]);
+    if (!command) return report_error(NULL);
+    Flags flags = {.command = command, .arguments = words + 1};
+    if (shows_help) flags.describe = print_help;
+    bool ok = command->run(&flags); // false after showing the help, too
+    free(flags.declared.items);
+    // flags.command is by now the subject, if the command has subjects.
+    return ok || shows_help ? finish_output(flags.command) : report_error(flags.command);
+}
 
 int main(int argc, char **argv) {
     if (argc < 2) {
@@ -23,24 +43,22 @@ int main(int argc, char **argv) {
         return EXIT_USAGE;
     }
     signal(SIGXFSZ, SIG_IGN); // so that a limit on file size is an error like a full disk
-    if (is(argv[1], "--complete")) return print_completions(argv + 2) ? EXIT_SUCCESS : EXIT_FAILURE;
-    if (is(argv[1], "--version")) {
+
+    const char *first = argv[1];
+    if (strcmp(first, "--complete") == 0) return print_completions(argv + 2) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (strcmp(first, "--version") == 0) {
         puts("nanochat " NANOCHAT_VERSION);
-        return finish(NULL, true);
+        return finish_output(NULL);
     }
-    if (is(argv[1], "--man")) {
+    if (strcmp(first, "--man") == 0) {
         print_manual();
-        return finish(NULL, true);
+        return finish_output(NULL);
     }
-    bool helps = is(argv[1], "--help") || is(argv[1], "-h") || is(argv[1], "help");
-    if (helps && (argc == 2 || *argv[2] == '-')) {
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0 || strcmp(first, "help") == 0) {
+        bool names_command = argc > 2 && argv[2][0] != '-';
+        if (names_command) return run_command(argv + 2, true);
         print_commands(stdout);
-        return finish(NULL, true);
+        return finish_output(NULL);
     }
-    char **words = argv + 1 + helps;
-    Flags flags = {.command = find_command(*words), .arguments = words + 1};
-    if (helps || asks_for_help(flags.arguments)) flags.describe = print_help;
-    bool ok = flags.command && (flags.command->run(&flags) || flags.describe);
-    free(flags.declared.items);
-    return finish(flags.command, ok);
+    return run_command(argv + 1, asks_for_help(argv + 2));
 }

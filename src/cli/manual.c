@@ -1,3 +1,4 @@
+// Prints the man page in roff: a fixed opening, a section for each command, and a fixed closing.
 #include "cli/manual.h"
 
 #include "cli/commands.h"
@@ -26,36 +27,47 @@ static const char CLOSING[] =
     ".SH EXIT STATUS\n0 for success, 1 for a failure, and 2 for a wrong call.\n"
     ".SH SEE ALSO\nThe pages in\n.I share/doc/nanochat/docs\nunder the prefix that it is installed in.\n";
 
-// Plain, roff would make typographic hyphens and quotes of these, which a shell does not take.
-static void print_line(const char *roff, const char *text) {
-    printf("%s\\&", roff);
-    for (; *text; text++) {
-        const char *escape = *text == '-'    ? "\\-"
-                             : *text == '\'' ? "\\(aq"
-                             : *text == '`'  ? "\\(ga"
-                             : *text == '\\' ? "\\e"
-                                             : NULL;
-        fputs(escape ? escape : (char[]){*text, '\0'}, stdout);
+// roff would turn hyphens and quotes into typographic ones, which break a command that is pasted into a shell.
+static void print_escaped(char character) {
+    switch (character) {
+    case '-': fputs("\\-", stdout); break;
+    case '\'': fputs("\\(aq", stdout); break;
+    case '`': fputs("\\(ga", stdout); break;
+    case '\\': fputs("\\e", stdout); break;
+    default: putchar(character);
     }
+}
+
+// `markup` is roff, and `text` is plain. The \& between them keeps a leading dot from being read as a roff request.
+static void print_line(const char *markup, const char *text) {
+    printf("%s\\&", markup);
+    for (const char *at = text; *at; at++) print_escaped(*at);
     putchar('\n');
 }
 
+static void print_flag(const Flag *flag) {
+    AUTO_FREE char *usage = flag_usage(flag);
+    AUTO_FREE char *meaning = flag_meaning(flag);
+    print_line(".TP\n.B ", usage);
+    print_line("", meaning);
+}
+
+// A command with subjects has no flags of its own. Each subject gets a section after it.
 static void print_section(const Flags *flags) {
     print_line(".SS nanochat ", flags->command->name);
     print_line("", flags->command->summary);
     print_line(".IP\n", flags->command->example);
-    for (int i = 0; i < flags->subject_count; i++)
-        describe_command(&flags->subjects[i], flags->arguments, print_section);
-    for (size_t i = 0; i < flags->declared.count && !flags->subject_count; i++) {
-        AUTO_FREE char *usage = flag_usage(&flags->declared.items[i]);
-        AUTO_FREE char *meaning = flag_meaning(&flags->declared.items[i]);
-        print_line(".TP\n.B ", usage);
-        print_line("", meaning);
+    if (flags->subject_count > 0) {
+        for (int i = 0; i < flags->subject_count; i++)
+            describe_command(&flags->subjects[i], flags->arguments, print_section);
+    } else {
+        for (size_t i = 0; i < flags->declared.count; i++) print_flag(&flags->declared.items[i]);
     }
 }
 
 void print_manual(void) {
+    char *no_arguments[] = {NULL};
     fputs(OPENING, stdout);
-    for (int i = 0; i < COMMAND_COUNT; i++) describe_command(COMMANDS[i], (char *[]){NULL}, print_section);
+    for (int i = 0; i < COMMAND_COUNT; i++) describe_command(COMMANDS[i], no_arguments, print_section);
     fputs(CLOSING, stdout);
 }

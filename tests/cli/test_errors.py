@@ -149,3 +149,41 @@ def test_upstreams_metadata_may_hold_infinity(nanochat):
     state = {"min_val_bpb": float("inf"), "loss": float("nan"), "low": float("-inf"), "note": 'a \\" NaN'}
     edit_json(nanochat.start / "meta_000000.json", lambda document: document.update(loop_state=state))
     assert nanochat.json("score", "--ids=1,2") == expected
+
+
+def ignored_flags(nanochat):
+    return [line.split()[0] for line in nanochat.log.splitlines() if " has no effect " in line]
+
+
+def test_a_cache_dtype_with_no_cache_gets_a_note(nanochat):
+    expected = nanochat.json("score", "--ids=1,2")
+    assert ignored_flags(nanochat) == []
+    assert nanochat.json("score", "--ids=1,2", "--cache_dtype=bf16") == expected
+    assert ignored_flags(nanochat) == ["--cache-dtype"]
+    nanochat.run("base-eval", "--eval=bpb", "--split-tokens=256", "--cache-dtype=bf16")
+    assert ignored_flags(nanochat) == ["--cache-dtype"]
+    for call in ["base-eval --eval=bpb,sample --split-tokens=256", "generate --ids=1 --max-tokens=1 --json"]:
+        nanochat.run(*call.split(), "--cache-dtype=bf16")
+        assert ignored_flags(nanochat) == []
+
+
+@pytest.mark.parametrize(
+    "flags, ignored",
+    [
+        ("--price=1", []),
+        ("--cache-dtype=bf16", ["--cache-dtype"]),
+        ("--batch-size=2 --lossless", ["--batch-size", "--lossless"]),
+        ("--serving --cache-dtype=bf16 --batch-size=2", []),
+        ("--serving --price=1", ["--price"]),
+    ],
+)
+def test_plan_notes_the_flags_of_its_other_mode(nanochat, flags, ignored):
+    """It goes on past the note, as far as the missing plugin."""
+    nanochat.env["TPU_LIBRARY_PATH"] = "/no/such/plugin.so"
+    nanochat.refuses("plan", *TINY, *flags.split(), saying=["/no/such/plugin.so"])
+    assert ignored_flags(nanochat) == ignored
+
+
+def test_an_fp8_recipe_gets_a_note(nanochat):
+    nanochat.run("base-train", *TINY, "--num-iterations=1", "--eval-every=-1", "--fp8-recipe=rowwise")
+    assert ignored_flags(nanochat) == ["--fp8-recipe"]

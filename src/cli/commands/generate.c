@@ -1,108 +1,155 @@
+// `nanochat generate`: continues a prompt as plain text, with no chat format. Several samples make one batch.
 #include "cli/commands.h"
-#include "cli/loaded.h"
+#include "cli/engine_flags.h"
 #include "cli/output.h"
+#include "cli/prompt.h"
 #include "engine/text_engine.h"
 #include "os/progress.h"
 #include "os/system.h"
 
-enum { JOBS_AT_ONCE = 1024 };
+enum { JOBS_AT_ONCE = 1024 }; // each holds a copy of the prompt, so this bounds the memory
 
 typedef struct {
     Loaded loaded;
     Engine *engine;
-    Job settings;
     Ints prompt;
+    Job settings; // every sample's job starts as a copy of this
     int64_t seed;
-    ReplyText *stream; // NULL if nothing is printed as it comes
-    json_t *samples;   // with --json
-    double started, first_token_at;
-    int64_t tokens;
+
+    enum {
+        OUTPUT_TEXT, // streamed as it comes
+        OUTPUT_IDS,  // for a model with no tokenizer
+        OUTPUT_JSON, // gathered in `json_samples`
+    } output;
+    ReplyText reply_text;
+    json_t *json_samples;
+
+    // For the statistics. Times are in seconds.
+    double started_at, first_token_at;
+    int64_t token_count;
 } Generation;
 
-static void generation_close(Generation *g) {
-    engine_free(g->engine);
-    ints_free(&g->prompt);
-    json_decref(g->samples);
-    loaded_close(&g->loaded);
+static void generation_close(Generation *generation) {
+    engine_free(generation->engine);
+    ints_free(&generation->prompt);
+    json_decref(generation->json_samples);
+    loaded_close(&generation->loaded);
 }
 
+static void choose_output(Generation *generation, const Flags *flags) {
+    if (flags->json) {
+        generation->output = OUTPUT_JSON;
+        generation->json_samples = json_array();
+    } else if (generation->loaded.tokenizer) {
+        generation->output = OUTPUT_TEXT;
+        generation->reply_text.tokenizer = generation->loaded.tokenizer;
+    } else {
+        generation->output = OUTPUT_IDS;
+    }
+}
+
+// Returns false to stop the sample, when nobody reads the output any more.
 static bool on_token(void *context, int32_t token) {
-    Generation *g = context;
-    if (!g->tokens++) g->first_token_at = seconds_now();
-    return !g->stream || stream_token(g->stream, token);
+    Generation *generation = context;
+    if (generation->token_count == 0) generation->first_token_at = seconds_now();
+    generation->token_count++;
+    if (generation->output != OUTPUT_TEXT) return true;
+    return stream_token(&generation->reply_text, token);
 }
 
-static bool add_sample(Generation *g, Job *job) {
-    if (!engine_follow(g->engine, job, on_token, g)) return false;
+// With no tokenizer, the text is empty.
+static json_t *sample_to_json(const Job *job, const Tokenizer *tokenizer) {
     const int32_t *ids = job->tokens.items + job->prompt_size;
     size_t count = job_reply_size(job);
-    if (g->stream)
-        stream_end(g->stream);
-    else if (!g->samples)
-        print_ids(ids, count);
-    if (job->finish == FINISH_CONTEXT)
-        note("Stopped at the end of the model's context of %lld tokens", (long long)g->loaded.model->config.context);
-    if (!g->samples) return true;
     AUTO(text_free) Text text = {0};
-    if (g->loaded.tokenizer) tokenizer_decode(g->loaded.tokenizer, ids, count, &text);
-    json_array_append_new(g->samples, json_pack("{s:o, s:s%, s:s}", "ids", json_from_ids(ids, count), "text",
-                                                text_slice(&text).data, text.count, "finish_reason",
-                                                job->finish == FINISH_STOP ? "stop" : "length"));
+    if (tokenizer) tokenizer_decode(tokenizer, ids, count, &text);
+    const char *finish_reason = job->finish == FINISH_STOP ? "stop" : "length";
+    return json_pack("{s:o, s:s%, s:s}", "ids", json_from_ids(ids, count), "text", text_slice(&text).data, text.count,
+                     "finish_reason", finish_reason);
+}
+
+// Runs the engine until this job is done, and outputs its sample. The other submitted jobs advance meanwhile.
+static bool finish_sample(Generation *generation, Job *job) {
+    const Loaded *loaded = &generation->loaded;
+    if (!engine_follow(generation->engine, job, on_token, generation)) return false;
+    switch (generation->output) {
+    case OUTPUT_TEXT: stream_end(&generation->reply_text); break;
+    case OUTPUT_IDS: print_ids(job->tokens.items + job->prompt_size, job_reply_size(job)); break;
+    case OUTPUT_JSON: json_array_append_new(generation->json_samples, sample_to_json(job, loaded->tokenizer)); break;
+    }
+    if (job->finish == FINISH_CONTEXT)
+        note("Stopped at the end of the model's context of %lld tokens", (long long)loaded->model->config.context);
     return true;
 }
 
-// They are computed together, and printed one after another.
-static bool add_samples(Generation *g, int64_t first, int64_t count) {
+// Generates `count` samples together, and outputs them one after another. Their numbers start at `first`. Each number
+// has its own random stream, so a sample doesn't depend on how many others there are.
+static bool generate_samples(Generation *generation, int64_t first, int64_t count) {
     AUTO_FREE Job *jobs = NEW(Job, count);
     bool ok = true;
     for (int64_t i = 0; i < count && ok; i++) {
-        jobs[i] = g->settings;
-        jobs[i].random = random_stream(g->seed, first + i);
-        ints_append(&jobs[i].tokens, g->prompt.items, g->prompt.count);
-        ok = engine_submit(g->engine, &jobs[i]);
+        jobs[i] = generation->settings;
+        jobs[i].random = random_stream(generation->seed, first + i);
+        ints_append(&jobs[i].tokens, generation->prompt.items, generation->prompt.count);
+        ok = engine_submit(generation->engine, &jobs[i]);
     }
-    for (int64_t i = 0; i < count && ok; i++) ok = add_sample(g, &jobs[i]);
+    for (int64_t i = 0; i < count && ok; i++) ok = finish_sample(generation, &jobs[i]);
     for (int64_t i = 0; i < count; i++) job_free(&jobs[i]);
     return ok;
 }
 
-static json_t *stats_of(const Generation *g) {
-    EngineStats engine = engine_stats(g->engine);
+static json_t *stats_to_json(const Generation *generation) {
+    double now = seconds_now();
+    double first_token_at = generation->token_count > 0 ? generation->first_token_at : now;
+    double first_token_ms = 1000 * (first_token_at - generation->started_at);
+    // The speed leaves out the first token, whose time is that of compiling and of reading the prompt.
+    int64_t later_tokens = generation->token_count - 1;
+    double tokens_per_second = later_tokens > 0 ? (double)later_tokens / (now - first_token_at) : 0;
+
+    EngineStats engine = engine_stats(generation->engine);
     DeviceStats device = engine.device;
-    double now = seconds_now(), first = g->tokens ? g->first_token_at : now;
+    double exit_rate = (double)engine.exited / (double)MAX(1, engine.sampled);
     return json_pack("{s:I, s:I, s:I, s:f, s:f, s:I, s:f}", "compilations", (json_int_t)device.compilations,
                      "cache_hits", (json_int_t)device.cache_hits, "bytes_to_host", (json_int_t)device.bytes_to_host,
-                     "first_token_ms", 1000 * (first - g->started), "tokens_per_second",
-                     g->tokens > 1 ? (double)(g->tokens - 1) / (now - first) : 0.0, "launches",
-                     (json_int_t)engine.launches, "exit_rate", (double)engine.exited / (double)MAX(1, engine.sampled));
+                     "first_token_ms", first_token_ms, "tokens_per_second", tokens_per_second, "launches",
+                     (json_int_t)engine.launches, "exit_rate", exit_rate);
 }
 
 static bool run(Flags *flags) {
-    AUTO(generation_close) Generation g = {.loaded = {.source = "base", .chips = CHIPS_ASKED_FOR}};
+    AUTO(generation_close)
+    Generation generation = {.loaded = {.source = "base", .chips = CHIPS_ASKED_FOR}, .seed = DEFAULT_SEED};
+    Loaded *loaded = &generation.loaded;
     PromptFlags prompt = {0};
-    EngineFlags engine = {.options = {.is_brief = true}};
-    int64_t count = 1;
+    EngineFlags engine_flags = {.options = {.is_brief = true}};
+    int64_t sample_count = 1;
     declare_prompt(flags, &prompt);
-    flag_integer(flags, "num-samples|n", &count, 1, 1 << 20, "continuations of the prompt");
-    declare_sampling(flags, &g.settings.sampling, &g.settings.max_tokens, &g.seed);
-    declare_engine(flags, &engine);
-    declare_inference(flags, &g.loaded);
-    if (!flags_parse(flags) || !loaded_open_with_prompt(&g.loaded, prompt, &g.prompt) ||
-        !decide_engine(engine, &g.loaded.model->config, &engine.options))
-        return false;
+    flag_integer(flags, "num-samples|n", &sample_count, 1, 1 << 20, "continuations of the prompt");
+    declare_sampling(flags, &generation.settings.sampling, &generation.settings.max_tokens);
+    declare_seed(flags, &generation.seed);
+    declare_engine(flags, &engine_flags);
+    declare_inference(flags, loaded);
+    if (!flags_parse(flags)) return false;
 
-    ReplyText stream = {.tokenizer = g.loaded.tokenizer};
-    g.stream = g.loaded.tokenizer && !flags->json ? &stream : NULL;
-    g.samples = flags->json ? json_array() : NULL;
-    g.started = seconds_now();
-    if (!engine.options.rows)
-        engine.options.rows = MIN(DEFAULT_ENGINE_ROWS, divide_up(count, g.loaded.device->replicas));
-    g.engine = text_engine_new(g.loaded.model, g.loaded.tokenizer, engine.options);
-    for (int64_t first = 0; first < count; first += JOBS_AT_ONCE)
-        if (!add_samples(&g, first, MIN(JOBS_AT_ONCE, count - first))) return false;
-    if (g.samples) print_json(json_pack("{s:O, s:o}", "samples", g.samples, "stats", stats_of(&g)));
+    if (!loaded_open_with_prompt(loaded, prompt, &generation.prompt)) return false;
+    EngineOptions engine_options;
+    if (!decide_engine(engine_flags, &loaded->model->config, &engine_options)) return false;
+    int64_t samples_per_chip = divide_up(sample_count, loaded->device->replicas);
+    if (engine_options.rows == 0) engine_options.rows = MIN(DEFAULT_ENGINE_ROWS, samples_per_chip);
+    choose_output(&generation, flags);
+
+    generation.started_at = seconds_now();
+    generation.engine = text_engine_new(loaded->model, loaded->tokenizer, engine_options);
+    for (int64_t first = 0; first < sample_count; first += JOBS_AT_ONCE)
+        if (!generate_samples(&generation, first, MIN(JOBS_AT_ONCE, sample_count - first))) return false;
+
+    if (flags->json)
+        print_json(json_pack("{s:O, s:o}", "samples", generation.json_samples, "stats", stats_to_json(&generation)));
     return true;
 }
 
-const Command generate_command = {"generate", "continue a prompt",
-                                  "nanochat generate --prompt 'Once upon a time' --max-tokens 64", run};
+const Command generate_command = {
+    .name = "generate",
+    .summary = "continue a prompt",
+    .example = "nanochat generate --prompt 'Once upon a time' --max-tokens 64",
+    .run = run,
+};

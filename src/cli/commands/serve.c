@@ -1,4 +1,6 @@
+// `nanochat serve`: an HTTP server with a chat page and OpenAI's API. The server itself is in server/.
 #include "cli/commands.h"
+#include "cli/engine_flags.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
 #include "engine/text_engine.h"
@@ -6,21 +8,26 @@
 #include "os/system.h"
 #include "server/server.h"
 
+static void announce(const Flags *flags, const Device *device, const Listening *listening,
+                     const ServerOptions *options) {
+    if (!listening->is_loopback && !options->api_key)
+        note("Anyone who can reach this address can use the model: consider --api-key");
+    note("Serving %s on %s at %s", options->served.name, device->description, listening->url);
+    if (flags->json)
+        print_json(json_pack("{s:s, s:o}", "url", listening->url, "model", json_from_path(options->served.name)));
+    fflush(stdout); // a script may be waiting for that line
+}
+
+// Compiles every program first, so that no request has to wait for that. Then it serves until SIGINT or SIGTERM.
 static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *listening, EngineOptions engine_options,
                         const ServerOptions *options) {
     const Device *device = loaded->device;
-    if (device->hosts > 1) return fail_usage("a server runs on one host: on a pod, pass --num-devices 1");
     if (!device->compiles_quickly) note("Compiling for %s, unless that is cached", device->description);
     Engine *engine = text_engine_new(loaded->model, loaded->tokenizer, engine_options);
     bool ok = engine_warm_up(engine);
     if (ok) {
         interrupts_catch();
-        if (!listening->is_loopback && !options->api_key)
-            note("Anyone who can reach this address can use the model: consider --api-key");
-        note("Serving %s on %s at %s", options->served.name, device->description, listening->url);
-        if (flags->json)
-            print_json(json_pack("{s:s, s:o}", "url", listening->url, "model", json_from_path(options->served.name)));
-        fflush(stdout);
+        announce(flags, device, listening, options);
         ok = serve(listening, engine, options);
         interrupts_release();
     }
@@ -30,9 +37,8 @@ static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *lis
 
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {.source = "sft", .chips = CHIPS_ALL};
-    AUTO(listening_close) Listening listening = {.socket = -1};
     ServerOptions options = {.served = {.name = "nanochat"}, .body_limit = 1 << 20, .queue_limit = 256};
-    EngineFlags engine = {0};
+    EngineFlags engine_flags = {0};
     const char *host = "127.0.0.1";
     int64_t port = 8000;
     flag_text(flags, "host", &host, "the address to listen on; 0.0.0.0 for all");
@@ -41,20 +47,30 @@ static bool run(Flags *flags) {
     flag_text(flags, "name", &options.served.name, "of the model, in replies");
     flag_integer(flags, "max-body", &options.body_limit, 1, 1 << 30, "most bytes in a request");
     flag_integer(flags, "max-queue", &options.queue_limit, 0, 1 << 16, "most replies that wait for the batch");
-    declare_sampling(flags, &options.served.sampling, &options.served.max_tokens, NULL);
-    declare_engine(flags, &engine);
+    declare_sampling(flags, &options.served.sampling, &options.served.max_tokens);
+    declare_engine(flags, &engine_flags);
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
     if (options.api_key && !*options.api_key) return fail_usage("--api-key is empty");
     if (!options.api_key) options.api_key = environment("NANOCHAT_API_KEY");
-    // A port that is taken should be reported before minutes of compiling.
-    if (!listen_on(host, (int)port, &listening) || !loaded_open(&loaded, true) ||
-        !decide_engine(engine, &loaded.model->config, &engine.options))
-        return false;
+
+    // The port comes first: if it is taken, the user should hear so before minutes of compiling.
+    AUTO(listening_close) Listening listening = {.socket = -1};
+    if (!listen_on(host, (int)port, &listening)) return false;
+    if (!loaded_open(&loaded, true)) return false;
+    EngineOptions engine_options;
+    if (!decide_engine(engine_flags, &loaded.model->config, &engine_options)) return false;
+    if (loaded.device->hosts > 1) return fail_usage("a server runs on one host: on a pod, pass --num-devices 1");
+
     options.served.tokenizer = loaded.tokenizer;
     options.served.format = chat_format_of(loaded.tokenizer);
     options.served.context = loaded.model->config.context;
-    return serve_model(flags, &loaded, &listening, engine.options, &options);
+    return serve_model(flags, &loaded, &listening, engine_options, &options);
 }
 
-const Command serve_command = {"serve", "serve a chat page and OpenAI's API", "nanochat serve --port 8000", run};
+const Command serve_command = {
+    .name = "serve",
+    .summary = "serve a chat page and OpenAI's API",
+    .example = "nanochat serve --port 8000",
+    .run = run,
+};

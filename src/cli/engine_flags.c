@@ -1,0 +1,60 @@
+// Declares the flags for sampling and for the engine, and works out which early exit they ask for.
+#include "cli/engine_flags.h"
+
+#include "model/exit.h"
+#include "os/memory_info.h"
+#include "os/progress.h"
+
+enum { NOT_GIVEN = -1 };
+
+// For --lossless without --early-exit. It can be low, since a wrong draft costs only time.
+static const double DRAFT_CONFIDENCE = 0.3;
+
+// Roughly what the host's index of the KV cache takes.
+static const double INDEX_BYTES_PER_TOKEN = 6;
+
+void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
+    *sampling = (Sampling){.temperature = 0.6, .top_k = 50, .top_p = 1};
+    *max_tokens = 256;
+
+    flag_integer(flags, "max-tokens", max_tokens, 1, INT32_MAX, "most new tokens in a reply");
+    flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000, "0 always takes the likeliest token");
+    flag_integer(flags, "top-k|k", &sampling->top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
+    flag_real(flags, "top-p", &sampling->top_p, 0, 1, "sample among the likeliest tokens that hold this probability");
+}
+
+void declare_exit(Flags *flags, EngineFlags *engine) {
+    engine->options.confidence = NOT_GIVEN;
+    flag_real(flags, "early-exit", &engine->options.confidence, 0, 1,
+              "skip the later layers for a token whose probability at the exit is above this");
+    flag_switch(flags, "lossless", &engine->is_lossless, "only draft from the exit, and give the whole model's tokens");
+}
+
+void declare_engine(Flags *flags, EngineFlags *engine) {
+    flag_integer(flags, "batch-size", &engine->options.rows, 1, 1024,
+                 "replies at once on each chip (at most 64 unless given)");
+    flag_integer(flags, "cache-tokens", &engine->options.cache_tokens, 1, 1 << 28,
+                 "the KV cache's size on each chip (default: chosen to fit)");
+    flag_integer(flags, "launch-steps", &engine->options.steps, 1, MAX_STEPS,
+                 "most tokens a reply gets from one launch (default: 1 on cpu, else 8)");
+    declare_exit(flags, engine);
+}
+
+static ExitMode exit_mode(EngineFlags engine) {
+    if (engine.is_lossless) return EXIT_LOSSLESS;
+    return engine.options.confidence == NOT_GIVEN ? EXIT_NEVER : EXIT_CONFIDENT;
+}
+
+bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *options) {
+    // The device checks that the cache itself fits, but only after the host has allocated the index.
+    double index_bytes = INDEX_BYTES_PER_TOKEN * (double)engine.options.cache_tokens;
+    if (!memory_check(memory_now(), index_bytes, "the index of --cache-tokens")) return false;
+
+    *options = engine.options;
+    options->exit = exit_mode(engine);
+    if (options->confidence == NOT_GIVEN) options->confidence = DRAFT_CONFIDENCE;
+    if (options->exit == EXIT_NEVER) return true;
+    if (!check_can_exit(config)) return false;
+    if (!config->has_exit) note("This model was not trained with --train-exit, so its exit will seldom pay");
+    return true;
+}

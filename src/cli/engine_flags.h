@@ -1,0 +1,19 @@
+// The flags of the commands that generate text: how tokens are sampled, and how the engine runs.
+#pragma once
+
+#include "cli/flags.h"
+#include "engine/engine.h"
+
+// Also sets both targets to their defaults.
+void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens);
+
+// Start from {0}, or with the command's own defaults in `options`.
+typedef struct {
+    EngineOptions options;
+    bool is_lossless;
+} EngineFlags;
+void declare_exit(Flags *flags, EngineFlags *engine);   // --early-exit and --lossless
+void declare_engine(Flags *flags, EngineFlags *engine); // the engine's sizes, and the exit's flags too
+
+// Checks the parsed flags against the model, and turns them into the engine's options.
+bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *options);
