@@ -77,8 +77,10 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
     parts->device = device_open(device_options);
     if (!parts->device) return false;
 
-    ModelOptions model_options = {
-        .inference_only = true, .weight_bits = options.weight_bits, .threads = options.threads};
+    ModelOptions model_options = {.inference_only = true,
+                                  .weight_bits = options.weight_bits,
+                                  .context = CONTEXT_TO_FIT,
+                                  .threads = options.threads};
     parts->model = checkpoint_model(&checkpoint, &checkpoint.config, parts->device, model_options);
     if (!parts->model) return false;
 

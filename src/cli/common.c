@@ -23,15 +23,18 @@ void declare_device(Flags *flags, DeviceOptions *device) {
     declare_threads(flags, &device->threads);
 }
 
-void declare_quantization(Flags *flags, QuantizationFlags *given) {
+void declare_storage(Flags *flags, StorageFlags *given) {
     flag_choice(flags, "quant", &given->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
     flag_choice(flags, "cache-dtype", &given->cache_dtype, "f32|bf16",
                 "of the KV cache (default: bf16 with --quant on cpu, else as --dtype)");
+    flag_integer(flags, "context", &given->context, 2, 1 << 20,
+                 "most tokens in a sequence (default: the model's, or less if that KV cache is too large)");
 }
 
-ModelOptions inference_options(QuantizationFlags given, const DeviceOptions *device) {
+ModelOptions inference_options(StorageFlags given, const DeviceOptions *device) {
     ModelOptions options = {
         .inference_only = true, .weight_bits = quantized_bits(given.quant), .threads = (int)device->threads};
+    options.context = given.context ? given.context : CONTEXT_TO_FIT;
     if (given.cache_dtype) options.cache_bits = strcmp(given.cache_dtype, "bf16") == 0 ? 16 : 32;
     return options;
 }

@@ -11,12 +11,13 @@ void declare_seed(Flags *flags, int64_t *seed);
 void declare_threads(Flags *flags, int64_t *threads);
 void declare_device(Flags *flags, DeviceOptions *device); // --threads among them
 
-// Each is NULL if it was not given.
+// Each is NULL or 0 if it was not given.
 typedef struct {
     const char *quant;
     const char *cache_dtype;
-} QuantizationFlags;
-void declare_quantization(Flags *flags, QuantizationFlags *given);
+    int64_t context;
+} StorageFlags;
+void declare_storage(Flags *flags, StorageFlags *given);
 
 // The options for a model that will not be trained.
-ModelOptions inference_options(QuantizationFlags given, const DeviceOptions *device);
+ModelOptions inference_options(StorageFlags given, const DeviceOptions *device);

@@ -15,7 +15,7 @@ void declare_model(Flags *flags, Loaded *loaded) {
 
 void declare_inference(Flags *flags, Loaded *loaded) {
     declare_model(flags, loaded);
-    declare_quantization(flags, &loaded->quantization);
+    declare_storage(flags, &loaded->storage);
     declare_device(flags, &loaded->device_options);
 }
 
@@ -48,7 +48,8 @@ bool loaded_open_device(Loaded *loaded) {
 }
 
 bool loaded_open_model(Loaded *loaded) {
-    ModelOptions options = inference_options(loaded->quantization, &loaded->device_options);
+    ModelOptions options = inference_options(loaded->storage, &loaded->device_options);
+    if (loaded->has_no_cache) options.context = loaded->storage.context;
     loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device, options);
     return loaded->model != NULL;
 }

@@ -14,13 +14,14 @@ typedef enum {
 // Start from {.source, .chips}, declare the flags, parse them, and then open it. Close it even if opening fails.
 typedef struct {
     ChipUse chips;
+    bool has_no_cache; // so its context need not shrink to fit one
 
     // Set by the flags.
     const char *source; // base, sft or rl
     const char *tokenizer_path;
     ModelChoice choice;
     DeviceOptions device_options;
-    QuantizationFlags quantization;
+    StorageFlags storage;
 
     // Set by opening.
     Checkpoint checkpoint;

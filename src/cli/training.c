@@ -45,7 +45,7 @@ void declare_training(Flags *flags, TrainOptions *options, Stage stage) {
     flag_text(flags, "tokenizer", &options->tokenizer, "a tokenizer's file or folder");
     flag_text(flags, "revision", &options->start.revision, "of an upstream checkpoint, where its tensors don't tell");
     flag_integer(flags, "max-seq-len", &options->length, 1, 1 << 20,
-                 "tokens in a row (default: the starting model's, or 2048)");
+                 "tokens in a row (default: the starting model's, up to 8192, or 2048)");
     flag_integer(flags, "device-batch-size", &options->micro_rows, 1, 1 << 20,
                  "rows on each device at a time (default: chosen to fit)");
     flag_integer(flags, "num-iterations", &options->steps, -1, INT32_MAX, "steps; -1 to choose");
@@ -84,12 +84,15 @@ void declare_start(Flags *flags, TrainOptions *options) {
 }
 
 static void declare_model_size(Flags *flags, PretrainOptions *options) {
+    flag_text(flags, "architecture", &options->architecture,
+              "nanochat (the default), or llama or qwen3, which other programs run too");
+    flag_hints(flags, "nanochat|llama|qwen3");
     flag_integer(flags, "depth", &options->depth, 1, 256, "layers, which set every other size (default 20)");
     flag_integer(flags, "aspect-ratio", &options->aspect_ratio, 1, 1 << 16, "width for each layer (default 64)");
     flag_integer(flags, "head-dim", &options->head_dim, 2, 1 << 12, "the size of an attention head (default 128)");
     flag_integer(flags, "n-kv-head", &options->kv_heads, 1, 1 << 10, "key-value heads (default: as many as heads)");
     flag_text(flags, "window-pattern", &options->window_pattern,
-              "short and long windows, over the layers (default SSSL)");
+              "short and long windows, over the layers (default: SSSL for nanochat)");
 }
 
 static void declare_core_metric(Flags *flags, TrainOptions *options) {

@@ -58,7 +58,7 @@ static int64_t rows_per_device(const Device *device, const BpbOptions *options, 
 
 static bool measure_spans(const Model *model, const Tokenizer *tokenizer, const BpbOptions *options, const Span *spans,
                           Packing packing, json_t **splits) {
-    int64_t length = options->length ? options->length : model->config.context;
+    int64_t length = options->length ? options->length : config_default_row(&model->config);
     int64_t max_rows = MAX(1, options->tokens / length);
     Program *scorer = compile_scorer(model, rows_per_device(model->device, options, length, max_rows), length);
     if (!scorer) return false;

@@ -69,6 +69,10 @@ bool config_is_short_layer(const Config *config, int64_t layer); // the window p
 bool config_has_short_layers(const Config *config);
 bool config_has_sliding_window(const Config *config); // some layer cannot see the whole context
 
+// How long rows of text are unless the user says: the context, but a claim of 128k tokens is no size for a batch.
+enum { MAX_DEFAULT_ROW = 8192 };
+static inline int64_t config_default_row(const Config *config) { return MIN(config->context, MAX_DEFAULT_ROW); }
+
 // Lets the model take sequences of `length` tokens, if that is more than its context.
 void config_extend_context(Config *config, int64_t length);
 

@@ -1,6 +1,7 @@
 // Declares a model's parameters, chooses its types, and fills in its tables of RoPE angles.
 #include "model/create.h"
 
+#include "model/context.h"
 #include "model/exit.h"
 #include "model/memory_check.h"
 #include "model/rope.h"
@@ -21,11 +22,17 @@ Model *model_outline(const Config *config, Device *device, ModelOptions options)
     model->cache_dtype = choose_cache_dtype(model);
     config->architecture->declare(model);
     if (config->has_exit) declare_exit_gate(model);
+    limit_context(model);
     rope_declare_tables(model);
     return model;
 }
 
 Model *model_new(const Config *config, Device *device, ModelOptions options) {
+    if (options.context > config->context) {
+        fail_usage("--context is %lld, and the model has only %lld", (long long)options.context,
+                   (long long)config->context);
+        return NULL;
+    }
     Model *model = model_outline(config, device, options);
     if (model_check_memory(model) && rope_write_tables(model)) return model;
     model_free(model);

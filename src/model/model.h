@@ -37,11 +37,14 @@ typedef struct {
     Variable *scales;   // of each row of `packed`, or NULL if that holds its own
 } Parameter;
 
+enum { CONTEXT_TO_FIT = -1 }; // see context.h
+
 // How a model is to be held. {0} is for training.
 typedef struct {
     bool inference_only; // so weights need no master copy in f32, and may stay in their mapped file
     int weight_bits;     // 16, 8 or 4 to quantize them, for inference only; else 0
     int cache_bits;      // 32 or 16 for the KV cache's type; 0 to choose
+    int64_t context;     // in tokens, at most the model's own; 0 for all of that; or CONTEXT_TO_FIT
     bool forces_f32;     // for activations, whatever the device prefers
     int threads;         // that quantize while loading; 0 for one per core
 } ModelOptions;

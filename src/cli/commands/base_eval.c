@@ -54,7 +54,7 @@ static void declare_flags(Flags *flags, BaseEval *eval) {
     flag_choice(flags, "packing", &eval->bpb_options.packing, "split|crop",
                 "of documents into rows (default: as in training)");
     flag_integer(flags, "max-seq-len", &eval->bpb_options.length, 1, 1 << 24,
-                 "tokens in a row (default: the model's context)");
+                 "tokens in a row (default: the model's context, up to 8192)");
     flag_integer(flags, "device-batch-size", &eval->bpb_options.rows, 1, 1 << 20,
                  "rows at a time on each chip (default: chosen)");
     declare_seed(flags, &eval->seed);

@@ -52,7 +52,7 @@ static bool open_random_model(Bench *bench) {
     Recipe recipe;
     if (!recipe_decide(&recipe, &bench->sizes, bench->vocab_size, NULL)) return false;
     if (!loaded_open_device(loaded)) return false;
-    ModelOptions options = inference_options(loaded->quantization, &loaded->device_options);
+    ModelOptions options = inference_options(loaded->storage, &loaded->device_options);
     loaded->model = model_new(&recipe.config, loaded->device, options);
     if (!loaded->model) return false;
     return model_initialize(loaded->model, 0);

@@ -17,7 +17,7 @@ typedef struct {
 
     // Only for serving.
     EngineFlags engine;
-    QuantizationFlags quantization;
+    StorageFlags storage;
 } PlanFlags;
 
 static void free_flags(PlanFlags *given) { free_pretraining_flags(&given->pretraining); }
@@ -33,7 +33,7 @@ static void declare_flags(Flags *flags, PlanFlags *given) {
     flag_integer(flags, "vocab-size", &given->vocab_size, 1, MAX_VOCAB_SIZE,
                  "tokens in the vocabulary (default 32768)");
     declare_engine(flags, &given->engine);
-    declare_quantization(flags, &given->quantization);
+    declare_storage(flags, &given->storage);
     declare_pretraining(flags, &given->pretraining);
 }
 
@@ -52,8 +52,8 @@ static bool decide_recipe(const PlanFlags *given, Recipe *recipe) {
 }
 
 static bool prepare_training(const Flags *flags, const PlanFlags *given, Recipe *recipe) {
-    if (given->quantization.quant) return fail_usage("--quant needs --serving");
-    flags_note_ignored(flags, "cache-dtype|cache-tokens|batch-size|launch-steps|early-exit|lossless",
+    if (given->storage.quant) return fail_usage("--quant needs --serving");
+    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|batch-size|launch-steps|early-exit|lossless",
                        "without --serving");
     return decide_recipe(given, recipe);
 }
@@ -63,7 +63,7 @@ static bool prepare_serving(const Flags *flags, PlanFlags *given, Recipe *recipe
     flags_note_ignored(flags, "price", "with --serving");
     given->pretraining.train.steps = 1; // nothing is trained, but a recipe needs a length
     if (!decide_recipe(given, recipe)) return false;
-    given->request.model = inference_options(given->quantization, &given->pretraining.train.device);
+    given->request.model = inference_options(given->storage, &given->pretraining.train.device);
     return decide_engine(given->engine, &recipe->config, &given->request.engine);
 }
 

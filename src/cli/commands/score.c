@@ -35,6 +35,7 @@ static bool run(Flags *flags) {
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
     flags_note_ignored(flags, "cache-dtype", "on scoring, which uses no KV cache");
+    loaded.has_no_cache = true;
 
     AUTO(ints_free) Ints ids = {0};
     if (!loaded_open_with_prompt(&loaded, prompt, &ids)) return false;

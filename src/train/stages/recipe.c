@@ -4,7 +4,7 @@
 #include <math.h>
 #include <strings.h>
 
-#include "checkpoint/revisions.h"
+#include "model/architectures/table.h"
 #include "model/exit.h"
 #include "model/stats.h"
 #include "train/run.h"
@@ -44,6 +44,7 @@ static int64_t width_at(int64_t depth, int64_t aspect_ratio, int64_t head_dim) {
 
 // The flag that contradicts the starting model; NULL if none does.
 static const char *flag_against(const PretrainOptions *options, const Config *start) {
+    if (options->architecture && strcmp(options->architecture, start->architecture->name) != 0) return "architecture";
     if (options->depth != start->layers) return "depth";
     if (options->trains_exit && !start->has_exit) return "train-exit";
     if (options->head_dim != start->head_dim) return "head-dim";
@@ -60,7 +61,7 @@ static bool size_from_start(Recipe *recipe, const Config *start) {
     default_to(&options->aspect_ratio, MAX(1, start->width / start->layers));
     default_to(&options->head_dim, start->head_dim);
     default_to(&options->kv_heads, start->kv_heads);
-    default_to(&options->train.length, start->context);
+    default_to(&options->train.length, config_default_row(start));
     if (!options->window_pattern) options->window_pattern = start->window_pattern;
     const char *flag = flag_against(options, start);
     if (flag) return fail_usage("--%s does not match the model that training starts from: leave it out", flag);
@@ -75,20 +76,24 @@ static bool size_from_dial(Recipe *recipe, int64_t vocab_size) {
     default_to(&options->aspect_ratio, DEFAULT_ASPECT_RATIO);
     default_to(&options->head_dim, DEFAULT_HEAD_DIM);
     default_to(&options->train.length, DEFAULT_LENGTH);
-    if (!options->window_pattern) options->window_pattern = "SSSL";
+    const Architecture *architecture = options->architecture ? architecture_named(options->architecture) : &NANOCHAT;
+    if (!architecture) return fail_usage("%s", error_message());
+    if (!architecture->fresh_config)
+        return fail_usage("a %s model can be fine-tuned, but not made anew", architecture->name);
 
     int64_t width = width_at(options->depth, options->aspect_ratio, options->head_dim);
     int64_t heads = width / options->head_dim;
-    Sizes sizes = {
+    ModelSizes sizes = {
         .vocab_size = vocab_size,
         .layers = options->depth,
         .width = width,
         .heads = heads,
         .kv_heads = options->kv_heads ? options->kv_heads : heads,
+        .head_dim = options->head_dim,
         .context = options->train.length,
         .window_pattern = options->window_pattern,
     };
-    if (!config_of_current_revision(sizes, &recipe->config)) return fail_usage("%s", error_message());
+    if (!architecture->fresh_config(architecture, sizes, &recipe->config)) return fail_usage("%s", error_message());
     if (options->trains_exit && !check_can_exit(&recipe->config)) return false;
     recipe->config.has_exit = options->trains_exit;
     return true;
@@ -140,7 +145,9 @@ bool recipe_decide(Recipe *recipe, const PretrainOptions *options, int64_t vocab
     bool is_sized = start ? size_from_start(recipe, start) : size_from_dial(recipe, vocab_size);
     if (!is_sized) return false;
     TrainOptions *train = &recipe->options.train;
-    train->rates = rates_or(train->rates, recipe->config.architecture->training->rates);
+    const Architecture *architecture = recipe->config.architecture;
+    const TrainingDefaults *defaults = start ? architecture->training : architecture->fresh_training;
+    train->rates = rates_or(train->rates, defaults->rates);
 
     ModelStats stats = model_stats(&recipe->config);
     double horizon = relative_horizon(recipe, stats);

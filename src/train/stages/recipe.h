@@ -9,6 +9,7 @@ typedef struct {
     TrainOptions train;
 
     // The model. Each is 0 or NULL for the default, or for the starting model's.
+    const char *architecture;
     int64_t depth;
     int64_t aspect_ratio; // width for each layer
     int64_t head_dim, kv_heads;
