@@ -16,7 +16,7 @@ typedef struct Residual Residual;       // pass.h
 // Which way the rotary position embedding (RoPE) turns each pair of channels. The value is the sign of the sines.
 typedef enum { ROPE_USUAL = -1, ROPE_NONE = 0, ROPE_REVERSED = 1 } RopeDirection;
 
-// A part of a tensor's name that Transformers spells differently.
+// A part of a tensor's name that another program spells differently.
 typedef struct {
     const char *ours, *theirs;
 } TensorRename;
@@ -34,6 +34,22 @@ typedef struct {
     // model. read_config gets the whole config.json.
     const char *multimodal_type;
 } TransformersFormat;
+
+// How llama.cpp stores the family. gguf_format.h has what families share.
+typedef struct {
+    const char *name; // llama.cpp's; NULL if it has no such architecture
+    // Adds the family's keys to the sizes that every model has. It fails, saying why, if llama.cpp can't run this
+    // model.
+    bool (*write_keys)(const Config *config, json_t *keys);
+    const TensorRename *renames; // where Llama's do not serve; ended by {0}, or NULL
+    // Changes a norm's weight or a bias to what llama.cpp expects under that name, which is its own. May be NULL.
+    void (*adjust_vector)(const Config *config, const char *name, float *values, int64_t count);
+
+    // What llama.cpp's code for the family does.
+    bool rope_pairs_neighbours; // its RoPE turns channels 2i and 2i + 1 together, where ours turns i and i + D/2
+    bool has_rope_divisors;     // it can do Llama 3's RoPE scaling
+    bool has_windows;           // it can slide a window
+} GgufFormat;
 
 // What the user chooses of a new model.
 typedef struct {
@@ -59,6 +75,7 @@ struct Architecture {
     bool window_follows_context; // trained on longer rows, it attends to all of them; see config_extend_context
 
     TransformersFormat transformers;
+    GgufFormat gguf;
     bool is_upstreams;                // upstream's code runs it, so it gets upstream's default tag and export format
     const TrainingDefaults *training; // for a model that is already trained
 

@@ -1,11 +1,15 @@
-// `nanochat export`: writes a model for upstream, for Transformers, or quantized.
-#include "checkpoint/export.h"
+// `nanochat export`: writes a model for upstream, for Transformers, as GGUF, or quantized.
+#include <ctype.h>
+
+#include "checkpoint/export_gguf.h"
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
 #include "cli/training.h"
 #include "model/quantized.h"
 #include "os/progress.h"
+
+static const char DEFAULT_SOURCE[] = "base"; // its address tells it from a --source base
 
 // --model names no stage. Our metadata has one in the name of the run's metrics, "<run>/<stage>-<tag>". Failing that,
 // the checkpoint may lie in a stage's folder.
@@ -19,9 +23,22 @@ static Stage stage_of(const Loaded *loaded) {
     return loaded->choice.stage;
 }
 
-static bool open_model(Loaded *loaded) {
+// Someone who has just fine-tuned is unlikely to want the default, which is the base model.
+static void note_tuned_model(const Loaded *loaded) {
+    if (loaded->source != DEFAULT_SOURCE || loaded->choice.path) return;
+    for (Stage stage = STAGE_RL; stage > STAGE_BASE; stage--) {
+        AUTO_FREE char *weights = find_weights((ModelChoice){.stage = stage, .tag = loaded->choice.tag, .step = -1});
+        if (!weights) continue;
+        note("This exports the base model. There is also a tuned one: pass --source %s for that", stage_name(stage));
+        return;
+    }
+}
+
+static bool open_model(Loaded *loaded, bool is_gguf) {
     if (!loaded_open_checkpoint(loaded)) return false;
     if (!checkpoint_is_exact(&loaded->checkpoint, "export")) return false;
+    note_tuned_model(loaded);
+    if (is_gguf) return gguf_can_hold(&loaded->checkpoint.config) && loaded_open_tokenizer(loaded, true);
     if (!loaded_open_tokenizer(loaded, false)) return false;
     if (!loaded->tokenizer) note("The model has no tokenizer that we can read, so none is written");
     return true;
@@ -45,24 +62,81 @@ static const char *reader_of(const char *format) {
     return !strcmp(format, "upstream") ? "upstream's NANOCHAT_BASE_DIR" : "from_pretrained";
 }
 
+// One word for a POSIX shell, whatever the text holds.
+static void add_shell_word(Text *line, const char *text) {
+    text_add(line, "'");
+    for (const char *at = text; *at; at++) {
+        if (*at == '\'')
+            text_add(line, "'\\''");
+        else
+            text_append(line, at, 1);
+    }
+    text_add(line, "'");
+}
+
+// A Modelfile has no way to escape a quote or a line's end.
+static bool fits_modelfile(const char *path) {
+    for (const char *at = path; *at; at++)
+        if (*at == '"' || iscntrl((unsigned char)*at)) return false;
+    return utf8_valid_prefix(slice_of(path)) == strlen(path);
+}
+
+static void note_how_to_run(const char *path) {
+    AUTO_FREE char *absolute = realpath(path, NULL);
+    if (!absolute || !fits_modelfile(absolute)) {
+        note("To run it in Ollama, move it to a plainer path, and name that after FROM in a Modelfile");
+        return;
+    }
+    AUTO_FREE char *from = format_string("FROM \"%s\"", absolute);
+    AUTO_FREE char *modelfile = format_string("%s.Modelfile", absolute);
+    AUTO(text_free) Text line = {0};
+    text_add(&line, "printf '%s\\n' ");
+    add_shell_word(&line, from);
+    text_add(&line, " > ");
+    add_shell_word(&line, modelfile);
+    text_add(&line, " && ollama create my-model -f ");
+    add_shell_word(&line, modelfile);
+    note("To run it in Ollama: %s && ollama run my-model", line.items);
+}
+
+static bool write_gguf(Export job, GgufOptions options, bool prints_json) {
+    if (!export_gguf(job, options)) return false;
+    note("Wrote %s for llama.cpp and Ollama", options.path);
+    note_how_to_run(options.path);
+    if (prints_json) print_json(json_pack("{s:o, s:s}", "file", json_from_path(options.path), "format", "gguf"));
+    return true;
+}
+
 static bool run(Flags *flags) {
-    AUTO(loaded_close) Loaded loaded = {.source = "base"};
+    AUTO(loaded_close) Loaded loaded = {.source = DEFAULT_SOURCE};
     Export job = {.checkpoint = &loaded.checkpoint};
     const char *format = NULL;
     const char *quant = NULL;
-    flag_text(flags, "output|o", &job.folder, "the folder to write");
-    flag_choice(flags, "format", &format, "upstream|transformers",
+    const char *pre_tokenizer = NULL;
+    flag_text(flags, "output|o", &job.folder, "the folder to write, or for gguf the file");
+    flag_choice(flags, "format", &format, "upstream|transformers|gguf",
                 "(default: upstream for nanochat, else transformers)");
-    flag_choice(flags, "quant", &quant, "bf16|int8|int4", "write it quantized, for this program to start from at once");
+    flag_choice(flags, "quant", &quant, "bf16|int8|int4",
+                "quantize it, for this program to start from at once, or as gguf (default there: bf16)");
+    flag_choice(flags, "pre-tokenizer", &pre_tokenizer, GGUF_PRE_TOKENIZERS,
+                "for gguf, how llama.cpp is to split text (default: as the tokenizer does)");
     flag_switch(flags, "overwrite", &job.overwrite, "replace files that are there");
     declare_model(flags, &loaded);
     if (!flags_parse(flags) || !check_tag(loaded.choice.tag)) return false;
-    if (!job.folder) return fail_usage("pass the folder to write with --output");
-    if (quant && format) return fail_usage("a quantized model has a format of its own: pass --quant or --format");
+    bool is_gguf = format && !strcmp(format, "gguf");
+    if (!job.folder) return fail_usage("pass the %s to write with --output", is_gguf ? "file" : "folder");
+    if (pre_tokenizer && !is_gguf) return fail_usage("--pre-tokenizer is only for --format gguf");
+    if (quant && format && !is_gguf)
+        return fail_usage("a quantized model has a format of its own: pass --quant or --format");
 
-    if (!open_model(&loaded)) return false;
+    if (!open_model(&loaded, is_gguf)) return false;
     job.tokenizer = loaded.tokenizer;
     job.stage = stage_of(&loaded);
+    if (is_gguf) {
+        GgufOptions options = {
+            .path = job.folder, .bits = quantized_bits(quant ? quant : "bf16"), .pre_tokenizer = pre_tokenizer};
+        return write_gguf(job, options, flags->json);
+    }
     if (!format) format = default_format(&loaded.checkpoint.config, quant);
 
     // No file gets its name until all are written, so that a full disk leaves an earlier export whole.
@@ -76,5 +150,5 @@ static bool run(Flags *flags) {
     return true;
 }
 
-const Command export_command = {"export", "write a model for upstream, for Transformers, or quantized",
+const Command export_command = {"export", "write a model for upstream, for Transformers, as GGUF, or quantized",
                                 "nanochat export --source sft --output for-pytorch", run};

@@ -126,6 +126,54 @@ static bool write_config(const Config *config, json_t *config_json) {
     return true;
 }
 
+// ---- llama.cpp's format ----
+
+static const TensorRename GGUF_RENAMES[] = {
+    {"post_attention_layernorm", "post_attention_norm"},
+    {"pre_feedforward_layernorm", "ffn_norm"},
+    {"post_feedforward_layernorm", "post_ffw_norm"},
+    {0},
+};
+
+// The last of every `interval` layers is global, and the rest are local.
+static bool has_global_interval(const Config *config, int64_t interval) {
+    for (int layer = 0; layer < config->layers; layer++)
+        if (config_is_short_layer(config, layer) == ((layer + 1) % interval == 0)) return false;
+    return true;
+}
+
+static bool write_gguf_windows(const Config *config, json_t *keys) {
+    set_integer_key(keys, "attention.sliding_window", config->short_window + 1);
+    set_real_key(keys, "rope.freq_base_swa", config->local_rope_base);
+    if (has_global_interval(config, DEFAULT_GLOBAL_INTERVAL)) return true;
+    for (int64_t interval = 2; interval <= config->layers + 1; interval++) {
+        if (!has_global_interval(config, interval)) continue;
+        set_integer_key(keys, "attention.sliding_window_pattern", interval);
+        return true;
+    }
+    return fail("llama.cpp's gemma3 makes the last of every few layers global, and this model's layer_types differ");
+}
+
+static bool write_gguf_keys(const Config *config, json_t *keys) {
+    if (config_has_short_layers(config) && !write_gguf_windows(config, keys)) return false;
+    if (config->logit_cap > 0) set_real_key(keys, "final_logit_softcapping", config->logit_cap);
+    return write_llama_keys(config, keys);
+}
+
+// llama.cpp has no key for the query scalar. It assumes the published models', and knows the 27B by its layers.
+static int64_t assumed_query_scalar(const Config *config) {
+    enum { LAYERS_OF_27B = 62 };
+    return config->layers == LAYERS_OF_27B ? config->width / config->heads : config->head_dim;
+}
+
+// llama.cpp's norms take the whole gain. That of the queries also makes up for any other query scalar.
+static void adjust_gguf_norm(const Config *config, const char *name, float *values, int64_t count) {
+    float correction = 1;
+    if (ends_with(name, "attn_q_norm.weight"))
+        correction = sqrtf((float)assumed_query_scalar(config) / (float)config->query_scalar);
+    for (int64_t i = 0; i < count; i++) values[i] = (1 + values[i]) * correction;
+}
+
 const Architecture GEMMA3 = {
     .name = "gemma3_text",
     .declare = declare,
@@ -139,5 +187,10 @@ const Architecture GEMMA3 = {
                      .read_config = read_config,
                      .write_config = write_config,
                      .multimodal_type = MULTIMODAL_TYPE},
+    .gguf = {.name = "gemma3",
+             .write_keys = write_gguf_keys,
+             .renames = GGUF_RENAMES,
+             .adjust_vector = adjust_gguf_norm,
+             .has_windows = true},
     .training = &FINETUNE_DEFAULTS,
 };

@@ -4,6 +4,7 @@
 // Shapes: B sequences of T tokens, N = B * T, width C.
 #include "model/attention.h"
 #include "model/declare.h"
+#include "model/gguf_format.h"
 #include "model/layers.h"
 #include "model/transformers_config.h"
 
@@ -131,6 +132,26 @@ static bool write_config(const Config *config, json_t *config_json) {
     return write_common_config(config, &SCHEMA, config_json);
 }
 
+static const TensorRename GGUF_RENAMES[] = {
+    {"transformer.wte", "token_embd"},
+    {"transformer.wpe", "position_embd"},
+    {"transformer.ln_f", "output_norm"},
+    {"transformer.h", "blk"},
+    {"ln_1", "attn_norm"},
+    {"attn.c_attn", "attn_qkv"},
+    {"attn.c_proj", "attn_output"},
+    {"ln_2", "ffn_norm"},
+    {"mlp.c_fc", "ffn_up"},
+    {"mlp.c_proj", "ffn_down"},
+    {0},
+};
+
+static bool write_gguf_keys(const Config *config, json_t *keys) {
+    set_integer_key(keys, "context_length", learned_positions(config)); // llama.cpp sizes their table by this
+    set_real_key(keys, "attention.layer_norm_epsilon", config->norm_epsilon);
+    return true;
+}
+
 const Architecture GPT2 = {
     .name = "gpt2",
     .declare = declare,
@@ -145,5 +166,6 @@ const Architecture GPT2 = {
                      .read_config = read_config,
                      .write_config = write_config,
                      .omitted_prefix = "transformer."},
+    .gguf = {.name = "gpt2", .write_keys = write_gguf_keys, .renames = GGUF_RENAMES},
     .training = &FINETUNE_DEFAULTS,
 };

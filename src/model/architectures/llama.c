@@ -145,6 +145,7 @@ const Architecture LLAMA = {
     .rope = ROPE_USUAL,
     .window_follows_context = true,
     .transformers = {.class_name = "LlamaForCausalLM", .read_config = read_config, .write_config = write_config},
+    .gguf = {.name = "llama", .write_keys = write_llama_keys, .rope_pairs_neighbours = true, .has_rope_divisors = true},
     .training = &FINETUNE_DEFAULTS,
     .fresh_config = llama_fresh_config,
     .fresh_training = &FRESH_LLAMA_DEFAULTS,

@@ -3,6 +3,7 @@
 
 #include "model/attention.h"
 #include "model/declare.h"
+#include "model/gguf_format.h"
 #include "model/layers.h"
 #include "model/transformers_config.h"
 

@@ -45,6 +45,12 @@ static bool write_config(const Config *config, json_t *config_json) {
     return true;
 }
 
+static bool write_gguf_keys(const Config *config, json_t *keys) {
+    if (config->heads * config->head_dim != config->width)
+        return fail("llama.cpp's qwen2 needs a head_dim of the width over the number of heads");
+    return write_llama_keys(config, keys);
+}
+
 const Architecture QWEN2 = {
     .name = "qwen2",
     .declare = declare,
@@ -55,5 +61,6 @@ const Architecture QWEN2 = {
     .rope = ROPE_USUAL,
     .window_follows_context = true,
     .transformers = {.class_name = "Qwen2ForCausalLM", .read_config = read_config, .write_config = write_config},
+    .gguf = {.name = "qwen2", .write_keys = write_gguf_keys},
     .training = &FINETUNE_DEFAULTS,
 };

@@ -52,6 +52,7 @@ const Architecture QWEN3 = {
     .rope = ROPE_USUAL,
     .window_follows_context = true,
     .transformers = {.class_name = "Qwen3ForCausalLM", .read_config = read_config, .write_config = write_config},
+    .gguf = {.name = "qwen3", .write_keys = write_llama_keys},
     .training = &FINETUNE_DEFAULTS,
     .fresh_config = llama_fresh_config,
     .fresh_training = &FRESH_LLAMA_DEFAULTS,

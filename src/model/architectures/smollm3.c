@@ -59,6 +59,16 @@ static bool write_config(const Config *config, json_t *config_json) {
     return true;
 }
 
+static bool write_gguf_keys(const Config *config, json_t *keys) {
+    for (int layer = 0; layer < config->layers; layer++) {
+        bool has_rope_there = (layer + 1) % DEFAULT_NO_ROPE_INTERVAL != 0;
+        if (config_layer(config, layer).has_rope != has_rope_there)
+            return fail("llama.cpp's smollm3 leaves RoPE out of every fourth layer, and this model's " ROPE_LAYERS_KEY
+                        " differ");
+    }
+    return write_llama_keys(config, keys);
+}
+
 const Architecture SMOLLM3 = {
     .name = "smollm3",
     .declare = llama_declare,
@@ -69,5 +79,6 @@ const Architecture SMOLLM3 = {
     .rope = ROPE_USUAL,
     .window_follows_context = true,
     .transformers = {.class_name = "SmolLM3ForCausalLM", .read_config = read_config, .write_config = write_config},
+    .gguf = {.name = "smollm3", .write_keys = write_gguf_keys, .rope_pairs_neighbours = true},
     .training = &FINETUNE_DEFAULTS,
 };
