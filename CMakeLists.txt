@@ -22,7 +22,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip libzstd snappy zlib libxxhash gmp libcurl libmd
-                  yaml-0.1 libmicrohttpd)
+                  yaml-0.1 libmicrohttpd libutf8proc)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)

@@ -37,6 +37,11 @@ bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint); // in its own fo
 // The tokenizer at `path`, or if that is NULL the checkpoint's own. One that isn't the model's is refused.
 Tokenizer *checkpoint_tokenizer(const Checkpoint *checkpoint, const char *path);
 
+// "bfloat16" or "float16" if any of the weights is stored so, or else NULL. The tokenizer of a model from Transformers
+// keeps that among its settings, under this key.
+const char *half_precision_of(const TensorSet *weights);
+#define SOURCE_PRECISION_KEY "source_precision"
+
 // Tells one checkpoint's weights from another's, by a hash of a corner of every tensor.
 Fingerprint checkpoint_fingerprint(const Checkpoint *checkpoint);
 

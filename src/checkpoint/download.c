@@ -25,24 +25,17 @@ static bool fetch_and_check_config(const HubModel *model) {
     return config_json && config_from_transformers(config_json, &config);
 }
 
-static bool fetch_tokenizer(const HubModel *model) {
-    static const char *const FILES[] = {"tokenizer.json", "tokenizer_config.json", "chat_template.jinja"};
-    for (int i = 0; i < COUNT_OF(FILES); i++)
-        if (!hub_fetch(model, FILES[i])) return false;
-    return true;
-}
-
 // Its base is fetched later, when the adapter's configuration has named it.
 static bool fetch_adapter(const HubModel *model) {
     if (!hub_fetch(model, ADAPTER_CONFIG_FILE)) return false;
-    if (!fetch_tokenizer(model)) return false;
+    if (!fetch_transformers_tokenizer(model)) return false;
     return hub_fetch(model, hub_has(model, ADAPTER_WEIGHTS_FILE) ? ADAPTER_WEIGHTS_FILE : ADAPTER_PICKLE_FILE);
 }
 
 // The configuration comes first, so that a model that we cannot run costs no more than that.
 static bool fetch_transformers_model(const HubModel *model) {
     if (!fetch_and_check_config(model)) return false;
-    if (!fetch_tokenizer(model)) return false;
+    if (!fetch_transformers_tokenizer(model)) return false;
     if (hub_has(model, "model.safetensors")) return hub_fetch(model, "model.safetensors");
     if (hub_has(model, "model.safetensors.index.json")) return fetch_matching(model, "model", ".safetensors");
     return fetch_matching(model, "pytorch_model", ".bin");

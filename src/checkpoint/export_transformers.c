@@ -23,6 +23,11 @@ static OurTokens our_tokens(Export job, const ChatFormat *format) {
                        .replaces_source = job.stage != STAGE_BASE && format->is_our_choice};
 }
 
+static json_t *copy_of_file(const Tokenizer *tokenizer, const char *name) {
+    const json_t *kept = source_file(tokenizer, name);
+    return json_is_object(kept) ? json_deep_copy(kept) : json_object();
+}
+
 // Takes over `value`, and sets it if `always`, or if the key is missing or null.
 static void fill_in(json_t *settings, const char *key, json_t *value, bool always) {
     if (always || !json_member(settings, key)) json_object_set(settings, key, value);
@@ -31,13 +36,13 @@ static void fill_in(json_t *settings, const char *key, json_t *value, bool alway
 
 static json_t *tokenizer_config(const ChatFormat *format, OurTokens ours) {
     const Tokenizer *tokenizer = format->tokenizer;
-    json_t *settings = source_tokenizer_config(tokenizer);
+    json_t *settings = copy_of_file(tokenizer, TOKENIZER_CONFIG_FILE);
     // This class runs tokenizer.json as it is. A model's own class may split text in another way, or want other files.
     json_object_set_new(settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
     json_object_del(settings, "auto_map");
     fill_in(settings, "bos_token", json_string(tokenizer_bytes(tokenizer, ours.bos).data), ours.replaces_source);
     fill_in(settings, "eos_token", json_string(tokenizer_bytes(tokenizer, ours.eos).data), ours.replaces_source);
-    fill_in(settings, "chat_template", json_string(format->jinja_template), false);
+    fill_in(settings, "chat_template", json_string(format->jinja_template), source_file(tokenizer, CHAT_TEMPLATE_FILE));
     return settings;
 }
 
@@ -51,7 +56,7 @@ static json_t *token_ids(const Tokenizer *tokenizer, OurTokens ours) {
 }
 
 static json_t *generation_config(const Tokenizer *tokenizer, OurTokens ours, const json_t *ids) {
-    json_t *settings = source_generation_config(tokenizer);
+    json_t *settings = copy_of_file(tokenizer, GENERATION_CONFIG_FILE);
     fill_in(settings, "bos_token_id", json_incref(json_object_get(ids, "bos_token_id")), ours.replaces_source);
     fill_in(settings, "eos_token_id", json_incref(json_object_get(ids, "eos_token_id")), ours.replaces_source);
     json_t *pad = json_member(ids, "pad_token_id");

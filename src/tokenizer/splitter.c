@@ -108,7 +108,42 @@ static bool next_match(const Search *search, size_t start, size_t *begin, size_t
     return fail_pcre2("cannot split the text", status);
 }
 
-bool splitter_run(const Splitter *splitter, Slice text, PieceVisitor visit, void *context) {
+// Makes pieces out of the parts of a text, which are its matches and what lies between them.
+typedef struct {
+    SplitRule rule;
+    PieceVisitor visit;
+    void *context;
+    Slice pending; // the last piece, which the next part may still join
+    bool last_was_match;
+} Pieces;
+
+static bool joins_last(const Pieces *pieces, bool is_match) {
+    switch (pieces->rule.behavior) {
+    case SPLIT_MERGED_WITH_PREVIOUS: return is_match && !pieces->last_was_match;
+    case SPLIT_MERGED_WITH_NEXT: return !is_match && pieces->last_was_match;
+    case SPLIT_CONTIGUOUS: return is_match == pieces->last_was_match;
+    default: return false;
+    }
+}
+
+static bool visit_pending(const Pieces *pieces) {
+    return !pieces->pending.size || pieces->visit(pieces->context, pieces->pending);
+}
+
+static bool add_part(Pieces *pieces, Slice part, bool is_match) {
+    if (pieces->rule.invert) is_match = !is_match;
+    if (!part.size || (is_match && pieces->rule.behavior == SPLIT_REMOVED)) return true;
+    if (pieces->pending.size && joins_last(pieces, is_match)) {
+        pieces->pending.size += part.size;
+    } else {
+        if (!visit_pending(pieces)) return false;
+        pieces->pending = part;
+    }
+    pieces->last_was_match = is_match;
+    return true;
+}
+
+bool splitter_run_by(const Splitter *splitter, SplitRule rule, Slice text, PieceVisitor visit, void *context) {
     size_t valid = utf8_valid_prefix(text);
     if (valid < text.size) return fail("the text is not valid UTF-8 at byte %zu", valid);
     AUTO(search_free) Search search = {.splitter = splitter, .text = text};
@@ -118,12 +153,17 @@ bool splitter_run(const Splitter *splitter, Slice text, PieceVisitor visit, void
     search.match = pcre2_match_data_create(1, NULL);
     search.span = pcre2_get_ovector_pointer(search.match);
 
+    Pieces pieces = {.rule = rule, .visit = visit, .context = context};
     for (size_t done = 0; done < text.size;) {
         size_t begin, end;
         if (!next_match(&search, done, &begin, &end)) return false;
-        if (begin > done && !visit(context, (Slice){text.data + done, begin - done})) return false;
-        if (end > begin && !visit(context, (Slice){text.data + begin, end - begin})) return false;
+        if (!add_part(&pieces, (Slice){text.data + done, begin - done}, false)) return false;
+        if (!add_part(&pieces, (Slice){text.data + begin, end - begin}, true)) return false;
         done = end;
     }
-    return true;
+    return visit_pending(&pieces);
+}
+
+bool splitter_run(const Splitter *splitter, Slice text, PieceVisitor visit, void *context) {
+    return splitter_run_by(splitter, (SplitRule){.behavior = SPLIT_ISOLATED}, text, visit, context);
 }

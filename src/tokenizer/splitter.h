@@ -1,4 +1,4 @@
-// Cuts text into pieces by one regular expression. Each match is a piece, and so is any text between two matches.
+// Cuts text into pieces by one regular expression. Usually each match is a piece, and so is any text between two.
 #pragma once
 
 #include "base/text.h"
@@ -13,5 +13,20 @@ void splitter_free(Splitter *splitter);
 
 typedef bool (*PieceVisitor)(void *context, Slice piece); // false, with an error, stops the splitting
 
-// Visits each piece in order. Together they are the whole text, which must be UTF-8. Threads may share a splitter.
-bool splitter_run(const Splitter *splitter, Slice text, PieceVisitor visit, void *context);
+// What becomes of a match. Splitting "a--b" by "-" gives:
+typedef enum {
+    SPLIT_ISOLATED,             // a - - b
+    SPLIT_REMOVED,              // a b
+    SPLIT_MERGED_WITH_PREVIOUS, // a- - b
+    SPLIT_MERGED_WITH_NEXT,     // a - -b
+    SPLIT_CONTIGUOUS,           // a -- b
+} SplitBehavior;
+
+typedef struct {
+    SplitBehavior behavior;
+    bool invert; // the text between matches is treated as matches are, and the other way round
+} SplitRule;
+
+// Both visit each piece in order. The text must be UTF-8. Threads may share a splitter.
+bool splitter_run(const Splitter *splitter, Slice text, PieceVisitor visit, void *context); // isolating each match
+bool splitter_run_by(const Splitter *splitter, SplitRule rule, Slice text, PieceVisitor visit, void *context);

@@ -1,89 +1,47 @@
-// Finds a tokenizer's file and tells its kind, and reads and writes our own kind.
+// Finds a tokenizer's file, tells its kind, and hands it to that kind's reader.
 #include "tokenizer/store.h"
 
 #include "formats/json.h"
-#include "net/hub.h"
+#include "tokenizer/our_format.h"
 #include "tokenizer/tiktoken.h"
 #include "tokenizer/transformers.h"
 
-static const char FORMAT[] = "nanochat.c tokenizer";
-enum { FORMAT_VERSION = 1 };
+// Each in order of preference.
+static const char *const OWN_FILES[] = {TOKENIZER_FILE, UPSTREAM_TOKENIZER_FILE};
+static const char *const TRANSFORMERS_FILES[] = {TRANSFORMERS_TOKENIZER_FILE, VOCAB_FILE, SENTENCEPIECE_FILE};
 
-// In order of preference.
-static const char *const FILE_NAMES[] = {TOKENIZER_FILE, UPSTREAM_TOKENIZER_FILE, TRANSFORMERS_TOKENIZER_FILE};
-
-// ---- Reading our format ----
-
-static const char HEX_DIGITS[] = "0123456789abcdef";
-
-static int hex_value(char digit) { return (int)(strchr(HEX_DIGITS, digit) - HEX_DIGITS); }
-
-// An ordinary token is its bytes in hex, and a special one is {"special": name}.
-static bool read_tokens(const json_t *tokens, Tokenizer *tokenizer) {
-    AUTO(text_free) Text bytes = {0};
-    for (size_t id = 0; id < json_array_size(tokens); id++) {
-        const json_t *token = json_array_get(tokens, id);
-        if (json_is_object(token)) {
-            if (!tokenizer_add(tokenizer, slice_of(json_text(token, "special")), true)) return false;
-            continue;
-        }
-        Slice hex = json_slice(token);
-        if (!hex.data || hex.size % 2 || strspn(hex.data, HEX_DIGITS) != hex.size)
-            return fail("token %zu is not in hex", id);
-        bytes.count = 0;
-        for (size_t i = 0; i < hex.size; i += 2)
-            PUSH(&bytes, (char)(hex_value(hex.data[i]) * 16 + hex_value(hex.data[i + 1])));
-        if (!tokenizer_add(tokenizer, text_slice(&bytes), false)) return false;
-    }
-    return true;
-}
-
-// A flat list: the left and right ids of each merge, by rank.
-static bool read_merges(const json_t *merges, Tokenizer *tokenizer) {
-    tokenizer->has_merges = merges != NULL;
-    for (size_t i = 0; i < json_array_size(merges); i += 2) {
-        int64_t left = json_integer_value(json_array_get(merges, i));
-        int64_t right = json_integer_value(json_array_get(merges, i + 1));
-        if (!tokenizer_add_merge(tokenizer, left, right)) return fail_in("merge %zu", i / 2);
-    }
-    return true;
-}
-
-static bool read_our_tokenizer(const json_t *root, Tokenizer *tokenizer) {
-    if (!json_check_format(root, FORMAT, FORMAT_VERSION)) return false;
-    const json_t *patterns = json_object_get(root, "patterns");
-    for (size_t i = 0; json_is_string(json_array_get(patterns, i)); i++)
-        tokenizer_add_pattern(tokenizer, json_string_value(json_array_get(patterns, i)));
-
-    const char *chat_template = json_text(root, "chat_template");
-    if (!strcmp(chat_template, "several")) chat_template = NO_DEFAULT_TEMPLATE; // release 0.1.0's word for a list
-    if (*chat_template) tokenizer->chat_template = format_string("%s", chat_template);
-    tokenizer->transformers_settings = json_incref(json_object_get(root, "transformers_settings"));
-    tokenizer->ignore_merges = !json_is_false(json_object_get(root, "keeps_whole_pieces"));
-
-    if (!read_tokens(json_object_get(root, "tokens"), tokenizer)) return false;
-    return read_merges(json_object_get(root, "merges"), tokenizer);
-}
-
-// ---- Loading any kind ----
-
-char *tokenizer_file_in(const char *folder) {
-    for (int i = 0; i < COUNT_OF(FILE_NAMES); i++) {
-        char *path = path_join(folder, FILE_NAMES[i]);
+static char *first_file_in(const char *folder, const char *const *names, int count) {
+    for (int i = 0; i < count; i++) {
+        char *path = path_join(folder, names[i]);
         if (is_file(path)) return path;
         free(path);
     }
     return NULL;
 }
 
-static bool read_json_tokenizer(const json_t *root, const char *path, Tokenizer *tokenizer) {
-    if (!json_object_get(root, "model")) return read_our_tokenizer(root, tokenizer);
-    AUTO_FREE char *folder = path_folder(path);
-    return read_transformers_tokenizer(root, folder, tokenizer);
+char *tokenizer_file_in(const char *folder) {
+    char *own = first_file_in(folder, OWN_FILES, COUNT_OF(OWN_FILES));
+    return own ? own : first_file_in(folder, TRANSFORMERS_FILES, COUNT_OF(TRANSFORMERS_FILES));
 }
 
-static Tokenizer *load_file(const char *path) {
+// ---- Loading any kind ----
+
+static bool read_json_tokenizer(json_t *root, const char *path, const char *model_folder, Tokenizer *tokenizer) {
+    bool is_vocab = !strcmp(path_name(path), VOCAB_FILE) && !json_is_object(json_object_get(root, "model"));
+    if (!is_vocab && !json_object_get(root, "model")) return read_our_tokenizer(root, tokenizer);
+    AUTO_FREE char *folder = path_folder(path);
+    if (!read_transformers_settings(folder, model_folder ? model_folder : folder, tokenizer)) return false;
+    if (!is_vocab) return read_transformers_tokenizer(root, tokenizer);
+    AUTO_JSON json_t *document = read_vocab_and_merges(folder, root, tokenizer);
+    return document && read_transformers_tokenizer(document, tokenizer);
+}
+
+static Tokenizer *load_file(const char *path, const char *model_folder) {
     enum { PICKLE_FIRST_BYTE = 0x80 };
+    if (!strcmp(path_name(path), SENTENCEPIECE_FILE))
+        return fail_null("%s is not supported: make a tokenizer.json beside it, with Transformers' "
+                         "AutoTokenizer.from_pretrained(folder).save_pretrained(folder)",
+                         path);
     AUTO(file_unmap) Slice contents = {0};
     if (!file_map(path, &contents)) return NULL;
     bool is_pickle = (unsigned char)contents.data[0] == PICKLE_FIRST_BYTE || ends_with(path, ".pkl");
@@ -91,26 +49,41 @@ static Tokenizer *load_file(const char *path) {
     if (!is_pickle && !root) return NULL;
 
     Tokenizer *tokenizer = tokenizer_new();
-    bool is_read = is_pickle ? read_tiktoken_pickle(contents, tokenizer) : read_json_tokenizer(root, path, tokenizer);
-    if (is_read && tokenizer_finish(tokenizer)) return tokenizer;
+    bool is_read = is_pickle ? read_tiktoken_pickle(contents, tokenizer)
+                             : read_json_tokenizer(root, path, model_folder, tokenizer);
+    if (is_read && apply_transformers_settings(tokenizer) && tokenizer_finish(tokenizer)) return tokenizer;
     tokenizer_free(tokenizer);
     fail_in("%s", path);
     return NULL;
 }
 
-Tokenizer *tokenizer_load(const char *path) {
-    if (path && !is_folder(path)) return load_file(path);
+Tokenizer *tokenizer_load_for(const char *path, const char *model_folder) {
+    if (path && !is_folder(path)) return load_file(path, model_folder);
     AUTO_FREE char *folder = path ? format_string("%s", path) : base_dir_path("tokenizer");
     AUTO_FREE char *file = tokenizer_file_in(folder);
     if (!file)
         return fail_null("%s has no tokenizer: train one with `nanochat tok-train`, or pass --tokenizer", folder);
-    return load_file(file);
+    return load_file(file, model_folder);
+}
+
+Tokenizer *tokenizer_load(const char *path) { return tokenizer_load_for(path, NULL); }
+
+// ---- Downloading ----
+
+bool fetch_transformers_tokenizer(const HubModel *model) {
+    static const char *const files[] = {
+        TRANSFORMERS_TOKENIZER_FILE, TOKENIZER_CONFIG_FILE, SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE, CHAT_TEMPLATE_FILE,
+        GENERATION_CONFIG_FILE,      MODEL_CONFIG_FILE,     VOCAB_FILE,          MERGES_FILE,       SENTENCEPIECE_FILE};
+    for (int i = 0; i < COUNT_OF(files); i++)
+        if (!hub_fetch(model, files[i])) return false;
+    return true;
 }
 
 static bool download_tokenizer(HubModel *model, const char *name) {
     if (!hub_open(model, name)) return false;
-    for (int i = 0; i < COUNT_OF(FILE_NAMES); i++)
-        if (!hub_fetch(model, FILE_NAMES[i])) return false;
+    for (int i = 0; i < COUNT_OF(OWN_FILES); i++)
+        if (!hub_fetch(model, OWN_FILES[i])) return false;
+    if (!fetch_transformers_tokenizer(model)) return false;
     // refs/main names the snapshot that the model is run from offline. A newer one with no weights must not replace it.
     AUTO_FREE char *reference = path_join(model->cache, "refs/main");
     if (is_file(reference)) return true;
@@ -126,49 +99,10 @@ Tokenizer *tokenizer_fetch(const char *name) {
     return NULL;
 }
 
-// ---- Writing our format ----
-
-static json_t *patterns_to_json(const Strings *patterns) {
-    json_t *array = json_array();
-    for (size_t i = 0; i < patterns->count; i++) json_array_append_new(array, json_string(patterns->items[i]));
-    return array;
-}
-
-static json_t *tokens_to_json(const Tokenizer *tokenizer) {
-    json_t *array = json_array();
-    AUTO(text_free) Text hex = {0};
-    for (size_t id = 0; id < tokenizer->tokens.count; id++) {
-        Token token = tokenizer->tokens.items[id];
-        if (token.is_special) {
-            json_array_append_new(array, json_pack("{s:s}", "special", token.bytes.data));
-            continue;
-        }
-        hex.count = 0;
-        for (size_t i = 0; i < token.bytes.size; i++) text_printf(&hex, "%02x", (unsigned char)token.bytes.data[i]);
-        json_array_append_new(array, json_string(hex.items));
-    }
-    return array;
-}
-
-static json_t *merges_to_json(const Tokenizer *tokenizer) {
-    json_t *array = json_array();
-    for (size_t rank = 0; rank < tokenizer->merged_ids.count; rank++) {
-        const int32_t *pair = tokenizer_merge_at(tokenizer, rank);
-        json_array_append_new(array, json_integer(pair[0]));
-        json_array_append_new(array, json_integer(pair[1]));
-    }
-    return array;
-}
+// ---- Saving ----
 
 void tokenizer_write(const Tokenizer *tokenizer, NewFile *file) {
-    AUTO_JSON json_t *root = json_pack("{s:s, s:i}", "format", FORMAT, "version", FORMAT_VERSION);
-    json_object_set_new(root, "patterns", patterns_to_json(&tokenizer->pre_tokenizer.patterns));
-    if (tokenizer->chat_template) json_object_set_new(root, "chat_template", json_string(tokenizer->chat_template));
-    if (tokenizer->transformers_settings) // a copy, as a checkpoint is saved on a thread of its own
-        json_object_set_new(root, "transformers_settings", json_deep_copy(tokenizer->transformers_settings));
-    json_object_set_new(root, "keeps_whole_pieces", json_boolean(tokenizer->ignore_merges));
-    json_object_set_new(root, "tokens", tokens_to_json(tokenizer));
-    if (tokenizer->has_merges) json_object_set_new(root, "merges", merges_to_json(tokenizer));
+    AUTO_JSON json_t *root = our_tokenizer_json(tokenizer);
     json_write(file, root);
 }
 

@@ -52,8 +52,8 @@ static bool merges_follow_ids(const Tokenizer *tokenizer) {
 
 bool tokenizer_fits_upstream(const Tokenizer *tokenizer) {
     bool has_nanochat_tokens = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_USER_START]) >= 0;
-    if (tokenizer->pre_tokenizer.patterns.count == 1 && merges_follow_ids(tokenizer) && has_nanochat_tokens)
-        return true;
+    bool has_one_pattern = tokenizer_is_simple(tokenizer) && tokenizer->pre_tokenizer.patterns.count == 1;
+    if (has_one_pattern && merges_follow_ids(tokenizer) && has_nanochat_tokens) return true;
     return fail("upstream cannot use this tokenizer: it needs one pattern, merges in the order of their ids, and "
                 "its own special tokens");
 }

@@ -79,7 +79,60 @@ static json_t *pre_tokenizer_sequence(const Strings *patterns) {
     return json_pack("{s:s, s:o}", "type", "Sequence", "pretokenizers", stages);
 }
 
+// ---- One that came from a tokenizer.json ----
+
+json_t *vocabulary_names(const Tokenizer *tokenizer) {
+    ByteAlphabet alphabet = byte_alphabet();
+    json_t *names = json_array();
+    for (size_t id = 0; id < tokenizer->tokens.count; id++) {
+        Token token = tokenizer->tokens.items[id];
+        if (token.is_added)
+            json_array_append_new(names, json_null());
+        else if (tokenizer->is_on_characters)
+            json_array_append_new(names, json_stringn(token.key.data, token.key.size));
+        else
+            json_array_append_new(names, spelled_json(&alphabet, token.key));
+    }
+    json_t *added_vocab = json_object_get(json_object_get(tokenizer->outline, "model"), "vocab");
+    const char *name;
+    const json_t *id;
+    json_object_foreach(added_vocab, name, id) {
+        json_array_set_new(names, (size_t)json_integer_value(id), json_string(name));
+    }
+    return names;
+}
+
+static json_t *original_merges(const Tokenizer *tokenizer, const json_t *names, bool as_text) {
+    json_t *merges = json_array();
+    for (size_t rank = 0; rank < tokenizer->merged_ids.count; rank++) {
+        const int32_t *pair = tokenizer_merge_at(tokenizer, rank);
+        json_t *left = json_array_get(names, (size_t)pair[0]);
+        json_t *right = json_array_get(names, (size_t)pair[1]);
+        if (as_text)
+            json_array_append_new(merges, json_pack("s++", json_string_value(left), " ", json_string_value(right)));
+        else
+            json_array_append_new(merges, json_pack("[OO]", left, right));
+    }
+    return merges;
+}
+
+static json_t *original_document(const Tokenizer *tokenizer) {
+    json_t *root = json_deep_copy(tokenizer->outline);
+    json_t *model = json_object_get(root, "model");
+    AUTO_JSON json_t *names = vocabulary_names(tokenizer);
+    json_t *vocab = json_object();
+    for (size_t id = 0; id < json_array_size(names); id++) {
+        const char *name = json_string_value(json_array_get(names, id));
+        if (name) json_object_set_new(vocab, name, json_integer((json_int_t)id));
+    }
+    bool as_text = json_is_string(json_array_get(json_object_get(model, "merges"), 0));
+    json_object_set_new(model, "vocab", vocab);
+    json_object_set_new(model, "merges", original_merges(tokenizer, names, as_text));
+    return root;
+}
+
 json_t *tokenizer_to_transformers(const Tokenizer *tokenizer) {
+    if (tokenizer->outline) return original_document(tokenizer);
     json_t *root = json_pack("{s:s}", "version", "1.0");
     json_object_set_new(root, "added_tokens", added_tokens(tokenizer));
     json_object_set_new(root, "pre_tokenizer", pre_tokenizer_sequence(&tokenizer->pre_tokenizer.patterns));
