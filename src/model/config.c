@@ -6,47 +6,47 @@
 // A numeric member of Config, under its name in JSON.
 typedef struct {
     const char *name;
-    enum { KEY_INTEGER, KEY_REAL, KEY_BOOL } kind;
     size_t offset;
-    double min, max;
+    enum { KEY_INTEGER, KEY_REAL, KEY_BOOL } kind;
     // Every key that is added from now on must be optional. When it is missing it takes its default, so that older
     // checkpoints open. It is written only when it differs from that, because resuming a run compares the JSON.
     bool is_optional;
     double default_value;
+    double min, max;
 } ConfigKey;
 
 // Where upstream's metadata has a name for a constant, it is the same here.
 static const ConfigKey KEYS[] = {
-    {"vocab_size", KEY_INTEGER, offsetof(Config, vocab_size), .min = 1, .max = 1 << 20},
-    {"n_layer", KEY_INTEGER, offsetof(Config, layers), .min = 1, .max = MAX_LAYERS},
-    {"n_embd", KEY_INTEGER, offsetof(Config, width), .min = 1, .max = 1 << 16},
-    {"n_head", KEY_INTEGER, offsetof(Config, heads), .min = 1, .max = 1 << 10},
-    {"n_kv_head", KEY_INTEGER, offsetof(Config, kv_heads), .min = 1, .max = 1 << 10},
-    {"head_dim", KEY_INTEGER, offsetof(Config, head_dim), .min = 2, .max = 1 << 12},
-    {"mlp_width", KEY_INTEGER, offsetof(Config, mlp_width), .min = 1, .max = 1 << 18},
-    {"sequence_len", KEY_INTEGER, offsetof(Config, context), .min = 1, .max = 1 << 20},
-    {"short_window", KEY_INTEGER, offsetof(Config, short_window), .min = 0, .max = 1 << 20},
-    {"long_window", KEY_INTEGER, offsetof(Config, long_window), .min = 0, .max = 1 << 20},
-    {"norm_epsilon", KEY_REAL, offsetof(Config, norm_epsilon), .min = 0, .max = 1},
-    {"rope_base", KEY_REAL, offsetof(Config, rope_base), .min = 1, .max = 1e12},
-    {"qk_gain", KEY_REAL, offsetof(Config, qk_gain), .min = 0, .max = 1e3},
-    {"logit_cap", KEY_REAL, offsetof(Config, logit_cap), .min = 0, .max = 1e6},
-    {"value_gate_width", KEY_INTEGER, offsetof(Config, value_gate_width), .min = 0, .max = 1 << 16},
-    {"value_gate_gain", KEY_REAL, offsetof(Config, value_gate_gain), .min = 0, .max = 1e3},
-    {"smear_width", KEY_INTEGER, offsetof(Config, smear_width), .min = 0, .max = 1 << 16},
-    {"has_lambdas", KEY_BOOL, offsetof(Config, has_lambdas), .min = 0, .max = 1},
-    {"has_backout", KEY_BOOL, offsetof(Config, has_backout), .min = 0, .max = 1},
-    {"has_tied_head", KEY_BOOL, offsetof(Config, has_tied_head), .min = 0, .max = 1},
-    {"rounds_rotary", KEY_BOOL, offsetof(Config, rounds_rotary), .min = 0, .max = 1},
-    {"has_exit", KEY_BOOL, offsetof(Config, has_exit), .min = 0, .max = 1, .is_optional = true},
-    {"rope_factor", KEY_REAL, offsetof(Config, rope_scaling.factor), .max = 1e6, .is_optional = true},
-    {"rope_original_context", KEY_INTEGER, offsetof(Config, rope_scaling.original_context), .max = 1 << 20,
+    {"vocab_size", offsetof(Config, vocab_size), KEY_INTEGER, .min = 1, .max = 1 << 20},
+    {"n_layer", offsetof(Config, layers), KEY_INTEGER, .min = 1, .max = MAX_LAYERS},
+    {"n_embd", offsetof(Config, width), KEY_INTEGER, .min = 1, .max = 1 << 16},
+    {"n_head", offsetof(Config, heads), KEY_INTEGER, .min = 1, .max = 1 << 10},
+    {"n_kv_head", offsetof(Config, kv_heads), KEY_INTEGER, .min = 1, .max = 1 << 10},
+    {"head_dim", offsetof(Config, head_dim), KEY_INTEGER, .min = 2, .max = 1 << 12},
+    {"mlp_width", offsetof(Config, mlp_width), KEY_INTEGER, .min = 1, .max = 1 << 18},
+    {"sequence_len", offsetof(Config, context), KEY_INTEGER, .min = 1, .max = 1 << 20},
+    {"short_window", offsetof(Config, short_window), KEY_INTEGER, .min = 0, .max = 1 << 20},
+    {"long_window", offsetof(Config, long_window), KEY_INTEGER, .min = 0, .max = 1 << 20},
+    {"norm_epsilon", offsetof(Config, norm_epsilon), KEY_REAL, .min = 0, .max = 1},
+    {"rope_base", offsetof(Config, rope_base), KEY_REAL, .min = 1, .max = 1e12},
+    {"qk_gain", offsetof(Config, qk_gain), KEY_REAL, .min = 0, .max = 1e3},
+    {"logit_cap", offsetof(Config, logit_cap), KEY_REAL, .min = 0, .max = 1e6},
+    {"value_gate_width", offsetof(Config, value_gate_width), KEY_INTEGER, .min = 0, .max = 1 << 16},
+    {"value_gate_gain", offsetof(Config, value_gate_gain), KEY_REAL, .min = 0, .max = 1e3},
+    {"smear_width", offsetof(Config, smear_width), KEY_INTEGER, .min = 0, .max = 1 << 16},
+    {"has_lambdas", offsetof(Config, has_lambdas), KEY_BOOL, .min = 0, .max = 1},
+    {"has_backout", offsetof(Config, has_backout), KEY_BOOL, .min = 0, .max = 1},
+    {"has_tied_head", offsetof(Config, has_tied_head), KEY_BOOL, .min = 0, .max = 1},
+    {"rounds_rotary", offsetof(Config, rounds_rotary), KEY_BOOL, .min = 0, .max = 1},
+    {"has_exit", offsetof(Config, has_exit), KEY_BOOL, .min = 0, .max = 1, .is_optional = true},
+    {"rope_factor", offsetof(Config, rope_scaling.factor), KEY_REAL, .max = 1e6, .is_optional = true},
+    {"rope_original_context", offsetof(Config, rope_scaling.original_context), KEY_INTEGER, .max = 1 << 20,
      .is_optional = true},
-    {"rope_low_turns", KEY_REAL, offsetof(Config, rope_scaling.low_turns), .max = 1e6, .is_optional = true},
-    {"rope_high_turns", KEY_REAL, offsetof(Config, rope_scaling.high_turns), .max = 1e6, .is_optional = true},
-    {"local_rope_base", KEY_REAL, offsetof(Config, local_rope_base), .max = 1e12, .is_optional = true},
-    {"no_rope_interval", KEY_INTEGER, offsetof(Config, no_rope_interval), .max = MAX_LAYERS, .is_optional = true},
-    {"query_scalar", KEY_INTEGER, offsetof(Config, query_scalar), .max = 1e6, .is_optional = true},
+    {"rope_low_turns", offsetof(Config, rope_scaling.low_turns), KEY_REAL, .max = 1e6, .is_optional = true},
+    {"rope_high_turns", offsetof(Config, rope_scaling.high_turns), KEY_REAL, .max = 1e6, .is_optional = true},
+    {"local_rope_base", offsetof(Config, local_rope_base), KEY_REAL, .max = 1e12, .is_optional = true},
+    {"no_rope_interval", offsetof(Config, no_rope_interval), KEY_INTEGER, .max = MAX_LAYERS, .is_optional = true},
+    {"query_scalar", offsetof(Config, query_scalar), KEY_INTEGER, .max = 1e6, .is_optional = true},
 };
 
 static double get_value(const Config *config, const ConfigKey *key) {

@@ -7,7 +7,7 @@ const TrainingDefaults FINETUNE_DEFAULTS = {
     .sft_batch_tokens = 16384,
 };
 
-const TrainingDefaults FRESH_LLAMA_DEFAULTS = {
+const TrainingDefaults PRETRAIN_DEFAULTS = {
     .rates = {.embedding = 0.3, .unembedding = 0.008, .matrix = 0.02, .scalar = 0.5},
     .rl_rates = {.embedding = 0.2, .unembedding = 0.004, .matrix = 0.02, .scalar = 0.5},
     .sft_batch_tokens = 1 << 19,

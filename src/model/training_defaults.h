@@ -19,5 +19,5 @@ typedef struct {
 
 // For a model that others pretrained: rates far below nanochat's, so that it keeps what it knows.
 extern const TrainingDefaults FINETUNE_DEFAULTS;
-// For a Llama, or a variant of it, that starts from random weights.
-extern const TrainingDefaults FRESH_LLAMA_DEFAULTS;
+// Upstream's, for a model that starts from random weights here. Pretraining scales the rates with the batch size.
+extern const TrainingDefaults PRETRAIN_DEFAULTS;

@@ -19,9 +19,8 @@ const ConfigNames LLAMA_STYLE_NAMES = {
 // `size` starts as the class's default. `derived` is what follows from the other sizes, or 0 if nothing does.
 static bool read_size(const json_t *config_json, const char *key, int64_t derived, int64_t *size) {
     if (!key || !*size || is_set_to_null(config_json, key)) *size = derived;
-    if (!key) return true;
-    if (!read_optional_size(config_json, key, size)) return false;
-    if (!*size) return fail("%s is missing, or is not a size", key);
+    if (key && !read_optional_size(config_json, key, size)) return false;
+    if (!*size) return fail("%s is missing, or is not a size", key ? key : "the head size");
     return true;
 }
 

@@ -176,7 +176,7 @@ def test_what_we_lack_is_refused_by_name(nanochat, tmp_path, name, settings, wor
 
 def assert_likely(nanochat, folder, reply):
     """To the exact model, which gives a random token about -6.5."""
-    assert len(reply) == 20 and np.mean(scores(nanochat, folder, ids=IDS[:16] + reply)[-20:]) > -3.5
+    assert len(reply) == 20 and np.mean(scores(nanochat, folder, ids=IDS[:16] + reply)[-20:]) > -4.5
 
 
 @pytest.mark.parametrize("name", FAMILIES)

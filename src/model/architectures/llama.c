@@ -148,5 +148,5 @@ const Architecture LLAMA = {
     .gguf = {.name = "llama", .write_keys = write_llama_keys, .rope_pairs_neighbours = true, .has_rope_divisors = true},
     .training = &FINETUNE_DEFAULTS,
     .fresh_config = llama_fresh_config,
-    .fresh_training = &FRESH_LLAMA_DEFAULTS,
+    .fresh_training = &PRETRAIN_DEFAULTS,
 };

@@ -208,13 +208,6 @@ static bool fresh_config(const Architecture *architecture, ModelSizes sizes, Con
     return config_check(config);
 }
 
-// Upstream's. Pretraining scales its rates with the batch size.
-static const TrainingDefaults TRAINING = {
-    .rates = {.embedding = 0.3, .unembedding = 0.008, .matrix = 0.02, .scalar = 0.5},
-    .rl_rates = {.embedding = 0.2, .unembedding = 0.004, .matrix = 0.02, .scalar = 0.5},
-    .sft_batch_tokens = 1 << 19,
-};
-
 // ---- Transformers' format, which has only upstream's first revision ----
 
 static const ConfigSchema SCHEMA = {
@@ -278,7 +271,7 @@ const Architecture NANOCHAT = {
                      .write_config = write_config,
                      .renames = RENAMES},
     .is_upstreams = true,
-    .training = &TRAINING,
+    .training = &PRETRAIN_DEFAULTS,
     .fresh_config = fresh_config,
-    .fresh_training = &TRAINING,
+    .fresh_training = &PRETRAIN_DEFAULTS,
 };

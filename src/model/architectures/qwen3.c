@@ -55,5 +55,5 @@ const Architecture QWEN3 = {
     .gguf = {.name = "qwen3", .write_keys = write_llama_keys},
     .training = &FINETUNE_DEFAULTS,
     .fresh_config = llama_fresh_config,
-    .fresh_training = &FRESH_LLAMA_DEFAULTS,
+    .fresh_training = &PRETRAIN_DEFAULTS,
 };
