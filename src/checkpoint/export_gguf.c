@@ -155,6 +155,20 @@ static json_t *model_metadata(const Config *config, int bits) {
     return metadata;
 }
 
+// Transformers heeds these only with do_sample.
+static void add_sampling_defaults(const json_t *generation_config, json_t *metadata) {
+    static const struct {
+        const char *source, *key;
+    } SETTINGS[] = {{"temperature", "general.sampling.temp"},
+                    {"top_k", "general.sampling.top_k"},
+                    {"top_p", "general.sampling.top_p"}};
+    if (!json_is_true(json_member(generation_config, "do_sample"))) return;
+    for (int i = 0; i < COUNT_OF(SETTINGS); i++) {
+        json_t *value = json_member(generation_config, SETTINGS[i].source);
+        if (json_is_number(value)) json_object_set(metadata, SETTINGS[i].key, value);
+    }
+}
+
 bool gguf_can_hold(const Config *config) {
     AUTO_JSON json_t *keys = config_to_gguf(config);
     return keys != NULL;
@@ -168,6 +182,7 @@ bool export_gguf(Export job, GgufOptions options) {
         return fail("%s is a folder: give --output a file's name, such as model.gguf", options.path);
     if (!export_may_write(job, options.path)) return false;
     if (!add_gguf_tokenizer(job, options.pre_tokenizer, metadata)) return false;
+    add_sampling_defaults(job.tokenizer->generation_config, metadata);
 
     AUTO(contents_free) Contents contents = {.checkpoint = job.checkpoint};
     contents.model = model_outline(config, NULL, (ModelOptions){0});

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 from seeded_models import FAMILIES, GEMMA3, LINEAR_ROPE, seeded_family, seeded_model, write_tokenizer
 
 TEXT = "It's 12345 o'clock, I'LL say:  naïve café 日本!\n\n\tx = (a+b);   the end of the 2024 theme \n"
-PADDING = 0  # rows of the embedding that have no token
+PADDING = 5  # rows of the embedding that have no token
 GPT4_STYLE = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
 GPT4_STYLE += r"|\s+(?!\S)|\s+"
 DIGITS = {"qwen2": r"\p{N}", "llama-bpe": r"\p{N}{1,3}", "dbrx": r"\p{N}{1,3}"}
@@ -22,7 +22,7 @@ MODELS = {
     "qwen2": ({"model_type": "qwen2", "rope_theta": 500.0}, "qwen2", "qwen2"),
     "qwen3": (FAMILIES["qwen3"], "qwen3", "qwen2"),
     "smollm3": ({"model_type": "smollm3", "rope_theta": 500.0, "num_hidden_layers": 4}, "smollm3", "dbrx"),
-    "gemma3": (FAMILIES["gemma3"], "gemma3", "qwen2"),
+    "gemma3": (FAMILIES["gemma3"], "gemma3", "default"),
     "gemma3-six": (GEMMA3 | {"num_hidden_layers": 7}, "gemma3", "gpt-2"),
 }
 

@@ -41,6 +41,10 @@ def read(path):
     return {key: field.contents() for key, field in reader.fields.items()}, {t.name: t for t in reader.tensors}
 
 
+def named_tokens(keys, *roles):
+    return [keys["tokenizer.ggml.tokens"][keys[f"tokenizer.ggml.{role}_token_id"]] for role in roles]
+
+
 def values(tensor):
     return gguf.dequantize(tensor.data, tensor.tensor_type)
 
@@ -111,6 +115,47 @@ def test_a_byte_level_tokenizer(nanochat, tmp_path):
     assert [token for token, kind in zip(tokens, types, strict=True) if kind == gguf.TokenType.CONTROL] == SPECIALS
     assert tokens[keys["tokenizer.ggml.eos_token_id"]] == "<|im_end|>"
     assert keys["tokenizer.chat_template"] == CHATML
+    assert not keys["tokenizer.ggml.add_bos_token"]
+
+
+def test_what_the_files_beside_a_tokenizer_say(nanochat, tmp_path):
+    folder = gguf_model(tmp_path / "model", "qwen3")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    size = len(tokenizer["model"]["vocab"])
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer | {"normalizer": {"type": "NFC"}}))
+    settings = {"eos_token": "<|im_end|>", "pad_token": "<|endoftext|>"}
+    settings["added_tokens_decoder"] = {size: {"content": "<think>", "special": False}}
+    settings["chat_template"] = [{"name": "default", "template": CHATML}, {"name": "tool_use", "template": "tools"}]
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    generation = {"eos_token_id": [size - 3, size - 1], "do_sample": True, "temperature": 0.5, "top_k": 20}
+    (folder / "generation_config.json").write_text(json.dumps(generation))
+    keys, _ = read(export(nanochat, folder))
+    assert named_tokens(keys, "eos", "eot", "padding") == ["<|im_end|>", "<|endoftext|>", "<|endoftext|>"]
+    assert keys["tokenizer.ggml.tokens"][size] == "<think>"
+    assert keys["tokenizer.ggml.token_type"][size] == gguf.TokenType.USER_DEFINED
+    assert (keys["tokenizer.chat_template"], keys["tokenizer.chat_template.tool_use"]) == (CHATML, "tools")
+    assert (keys["general.sampling.temp"], keys["general.sampling.top_k"]) == (0.5, 20)
+    assert keys["tokenizer.ggml.normalizer.nfc"]
+
+
+def test_a_tokenizer_like_gemmas(nanochat, tmp_path):
+    folder = gguf_model(tmp_path / "model", "gemma3")
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    prepend = {"type": "Prepend", "prepend": "▁"}
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer | {"normalizer": prepend}))
+    refuses(nanochat, folder, saying=["llama.cpp", "normalizer"])
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    refuses(nanochat, folder, "--pre-tokenizer=qwen2", saying=["byte-level"], status=2)
+
+    keys, _ = read(export(nanochat, folder))
+    assert keys["tokenizer.ggml.model"] == "llama"
+    assert keys["tokenizer.ggml.add_bos_token"] and not keys["tokenizer.ggml.add_space_prefix"]
+    assert named_tokens(keys, "bos", "eos", "eot", "unknown") == ["<bos>", "<eos>", "<end_of_turn>", "<unk>"]
+    ids, types, scores = tokenizer["model"]["vocab"], keys["tokenizer.ggml.token_type"], keys["tokenizer.ggml.scores"]
+    kinds = [gguf.TokenType(types[ids[token]]).name for token in ["<bos>", "<table>", "<0x0A>", "▁▁"]]
+    assert kinds == ["CONTROL", "USER_DEFINED", "BYTE", "NORMAL"]
+    by_rank = list(dict.fromkeys("".join(pair) for pair in tokenizer["model"]["merges"]))
+    assert sorted(sorted(by_rank), key=lambda token: -scores[ids[token]]) == by_rank
 
 
 @pytest.mark.parametrize("quant", ["int8", "int4"])
@@ -237,8 +282,7 @@ def test_a_model_that_we_tuned_gets_our_template(nanochat, tmp_path):
     refuses(nanochat, model, saying=["pairs of digits", "--pre-tokenizer llama-bpe"])
     keys, _ = read(export(nanochat, model, "--pre-tokenizer=llama-bpe"))
     assert "<|user_start|>" in keys["tokenizer.chat_template"]
-    names = [keys["tokenizer.ggml.tokens"][keys[f"tokenizer.ggml.{role}_token_id"]] for role in ["bos", "eos"]]
-    assert names == ["<|bos|>", "<|assistant_end|>"]
+    assert named_tokens(keys, "bos", "eos") == ["<|bos|>", "<|assistant_end|>"]
     assert keys["tokenizer.ggml.add_bos_token"]
 
 
@@ -287,10 +331,11 @@ def test_llama_cpp_gives_our_tokens_and_our_greedy_reply(nanochat, tmp_path, nam
     assert their_ids(path, TEXT, "--no-bos") == nanochat.json("tokenize", "--model", folder, stdin=TEXT.encode())["ids"]
 
     prompt = TEXT[:44]  # longer than the sliding windows
-    flags = ["--model", folder, "--prompt", prompt, "--max-tokens=16", "--temperature=0"]
+    ids = their_ids(path, prompt)
+    flags = ["--model", folder, "--ids", commas(ids), "--max-tokens=16", "--temperature=0"]
     reply = nanochat.json("generate", *flags)["samples"][0]["ids"]
     assert len(set(reply)) > 4, "a model that repeats itself would test little"
-    ours = their_ids(path, prompt) + reply
+    ours = ids + reply
     flags = ["-p", prompt, "-n", "17", "-no-cnv"]  # a session lacks the last token
     assert their_completion(widened(path), *flags)[: len(ours)] == ours
 
