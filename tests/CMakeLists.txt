@@ -28,6 +28,10 @@ foreach(name test_ops test_layers test_tpu_attention test_plugins)
   endif()
 endforeach()
 
+# What tests/cli/test_jinja.py compares with jinja2.
+add_executable(render_jinja jinja/render_jinja.c)
+target_link_libraries(render_jinja PRIVATE nanochat_library)
+
 # The fuzzers' targets, run by a mutator of our own; and by libFuzzer where the compiler's flags ask for its coverage.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/target_*.c)
 add_library(fuzz_targets STATIC ${fuzz_sources} fuzz/fuzz.c fuzz/mutate.c fuzz/libfuzzer.c)

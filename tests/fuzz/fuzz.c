@@ -25,7 +25,8 @@ Target *target_named(const char *name) {
                {"model", fuzz_model},
                {"calculator", fuzz_calculator},
                {"request", fuzz_request},
-               {"dump", fuzz_dump}};
+               {"dump", fuzz_dump},
+               {"jinja", fuzz_jinja}};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i].name, name)) return all[i].target;
     return NULL;

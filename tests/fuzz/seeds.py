@@ -251,9 +251,34 @@ ENTRY %main (q: bf16[1,8,2,8]) -> f32[] {
     yield parts(hlo, "000: kCommandBuffer [a]\n    001: kCustomKernel [b]\n002: kWhile [c]\n    003: kCopy")
 
 
+def jinja():
+    call = {"name": "add", "arguments": {"a": 1.5, "b": [-2, None, True]}}
+    messages = [{"role": "user", "content": " Ж a,b\n'c' 😀\0"}, {"role": "assistant", "content": "", "calls": [call]}]
+    templates = [
+        "{{ bos }}\n {% for m in messages if m.role != 'x' -%}\n<{{ m['role'] }}>{{ m.content | trim }}"
+        "{% if loop.last and not loop.first %}{{ loop.previtem }}{% break %}{% elif 0 %}{% continue %}{% endif %}"
+        "{% else %}{{ raise_exception('none') }}{%+ endfor +%}{# note -#} {% raw %}{{{% endraw %}",
+        "{% set ns = namespace(n=0) %}{% macro f(x, y=2) %}{% set ns.n = ns.n + y %}{{ f(x - 1) if x > 0 else ns.n }}"
+        "{% endmacro %}{% generation %}{{ f(3) }}{% endgeneration %}{% set a, (b, c) = 1, 'xy' %}"
+        "{% set t %}{% filter indent(2, true) %}a\nb{% endfilter %}{% endset %}{{ t ~ a * 7 // 2 % 4 / 3e2 }}",
+        "{{ messages | tojson(indent=1, sort_keys=true, ensure_ascii=true) }}{{ dict(a=(1,), b={2: none}) }}"
+        "{{ messages | selectattr('calls', 'defined') | map(attribute='calls.0.name', default=1) | join(',') }}"
+        "{{ messages[0] | dictsort | reverse | first }}{{ messages[1].items() | list | last | length }}",
+        "{% set s = messages.0.content %}{{ s.split(',', 1)[-1].strip(' ').replace('', '\\u00e9')[5:0:-2] | upper }}"
+        "{{ s.rsplit('a') + s.split() + s.splitlines() }}"
+        "{{ s.find('b') < s.count('a') <= 1 or s.endswith(('a', 'b')) }}"
+        "{{ '%s%%%d' % (s, 1) + '{} {k}'.format(1, k=s) | title | safe }}{{ strftime_now('%-d %b %Y') }}",
+        "{{ range(9, 0, -2) | reject('divisibleby', 3) | unique | sort(reverse=true) | sum }}{{ [1, 2] | max is odd }}"
+        "{{ ' 12 ' | int + '-1.5e3' | float | abs }}{{ x | default('a') not in messages[0].get('role') }}"
+        "{% for k, v in messages[0] | items %}{{ loop.revindex is sameas none }}{{ k.capitalize() * 2 }}{% endfor %}",
+    ]
+    for template in templates:
+        yield parts(template, {"bos": "<s>", "messages": messages})
+
+
 TARGETS = {
     f.__name__: f
-    for f in (torch, safetensors, parquet, text, tokenizer, calculator, request, model, bundle, archive, dump)
+    for f in (torch, safetensors, parquet, text, tokenizer, calculator, request, model, bundle, archive, dump, jinja)
 }
 
 
