@@ -70,7 +70,7 @@ test-gpu test-gpu-all: all
 # Against PyTorch and Transformers, which it installs, and two models that it downloads. UPSTREAM=path adds nanochat itself.
 test-pytorch: test
 	@scripts/install-python.sh build/pytorch-venv tests/pytorch-requirements.txt
-	NANOCHAT_PROGRAM=$(BUILD)/nanochat build/pytorch-venv/bin/pytest -q -m pytorch tests/cli/test_transformers.py tests/cli/test_stage_steps.py tests/cli/test_families.py
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat build/pytorch-venv/bin/pytest -q -m pytorch $$(grep -lE "mark.pytorch|, reference[,)]" tests/cli/test_*.py)
 
 clean:
 	rm -rf $(BUILD)

@@ -176,7 +176,7 @@ def test_what_we_lack_is_refused_by_name(nanochat, tmp_path, name, settings, wor
 
 def assert_likely(nanochat, folder, reply):
     """To the exact model, which gives a random token about -6.5."""
-    assert len(reply) == 20 and np.mean(scores(nanochat, folder, ids=IDS[:16] + reply)[-20:]) > -4.5
+    assert len(reply) == 20 and np.mean(scores(nanochat, folder, ids=IDS[:16] + reply)[-20:]) > -3.5
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -191,14 +191,37 @@ def test_quantized_weights(nanochat, tmp_path, name):
     assert_likely(nanochat, folder, continuation(nanochat, folder, IDS[:16], 20, "--quant=int8"))
 
 
-@pytest.mark.pytorch  # which it does not need, but CI has no time to compile these
-@pytest.mark.parametrize("flag", ["--quant=int8", "--quant=int4", "--dtype=bf16"])
+def round_to_codes(folder, quant):
+    """Makes the matrices ones that `quant` holds exactly: whole codes, with the longest in every group of 32."""
+    weights = load_file(folder / "model.safetensors")
+    for name, weight in weights.items():
+        if weight.ndim == 2:
+            longest, step = (-8, 2**-4) if quant == "int4" and ".layers." in name else (-127, 2**-8)
+            codes = np.clip(np.round(weight / step), longest + 1, -longest - 1)
+            codes[:, ::32] = longest
+            weights[name] = (codes * step).astype(np.float32)
+    save_file(weights, folder / "model.safetensors")
+    return folder
+
+
+@pytest.mark.pytorch  # which these two do not need, but CI has no time to compile them
+@pytest.mark.parametrize("quant", ["int8", "int4"])
 @pytest.mark.parametrize("name", FAMILIES)
-def test_rounded_on_xla(nanochat, tmp_path, name, flag):
-    folder = seeded_family(tmp_path / name, FAMILIES[name])
-    errors = np.array(scores(nanochat, folder, flag, "--device=xla-cpu")) - scores(nanochat, folder)
-    assert 0 < np.abs(errors).mean() < (0.6 if flag == "--quant=int4" else 0.1)
-    assert_likely(nanochat, folder, continuation(nanochat, folder, IDS[:16], 20, flag, "--device=xla-cpu"))
+def test_quantized_on_xla(nanochat, tmp_path, name, quant):
+    """XLA rounds no activations, so with these weights it must give the exact model's results."""
+    folder = round_to_codes(seeded_family(tmp_path / name, FAMILIES[name]), quant)
+    flags = [f"--quant={quant}", "--device=xla-cpu"]
+    assert scores(nanochat, folder, *flags) == pytest.approx(scores(nanochat, folder), abs=1e-4)
+    assert continuation(nanochat, folder, IDS[:16], 20, *flags) == continuation(nanochat, folder, IDS[:16], 20)
+
+
+@pytest.mark.pytorch
+@pytest.mark.parametrize("name", FAMILIES)
+def test_bf16_on_xla(nanochat, tmp_path, name):
+    folder, flags = seeded_family(tmp_path / name, FAMILIES[name]), ["--dtype=bf16", "--device=xla-cpu"]
+    errors = np.array(scores(nanochat, folder, *flags)) - scores(nanochat, folder)
+    assert 0 < np.abs(errors).mean() < 0.1
+    assert_likely(nanochat, folder, continuation(nanochat, folder, IDS[:16], 20, *flags))
 
 
 # ---- Training
