@@ -11,7 +11,7 @@ from pathlib import Path
 import gguf
 import numpy as np
 import pytest
-from conftest import commas
+from conftest import TINY, commas
 from gguf import GGMLQuantizationType as Type
 from gguf_models import MODELS, PADDING, TEXT, gguf_model
 from safetensors.numpy import load_file, save_file
@@ -284,6 +284,19 @@ def test_a_model_that_we_tuned_gets_our_template(nanochat, tmp_path):
     assert "<|user_start|>" in keys["tokenizer.chat_template"]
     assert named_tokens(keys, "bos", "eos") == ["<|bos|>", "<|assistant_end|>"]
     assert keys["tokenizer.ggml.add_bos_token"]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3"])
+def test_a_model_that_we_pretrained(nanochat, tmp_path, architecture):
+    (tmp_path / "text.jsonl").write_text((json.dumps({"text": TEXT}) + "\n") * 100)
+    flags = ["--architecture", architecture, "--data", tmp_path / "text.jsonl", "--num-iterations=1", "--eval-every=-1"]
+    path = export(nanochat, nanochat.json("base-train", *TINY, *flags)["checkpoint"], "--pre-tokenizer=llama-bpe")
+    keys, tensors = read(path)
+    assert keys["general.architecture"] == architecture
+    assert len(values(tensors["output.weight"])) == OUR_VOCABULARY
+    if "LLAMA_CPP" in os.environ:
+        ours = nanochat.json("tokenize", stdin=b"It's 12 o'clock")["ids"]
+        assert their_ids(path, "It's 12 o'clock") == [keys["tokenizer.ggml.bos_token_id"], *ours]
 
 
 # ---- llama.cpp
