@@ -1,5 +1,8 @@
-// Recognises a tokenizer's split patterns. A near match is refused, since the model would quietly get other tokens.
+// Recognises a tokenizer's split patterns. A near match would give the model other tokens, so it is refused; except
+// for tok-train's, whose one difference we know and tell.
 #include "checkpoint/export_gguf_splits.h"
+
+#include "os/progress.h"
 
 // As the models' tokenizer.json files spell them.
 #define GPT2_SPLIT "'s|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+"
@@ -38,9 +41,12 @@ const char *gguf_pre_tokenizer(const Tokenizer *tokenizer) {
             return known->name;
     }
     const char *const nanochat_patterns[] = {NANOCHAT_SPLIT_PATTERN, NULL};
-    if (has_patterns(tokenizer, nanochat_patterns))
-        return fail_null("this tokenizer splits numbers into pairs of digits, and none of llama.cpp's pre-tokenizers "
-                         "does. Pass --pre-tokenizer llama-bpe to accept other tokens for numbers of 3 digits or more");
+    if (has_patterns(tokenizer, nanochat_patterns)) {
+        note("This tokenizer splits numbers into pairs of digits, and llama.cpp's nearest into threes: there, a number "
+             "of "
+             "3 digits or more gets other tokens than the model was trained on");
+        return "llama-bpe";
+    }
     return fail_null("none of the pre-tokenizers that we know llama.cpp to have splits text as this tokenizer does. To "
                      "accept other tokens for some texts, pass the nearest with --pre-tokenizer " GGUF_PRE_TOKENIZERS);
 }

@@ -272,15 +272,15 @@ def tuned_model(nanochat, tmp_path):
     data.write_text((json.dumps({"messages": turns}) + "\n") * 40)
     flags = ["--num-iterations=1", "--max-seq-len=32", "--total-batch-size=32", "--eval-every=-1"]
     tokenizer = ["--tokenizer", nanochat.home / "tokenizer"]
-    assert "tokenizer.chat_template" not in read(export(nanochat, folder, *tokenizer, "--pre-tokenizer=llama-bpe"))[0]
+    assert "tokenizer.chat_template" not in read(export(nanochat, folder, *tokenizer))[0]
     (nanochat.home / "out.gguf").unlink()
     return nanochat.json("chat-sft", "--init-from", folder, *tokenizer, "--data", data, *flags)["checkpoint"]
 
 
 def test_a_model_that_we_tuned_gets_our_template(nanochat, tmp_path):
     model = tuned_model(nanochat, tmp_path)
-    refuses(nanochat, model, saying=["pairs of digits", "--pre-tokenizer llama-bpe"])
-    keys, _ = read(export(nanochat, model, "--pre-tokenizer=llama-bpe"))
+    keys, _ = read(export(nanochat, model))
+    assert keys["tokenizer.ggml.pre"] == "llama-bpe" and "pairs of digits" in nanochat.log
     assert "<|user_start|>" in keys["tokenizer.chat_template"]
     assert named_tokens(keys, "bos", "eos") == ["<|bos|>", "<|assistant_end|>"]
     assert keys["tokenizer.ggml.add_bos_token"]
@@ -290,7 +290,7 @@ def test_a_model_that_we_tuned_gets_our_template(nanochat, tmp_path):
 def test_a_model_that_we_pretrained(nanochat, tmp_path, architecture):
     (tmp_path / "text.jsonl").write_text((json.dumps({"text": TEXT}) + "\n") * 100)
     flags = ["--architecture", architecture, "--data", tmp_path / "text.jsonl", "--num-iterations=1", "--eval-every=-1"]
-    path = export(nanochat, nanochat.json("base-train", *TINY, *flags)["checkpoint"], "--pre-tokenizer=llama-bpe")
+    path = export(nanochat, nanochat.json("base-train", *TINY, *flags)["checkpoint"])
     keys, tensors = read(path)
     assert keys["general.architecture"] == architecture
     assert len(values(tensors["output.weight"])) == OUR_VOCABULARY
@@ -376,6 +376,6 @@ def test_llama_cpp_gives_our_probabilities_at_each_precision(nanochat, tmp_path,
 
 @needs_llama_cpp
 def test_llama_cpp_renders_our_template(nanochat, tmp_path):
-    path = export(nanochat, tuned_model(nanochat, tmp_path), "--pre-tokenizer=llama-bpe")
+    path = export(nanochat, tuned_model(nanochat, tmp_path))
     expected = their_ids(path, "<|bos|><|user_start|>Hello<|user_end|><|assistant_start|>", "--no-bos")
     assert their_completion(path, "--jinja", "-cnv", "-st", "-p", "Hello", "-n", "2")[: len(expected)] == expected
