@@ -1,5 +1,6 @@
 // Writes a model for another program: for upstream or Transformers, or quantized for this one. Each of the three has a
-// file of its own. For the first two, weights that are stored as bf16 stay so, and others become f32.
+// file of its own. For upstream, weights that are stored as bf16 stay so, and others become f32. For Transformers
+// they have the precision that the model came in.
 #pragma once
 
 #include "checkpoint/checkpoint.h"

@@ -1,100 +1,39 @@
-// Writes a folder for Transformers' from_pretrained. A model that came from Transformers gets back the settings that it
-// came with (tokenizer/transformers_settings.h), and ours only fill the gaps.
-#include "chat/chat.h"
+// Writes a folder for Transformers' from_pretrained: the weights, the tokenizer, and the settings (export_settings.h).
 #include "checkpoint/export.h"
+#include "checkpoint/export_settings.h"
 #include "checkpoint/export_weights.h"
-#include "checkpoint/transformers.h"
 #include "formats/safetensors.h"
+#include "os/progress.h"
 #include "tokenizer/transformers.h"
 
 #define WEIGHTS_FILE "model.safetensors"
 
-// The tokens that begin a sequence (BOS) and end one (EOS) when we run the model.
-typedef struct {
-    int32_t bos, eos;
-    // We taught the model a chat format that it did not come with. Generating would not stop at the source's EOS.
-    bool replaces_source;
-} OurTokens;
+// ---- The weights ----
 
-static OurTokens our_tokens(Export job, const ChatFormat *format) {
-    int32_t bos = job.tokenizer->bos;
-    return (OurTokens){.bos = bos,
-                       .eos = format->reply_end >= 0 ? format->reply_end : bos,
-                       .replaces_source = job.stage != STAGE_BASE && format->is_our_choice};
+// The header as safetensors_write_header makes it, with F16 for each BF16. A space keeps the length the same.
+static void write_f16_header(NewFile *file, const StateDict *weights) {
+    static const char from[] = "\"dtype\":\"BF16\"";
+    static const char to[] = "\"dtype\": \"F16\"";
+    AUTO_FREE char *header = NULL;
+    size_t size = 0;
+    NewFile in_memory = {.stream = open_memstream(&header, &size)};
+    safetensors_write_header(&in_memory, weights->entries.items, weights->entries.count);
+    fclose(in_memory.stream);
+    for (size_t at = 0; at + strlen(from) <= size; at++)
+        if (!memcmp(header + at, from, strlen(from))) memcpy(header + at, to, sizeof to - 1);
+    new_file_write(file, header, size);
 }
 
-static json_t *copy_of_file(const Tokenizer *tokenizer, const char *name) {
-    const json_t *kept = source_file(tokenizer, name);
-    return json_is_object(kept) ? json_deep_copy(kept) : json_object();
-}
-
-// Takes over `value`, and sets it if `always`, or if the key is missing or null.
-static void fill_in(json_t *settings, const char *key, json_t *value, bool always) {
-    if (always || !json_member(settings, key)) json_object_set(settings, key, value);
-    json_decref(value);
-}
-
-static json_t *tokenizer_config(const ChatFormat *format, OurTokens ours) {
-    const Tokenizer *tokenizer = format->tokenizer;
-    json_t *settings = copy_of_file(tokenizer, TOKENIZER_CONFIG_FILE);
-    // This class runs tokenizer.json as it is. A model's own class may split text in another way, or want other files.
-    json_object_set_new(settings, "tokenizer_class", json_string("PreTrainedTokenizerFast"));
-    json_object_del(settings, "auto_map");
-    fill_in(settings, "bos_token", json_string(tokenizer_bytes(tokenizer, ours.bos).data), ours.replaces_source);
-    fill_in(settings, "eos_token", json_string(tokenizer_bytes(tokenizer, ours.eos).data), ours.replaces_source);
-    fill_in(settings, "chat_template", json_string(format->jinja_template), source_file(tokenizer, CHAT_TEMPLATE_FILE));
-    return settings;
-}
-
-// The ids for config.json.
-static json_t *token_ids(const Tokenizer *tokenizer, OurTokens ours) {
-    json_t *ids = source_token_ids(tokenizer);
-    fill_in(ids, "bos_token_id", json_integer(ours.bos), ours.replaces_source);
-    fill_in(ids, "eos_token_id", json_integer(ours.eos), ours.replaces_source);
-    fill_in(ids, "pad_token_id", json_null(), false); // if it is left out, a model's class may assume one
-    return ids;
-}
-
-static json_t *generation_config(const Tokenizer *tokenizer, OurTokens ours, const json_t *ids) {
-    json_t *settings = copy_of_file(tokenizer, GENERATION_CONFIG_FILE);
-    fill_in(settings, "bos_token_id", json_incref(json_object_get(ids, "bos_token_id")), ours.replaces_source);
-    fill_in(settings, "eos_token_id", json_incref(json_object_get(ids, "eos_token_id")), ours.replaces_source);
-    json_t *pad = json_member(ids, "pad_token_id");
-    if (pad) fill_in(settings, "pad_token_id", json_incref(pad), false);
-    return settings;
-}
-
-static bool save_new_json(const char *folder, const char *name, json_t *value) { // takes over `value`
-    AUTO_FREE char *path = path_join(folder, name);
-    bool ok = json_save(path, value);
-    json_decref(value);
-    return ok;
-}
-
-// Also adds the tokens' ids to `config_json`.
-static bool save_tokenizer_files(Export job, json_t *config_json) {
-    const Tokenizer *tokenizer = job.tokenizer;
-    ChatFormat format = chat_format_of(tokenizer);
-    OurTokens ours = our_tokens(job, &format);
-    AUTO_JSON json_t *ids = token_ids(tokenizer, ours);
-    json_object_update(config_json, ids);
-    if (!save_new_json(job.folder, TRANSFORMERS_TOKENIZER_FILE, tokenizer_to_transformers(tokenizer))) return false;
-    if (!save_new_json(job.folder, TOKENIZER_CONFIG_FILE, tokenizer_config(&format, ours))) return false;
-    if (!save_new_json(job.folder, GENERATION_CONFIG_FILE, generation_config(tokenizer, ours, ids))) return false;
-
-    // A template file that an earlier model left there would be read in place of tokenizer_config.json's.
-    AUTO_FREE char *template_path = path_join(job.folder, CHAT_TEMPLATE_FILE);
-    if (!is_file(template_path)) return true;
-    return write_file(template_path, slice_of(format.jinja_template));
-}
-
-static bool save_weights(Export job) {
-    AUTO(state_dict_free) StateDict weights = {0};
+static bool save_weights(Export job, const char *half_precision) {
+    AUTO(state_dict_free) StateDict weights = {.half_precision = half_precision};
     if (!state_dict_collect(&weights, job.checkpoint, EXPORT_TRANSFORMERS)) return false;
     AUTO_FREE char *path = path_join(job.folder, WEIGHTS_FILE);
     AUTO(new_file_close) NewFile file = {0};
     if (!new_file_open(&file, path)) return false;
-    safetensors_write_header(&file, weights.entries.items, weights.entries.count);
+    if (state_dict_is_f16(&weights))
+        write_f16_header(&file, &weights);
+    else
+        safetensors_write_header(&file, weights.entries.items, weights.entries.count);
     for (size_t i = 0; i < weights.entries.count; i++) {
         const TensorEntry *entry = &weights.entries.items[i];
         new_file_write(&file, entry->data, type_bytes(entry->type));
@@ -102,22 +41,113 @@ static bool save_weights(Export job) {
     return new_file_commit(&file);
 }
 
-static bool may_write_all(Export job) {
-    static const char *const names[] = {TRANSFORMERS_CONFIG_FILE, WEIGHTS_FILE,           TRANSFORMERS_TOKENIZER_FILE,
-                                        TOKENIZER_CONFIG_FILE,    GENERATION_CONFIG_FILE, CHAT_TEMPLATE_FILE};
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        AUTO_FREE char *path = path_join(job.folder, names[i]);
-        if (!export_may_write(job, path)) return false;
+// "bfloat16" or "float16" if the weights are so, or were before they were trained here. Otherwise NULL.
+static const char *source_half_precision(Export job) {
+    const char *stored = half_precision_of(&job.checkpoint->weights);
+    if (stored || !job.tokenizer || !job.checkpoint->is_ours) return stored;
+    const char *noted = json_text(job.tokenizer->transformers_settings, SOURCE_PRECISION_KEY);
+    return !strcmp(noted, "bfloat16") || !strcmp(noted, "float16") ? noted : NULL;
+}
+
+// ---- The other files ----
+
+// `contents` is JSON, or text.
+static bool save_file(Export job, const char *name, const json_t *contents) {
+    AUTO_FREE char *path = path_join(job.folder, name);
+    return json_is_string(contents) ? write_file(path, json_slice(contents)) : json_save(path, contents);
+}
+
+static json_t *merges_text(const json_t *merges) {
+    AUTO(text_free) Text text = {0};
+    text_add(&text, "#version: 0.2\n");
+    for (size_t i = 0; i < json_array_size(merges); i++) {
+        const json_t *merge = json_array_get(merges, i);
+        if (json_is_string(merge))
+            text_printf(&text, "%s\n", json_string_value(merge));
+        else
+            text_printf(&text, "%s %s\n", json_string_value(json_array_get(merge, 0)),
+                        json_string_value(json_array_get(merge, 1)));
+    }
+    return json_string(text.items);
+}
+
+static void add_vocabulary_files(const Tokenizer *tokenizer, json_t *files) {
+    json_t *document = tokenizer_to_transformers(tokenizer);
+    json_object_set_new(files, TRANSFORMERS_TOKENIZER_FILE, document);
+    if (!source_file(tokenizer, VOCAB_FILE)) return;
+    const json_t *model = json_object_get(document, "model");
+    json_object_set(files, VOCAB_FILE, json_object_get(model, "vocab"));
+    json_object_set_new(files, MERGES_FILE, merges_text(json_object_get(model, "merges")));
+}
+
+// While the tokenizer's own folder is at hand, these are copied byte for byte. Later, all but the last are made again.
+static bool use_original_files(const Tokenizer *tokenizer, json_t *files) {
+    static const char *const names[] = {TRANSFORMERS_TOKENIZER_FILE, VOCAB_FILE, MERGES_FILE, SENTENCEPIECE_FILE};
+    if (!tokenizer->source_folder && source_file(tokenizer, SENTENCEPIECE_FILE))
+        note("Checkpoints don't keep the source's %s. Transformers doesn't need it, and you can copy it over",
+             SENTENCEPIECE_FILE);
+    for (int i = 0; tokenizer->source_folder && i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = path_join(tokenizer->source_folder, names[i]);
+        if (!is_file(path) || file_size(path) == 0) continue;
+        AUTO(file_unmap) Slice contents = {0};
+        if (!file_map(path, &contents)) return false;
+        json_object_set_new(files, names[i], json_stringn_nocheck(contents.data, contents.size));
     }
     return true;
 }
 
+// What an earlier model left in the folder would be read as part of this one, so it is written over.
+static bool cover_earlier_files(Export job, json_t *files) {
+    static const char *const names[] = {SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE, CHAT_TEMPLATE_FILE};
+    const json_t *template = json_object_get(json_object_get(files, TOKENIZER_CONFIG_FILE), "chat_template");
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        AUTO_FREE char *path = path_join(job.folder, names[i]);
+        if (!is_file(path) || json_object_get(files, names[i])) continue;
+        bool is_template = !strcmp(names[i], CHAT_TEMPLATE_FILE);
+        if (is_template && !json_is_string(template))
+            return fail("%s would hide this model's chat templates: remove it, or choose another --output", path);
+        json_object_set_new(files, names[i], is_template ? json_copy((json_t *)template) : json_object());
+    }
+
+    AUTO_FREE char *folder = path_join(job.folder, CHAT_TEMPLATES_FOLDER);
+    AUTO(strings_free) Strings templates = {0};
+    if (is_folder(folder) && !list_folder(folder, &templates)) return false;
+    for (size_t i = 0; i < templates.count; i++) {
+        AUTO_FREE char *name = path_join(CHAT_TEMPLATES_FOLDER, templates.items[i]);
+        if (ends_with(name, TEMPLATE_ENDING) && !json_object_get(files, name))
+            return fail("%s/%s is not this model's template: remove it, or choose another --output", job.folder, name);
+    }
+    return true;
+}
+
+static bool may_write_all(Export job, json_t *files) {
+    const char *name;
+    const json_t *contents;
+    json_object_foreach(files, name, contents) {
+        AUTO_FREE char *path = path_join(job.folder, name);
+        if (!export_may_write(job, path)) return false;
+    }
+    AUTO_FREE char *weights_path = path_join(job.folder, WEIGHTS_FILE);
+    return export_may_write(job, weights_path);
+}
+
 bool export_for_transformers(Export job) {
     if (!export_check_format(job, EXPORT_TRANSFORMERS)) return false;
-    if (!may_write_all(job)) return false;
-    if (!save_weights(job)) return false;
-    AUTO_JSON json_t *config_json = config_to_transformers(&job.checkpoint->config);
-    if (job.tokenizer && !save_tokenizer_files(job, config_json)) return false;
-    AUTO_FREE char *config_path = path_join(job.folder, TRANSFORMERS_CONFIG_FILE);
-    return json_save(config_path, config_json);
+    const char *half_precision = source_half_precision(job);
+    AUTO_JSON json_t *files = settings_for_transformers(job, half_precision ? half_precision : "float32");
+    if (job.tokenizer) {
+        add_vocabulary_files(job.tokenizer, files);
+        if (!use_original_files(job.tokenizer, files)) return false;
+        if (!cover_earlier_files(job, files)) return false;
+    }
+    if (!may_write_all(job, files)) return false;
+    if (!save_weights(job, half_precision)) return false;
+
+    // config.json goes last, as it is what makes the folder a model.
+    const char *name;
+    const json_t *contents;
+    json_object_foreach(files, name, contents) {
+        if (strcmp(name, MODEL_CONFIG_FILE) != 0 && !save_file(job, name, contents)) return false;
+    }
+    return save_file(job, MODEL_CONFIG_FILE, json_object_get(files, MODEL_CONFIG_FILE));
 }

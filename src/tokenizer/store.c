@@ -31,6 +31,8 @@ static bool read_json_tokenizer(json_t *root, const char *path, const char *mode
     if (!is_vocab && !json_object_get(root, "model")) return read_our_tokenizer(root, tokenizer);
     AUTO_FREE char *folder = path_folder(path);
     if (!read_transformers_settings(folder, model_folder ? model_folder : folder, tokenizer)) return false;
+    bool has_usual_name = is_vocab || !strcmp(path_name(path), TRANSFORMERS_TOKENIZER_FILE);
+    if (has_usual_name) tokenizer->source_folder = format_string("%s", folder);
     if (!is_vocab) return read_transformers_tokenizer(root, tokenizer);
     AUTO_JSON json_t *document = read_vocab_and_merges(folder, root, tokenizer);
     return document && read_transformers_tokenizer(document, tokenizer);

@@ -201,6 +201,7 @@ void tokenizer_free(Tokenizer *tokenizer) {
     ints_free(&tokenizer->merged_ids);
     json_decref(tokenizer->outline);
     json_decref(tokenizer->transformers_settings);
+    free(tokenizer->source_folder);
     json_decref(tokenizer->named_tokens);
     ints_free(&tokenizer->end_tokens);
     free(tokenizer->chat_template);

@@ -63,6 +63,7 @@ typedef struct {
     // What came with it from Transformers. The pointers may be NULL.
     json_t *outline;               // its tokenizer.json, less the bulk of the vocabulary and the merges
     json_t *transformers_settings; // the files beside that: see transformers_settings.h
+    char *source_folder;           // where those files are, if it was read from them and not from a checkpoint's copy
     // What those files say.
     json_t *named_tokens;            // such as {"eos_token": "<|im_end|>"}: variables for a chat template
     Ints end_tokens;                 // any of them ends generating

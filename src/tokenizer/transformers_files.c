@@ -67,15 +67,19 @@ bool read_transformers_settings(const char *folder, const char *model_folder, To
     json_t *settings = json_object();
     tokenizer->transformers_settings = settings;
     if (!keep_json(settings, folder, TOKENIZER_CONFIG_FILE)) return false;
+    if (json_member(source_file(tokenizer, TOKENIZER_CONFIG_FILE), "fast_tokenizer_files"))
+        return fail("the tokenizer's option fast_tokenizer_files is not supported");
     keep_json_if_possible(settings, folder, SPECIAL_TOKENS_FILE);
     keep_json_if_possible(settings, folder, ADDED_TOKENS_FILE);
     keep_json_if_possible(settings, model_folder, MODEL_CONFIG_FILE);
     keep_json_if_possible(settings, model_folder, GENERATION_CONFIG_FILE);
 
-    // These two can be made again from the tokens, so it is enough to know that they were there.
+    // Of the large files, only that they were there is kept.
     AUTO_FREE char *vocab_path = path_join(folder, VOCAB_FILE);
     AUTO_FREE char *merges_path = path_join(folder, MERGES_FILE);
     if (is_file(vocab_path) && is_file(merges_path)) json_object_set_new(settings, VOCAB_FILE, json_true());
+    AUTO_FREE char *sentencepiece_path = path_join(folder, SENTENCEPIECE_FILE);
+    if (is_file(sentencepiece_path)) json_object_set_new(settings, SENTENCEPIECE_FILE, json_true());
 
     return keep_template(settings, folder, CHAT_TEMPLATE_FILE) && keep_named_templates(settings, folder);
 }

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from conftest import CASES, GOLDEN, TINY, commas, contents
 from safetensors import deserialize
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 from test_data import TURNS, jsonl
 from test_errors import edit_json
 
@@ -46,18 +46,19 @@ def shapes(kind, layers=1, width=16, queries=16, mlp=24, context=99, vocabulary=
     return {f"model.{name}.weight": shape for name, shape in parts.items()}
 
 
-def make_model(folder, kind):
+def make_model(folder, kind, vocabulary=330):
     """Random weights, and a tokenizer in which "bc" merges before "ab" though its id is higher."""
     folder.mkdir()
     draw = np.random.default_rng(0)
-    weights = {name: draw.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes(kind).items()}
+    sizes = shapes(kind, vocabulary=vocabulary)
+    weights = {name: draw.normal(0, 0.3, shape).astype(np.float32) for name, shape in sizes.items()}
     save_file(weights, folder / "model.safetensors")
     config = {"n_layer": 1, "n_embd": 16, "n_head": 2, "n_positions": 99}
     if kind == "llama":
         config = {"num_hidden_layers": 1, "hidden_size": 16, "num_attention_heads": 2, "num_key_value_heads": 1}
         config |= {"intermediate_size": 24, "max_position_embeddings": 99, "tie_word_embeddings": True}
         (folder / "tokenizer_config.json").write_text(json.dumps({"chat_template": CHATML}))
-    (folder / "config.json").write_text(json.dumps(config | {"model_type": kind, "vocab_size": 330}))
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": kind, "vocab_size": vocabulary}))
     specials = ["<|endoftext|>", *(["<|im_start|>", "<|im_end|>"] if kind == "llama" else ["<|a|>", "<|b|>"])]
     tokens = [SPELLING[byte] for byte in range(256)] + ["ab", "bc", "12"] + [f"unused{i}" for i in range(68)] + specials
     stages = [{"type": "Digits", "individual_digits": True}] * (kind == "llama") + [{"type": "ByteLevel"}]
@@ -166,6 +167,52 @@ def test_a_model_that_we_taught_its_chat_format_ends_replies_with_our_token(nano
         assert (
             files["tokenizer_config"]["eos_token"] == eos_name and files["tokenizer_config"]["padding_side"] == "left"
         )
+
+
+def test_an_export_keeps_every_file(nanochat, tmp_path):
+    model, out = make_model(tmp_path / "llama", "llama"), nanochat.home / "out"
+    settings = {"tokenizer_class": "GPT2Tokenizer", "bos_token": None, "eos_token": "<|im_end|>"}
+    (model / "tokenizer_config.json").write_text(json.dumps(settings | {"pad_token": "<|im_end|>"}))
+    (model / "special_tokens_map.json").write_text(json.dumps({"pad_token": {"content": "<|endoftext|>"}}))
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [329, 7], "top_k": 20}))
+    (model / "chat_template.jinja").write_text(CHATML)
+    (model / "additional_chat_templates").mkdir()
+    (model / "additional_chat_templates/tool_use.jinja").write_text("{{ tools }}")
+    edit_json(model / "tokenizer.json", lambda tokenizer: tokenizer["model"].update(merges=["b c", "a b", "1 2"]))
+    keys = {"bos_token_id": 328, "eos_token_id": 327, "pad_token_id": 329, "initializer_range": 0.1, "mine": [1]}
+    keys |= {"architectures": ["LlamaForCausalLM"], "torch_dtype": "float32"}
+    edit_json(model / "config.json", lambda config: config.update(keys))
+    for source in tune(nanochat, model), model:
+        assert export(nanochat, source) == {path.stem: read_json(path) for path in model.glob("*.json")}
+        for name in "chat_template.jinja", "additional_chat_templates/tool_use.jinja":
+            assert (out / name).read_bytes() == (model / name).read_bytes()
+    assert (out / "tokenizer.json").read_bytes() == (model / "tokenizer.json").read_bytes()
+
+    other = ["--model", make_model(tmp_path / "other", "llama"), "--output", out, "--overwrite"]
+    nanochat.refuses("export", *other, saying=["tool_use.jinja", "remove it"])
+
+
+@pytest.mark.parametrize("stored, name", [("F16", "float16"), ("BF16", "bfloat16")])
+def test_an_export_has_the_sources_precision(nanochat, tmp_path, stored, name):
+    model, out = make_model(tmp_path / "llama", "llama"), nanochat.home / "out/model.safetensors"
+    path = model / "model.safetensors"
+    weights = load_file(path)
+    if stored == "F16":
+        save_file({key: array.astype(np.float16) for key, array in weights.items()}, path)
+    else:  # NumPy has no bf16, so the header is changed afterwards
+        save_file({key: (array.view(np.uint32) >> 16).astype(np.uint16) for key, array in weights.items()}, path)
+        data = path.read_bytes()
+        end = 8 + int.from_bytes(data[:8], "little")
+        header = data[8:end].replace(b'"U16"', b'"BF16"')
+        path.write_bytes(len(header).to_bytes(8, "little") + header + data[end:])
+    assert export(nanochat, model)["config"]["dtype"] == name
+    assert dict(deserialize(out.read_bytes())) == dict(deserialize(path.read_bytes()))
+
+    tuned = tune(nanochat, model)
+    assert export(nanochat, tuned)["config"]["dtype"] == name
+    assert {tensor["dtype"] for _, tensor in deserialize(out.read_bytes())} == {stored}
+    exact = nanochat.json("score", "--model", tuned, *IDS)["logprobs"]
+    assert nanochat.json("score", "--model", out.parent, *IDS)["logprobs"] == pytest.approx(exact, abs=0.02)
 
 
 def test_a_damaged_generation_config_stops_nothing(nanochat, tmp_path):
