@@ -3,7 +3,7 @@
 import json
 import os
 import random
-import sys
+import struct
 from collections import Counter
 from importlib import import_module
 from pathlib import Path
@@ -219,14 +219,31 @@ REAL_SHAPES = {
 }
 
 
+def gguf_metadata(path):
+    """The gguf package takes a minute over a large vocabulary."""
+    string, array, formats = 8, 9, "BbHhIif?..Qqd"
+
+    def number(code):
+        return struct.unpack(code, file.read(struct.calcsize(code)))[0]
+
+    def value(kind):
+        if kind == array:
+            element = number("I")
+            return [value(element) for _ in range(number("Q"))]
+        return file.read(number("Q")).decode() if kind == string else number(formats[kind])
+
+    with path.open("rb") as file:
+        file.seek(16)  # past the magic, the version and the number of tensors
+        return {value(string): value(number("I")) for _ in range(number("Q"))}
+
+
 @pytest.mark.skipif("LLAMA_CPP_SOURCE" not in os.environ, reason="LLAMA_CPP_SOURCE does not name llama.cpp's source")
 @pytest.mark.parametrize("name", REAL_SHAPES)
 def test_real_vocabularies(nanochat, tmp_path, name):
     """llama.cpp has these with test strings, and the ids that Transformers gave for them."""
     path = next(Path(os.environ["LLAMA_CPP_SOURCE"]).rglob(f"ggml-vocab-{name}.gguf"))
-    sys.path.append(str(path.parent.parent / "gguf-py"))
-    fields = import_module("gguf").GGUFReader(path).fields
-    tokens, kinds, merges = (fields[f"tokenizer.ggml.{key}"].contents() for key in ["tokens", "token_type", "merges"])
+    metadata = gguf_metadata(path)
+    tokens, kinds, merges = (metadata[f"tokenizer.ggml.{key}"] for key in ["tokens", "token_type", "merges"])
     control, user_defined = 3, 4
     stages, options = REAL_SHAPES[name]
     listed = [(i, kind) for i, kind in enumerate(kinds) if kind in (control, user_defined)]
@@ -236,7 +253,8 @@ def test_real_vocabularies(nanochat, tmp_path, name):
     }
     (tmp_path / "tokenizer.json").write_text(json.dumps(document))
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"eos_token": tokens[listed[0][0]]}))
-    texts = Path(f"{path}.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")[:-1]
+    divider = "\n__ggml_vocab_test__\n"
+    texts = Path(f"{path}.inp").read_bytes().decode().removesuffix(divider).split(divider)
     answers = [[int(id_) for id_ in line.split()] for line in Path(f"{path}.out").read_text().splitlines()]
     assert len(texts) == len(answers) > 40
 
