@@ -251,7 +251,7 @@ MEMORY = ["the model needs about", "GB is available"]
         ({"num_hidden_layers": 2**31 - 1}, ["config.json", "limit of 256"]),
         ({"num_hidden_layers": 2**31}, ["config.json", "num_hidden_layers", "not a size"]),
         ({"max_position_embeddings": 2**30}, ["config.json", "limit of 1048576"]),
-        ({"max_position_embeddings": 2**20, "head_dim": 4096}, MEMORY),
+        ({"max_position_embeddings": 2**20, "head_dim": 4096}, ["q_proj", "the metadata implies"]),
         ({"num_hidden_layers": 256, "hidden_size": 65536, "intermediate_size": 2**18, "head_dim": 8}, MEMORY),
     ],
 )

@@ -167,6 +167,35 @@ def tokenizer():
     yield parts(theirs | {"pre_tokenizer": stages[2]}, "ab ab")
     yield parts(theirs, "ab  ab", {"chat_template": template})
     yield parts(theirs, TEXT, {}, template)
+    yield from tokenizers_on_characters()
+
+
+def tokenizers_on_characters():
+    """Gemma's kind, with every stage that version 1 lacks: as Transformers stores it, and as our version 2."""
+    names = ["<s>", "<unk>", "a", "b", "▁", "ab", "▁ab", "<0xC3>", "<0xA9>"]
+    marking = {"type": "Replace", "pattern": {"String": " "}, "content": "▁"}
+    unmarking = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    single = [{"SpecialToken": {"id": "<s>", "type_id": 0}}, {"Sequence": {"id": "A", "type_id": 0}}]
+    model = {"type": "BPE", "byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+    outline = {
+        "added_tokens": [
+            {"id": 0, "content": "<s>", "special": True},
+            {"id": 9, "content": "ba", "lstrip": True, "rstrip": True, "single_word": True, "normalized": True},
+        ],
+        "normalizer": {
+            "type": "Sequence",
+            "normalizers": [{"type": "NFC"}, {"type": "Prepend", "prepend": "▁"}, marking],
+        },
+        "pre_tokenizer": {"type": "Split", "pattern": {"String": "1"}, "behavior": "MergedWithNext", "invert": False},
+        "post_processor": {"type": "TemplateProcessing", "single": single, "special_tokens": {"<s>": {"ids": [0]}}},
+        "decoder": {"type": "Sequence", "decoders": [unmarking, {"type": "ByteFallback"}, {"type": "Fuse"}]},
+        "model": model | {"vocab": {"<s>": 0}, "merges": [["a", "b"]]},
+    }
+    whole = model | {"vocab": {name: i for i, name in enumerate(names)}, "merges": [["a", "b"], ["▁", "ab"]]}
+    settings = {"bos_token": "<s>", "eos_token": "<s>"}
+    yield parts(outline | {"model": whole}, "<s> ba " + TEXT, settings)
+    ours = {"format": "nanochat.c tokenizer", "version": 2, "outline": outline, "vocab": names, "merges": "2 3 4 5"}
+    yield parts(ours | {"transformers_settings": {"tokenizer_config.json": settings}}, TEXT)
 
 
 def calculator():
