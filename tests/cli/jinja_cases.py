@@ -144,7 +144,8 @@ GRAMMAR = {
         "$L | selectattr('n', 'eq', $N) | list; $L | rejectattr('o') | list; ds | sort(attribute='n', reverse=$B); "
         "$D | dictsort; $D | items | list; $D.items() | list; $D.values() | list; range($N, $N, $N) | list",
     ),
-    "D": ("d; {}; ds[1]", "{$S: $A, $A: $A}; dict($D, k=$A)"),
+    # No key is a constant list or dict, which jinja2 rejects as it compiles, even in a branch that never runs.
+    "D": ("d; {}; ds[1]", "{'a': $A, (($A) if yes): $A}; {$A ~ s: $A}; dict($D, k=$A)"),
     "B": (
         "yes; true; false",
         "$A == $A; $A != $A; $N < $N <= $N; $S > $S; $L >= $L; $A in $L; $S not in $S; $A in $D; not $A; "

@@ -3,6 +3,7 @@
 CHAT_TEMPLATES=folder also checks each .jinja file there, and JINJA_ROUNDS=100 makes the random tests that much longer.
 """
 
+import copy
 import datetime
 import json
 import math
@@ -71,7 +72,7 @@ def theirs(source, contexts):
     for context in contexts:
         result = JINJA.extensions[Generation.identifier].result = {"text": "", "generation": []}
         try:
-            for piece in template.generate(context):
+            for piece in template.generate(copy.deepcopy(context)):  # `indent` changes a list that it is given
                 result["text"] += piece
         except Raised as error:
             result = {"failure": "raised", "message": str(error)}
