@@ -21,7 +21,7 @@ static bool find_closed_call(const Tokenizer *tokenizer, const Ints *tokens, Tex
     size_t end = tokens->count - 1;
     if (!is_special_token(tokenizer, tokens->items[end], TOKEN_PYTHON_END)) return false;
     size_t begin = end;
-    while (begin > 0 && !tokenizer->tokens.items[tokens->items[begin - 1]].is_special) begin--;
+    while (begin > 0 && !tokenizer_token(tokenizer, tokens->items[begin - 1]).is_special) begin--;
     if (begin == 0 || !is_special_token(tokenizer, tokens->items[begin - 1], TOKEN_PYTHON_START)) return false;
     tokenizer_decode(tokenizer, tokens->items + begin, end - begin, expression);
     return true;

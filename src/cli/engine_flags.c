@@ -1,6 +1,7 @@
 // Declares the flags for sampling and for the engine, and works out which early exit they ask for.
 #include "cli/engine_flags.h"
 
+#include "engine/generation_config.h"
 #include "model/exit.h"
 #include "os/memory_info.h"
 #include "os/progress.h"
@@ -18,9 +19,22 @@ void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
     *max_tokens = 256;
 
     flag_integer(flags, "max-tokens", max_tokens, 1, INT32_MAX, "most new tokens in a reply");
-    flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000, "0 always takes the likeliest token");
+    flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000,
+              "0 always takes the likeliest token. A model may bring its own default for this, --top-k and --top-p");
     flag_integer(flags, "top-k|k", &sampling->top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
     flag_real(flags, "top-p", &sampling->top_p, 0, 1, "sample among the likeliest tokens that hold this probability");
+}
+
+static bool was_given(const Flags *flags, const char *name) { return flag_named(flags, slice_of(name))->was_given; }
+
+bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampling *sampling) {
+    Sampling defaults = *sampling;
+    if (!read_sampling_defaults(generation_config, &defaults)) return false;
+    if (!was_given(flags, "temperature")) sampling->temperature = defaults.temperature;
+    if (!was_given(flags, "top-k")) sampling->top_k = defaults.top_k;
+    if (!was_given(flags, "top-p")) sampling->top_p = defaults.top_p;
+    note_unsupported_settings(generation_config);
+    return true;
 }
 
 void declare_exit(Flags *flags, EngineFlags *engine) {

@@ -3,9 +3,12 @@
 
 #include "cli/flags.h"
 #include "engine/engine.h"
+#include "formats/json.h"
 
 // Also sets both targets to their defaults.
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens);
+// After parsing: a setting that no flag gave comes from the model's generation_config.json, if it is there.
+bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampling *sampling);
 
 // Start from {0}, or with the command's own defaults in `options`.
 typedef struct {

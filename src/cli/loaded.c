@@ -1,6 +1,7 @@
 // Declares the flags that choose a model, and opens its checkpoint, tokenizer, device and weights.
 #include "cli/loaded.h"
 
+#include "engine/generation_config.h"
 #include "os/progress.h"
 
 void declare_model(Flags *flags, Loaded *loaded) {
@@ -32,10 +33,14 @@ bool loaded_open_checkpoint(Loaded *loaded) {
 
 bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
     loaded->tokenizer = checkpoint_tokenizer(&loaded->checkpoint, loaded->tokenizer_path);
-    if (loaded->tokenizer) return true;
+    if (loaded->tokenizer) {
+        loaded->generation_config = json_deep_copy(loaded->tokenizer->generation_config);
+        return true;
+    }
     if (needs_tokenizer || loaded->tokenizer_path) return false;
     if (checkpoint_brings_tokenizer(&loaded->checkpoint)) note("Going on with no tokenizer: %s", error_message());
-    return true;
+    loaded->generation_config = generation_config_of_folder(loaded->checkpoint.path);
+    return loaded->generation_config != NULL;
 }
 
 bool loaded_open_device(Loaded *loaded) {
@@ -67,6 +72,7 @@ void loaded_close(Loaded *loaded) {
     model_free(loaded->model);
     device_close(loaded->device);
     tokenizer_free(loaded->tokenizer);
+    json_decref(loaded->generation_config);
     checkpoint_close(&loaded->checkpoint);
 }
 

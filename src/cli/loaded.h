@@ -26,6 +26,7 @@ typedef struct {
     // Set by opening.
     Checkpoint checkpoint;
     Tokenizer *tokenizer;
+    json_t *generation_config; // from the tokenizer or, if there is none, from the model's folder. May be NULL
     Device *device;
     Model *model;
 } Loaded;

@@ -1,8 +1,11 @@
 // Turns --prompt or --ids into token ids that the model knows.
 #include "cli/prompt.h"
 
+#include "chat/raw_prompt.h"
+
 void declare_prompt(Flags *flags, PromptFlags *prompt) {
-    flag_text(flags, "prompt|p", &prompt->text, "the text, which gets a <|bos|> in front");
+    flag_text(flags, "prompt|p", &prompt->text,
+              "the text, which gets a start token in front if the model's tokenizer adds one");
     flag_text(flags, "ids", &prompt->ids, "or token ids with commas between, taken as they are");
 }
 
@@ -35,8 +38,7 @@ static bool open_with_ids(Loaded *loaded, const char *list, Ints *ids) {
 
 static bool open_with_text(Loaded *loaded, const char *text, Ints *ids) {
     if (!loaded_open(loaded, true)) return false;
-    PUSH(ids, loaded->tokenizer->bos);
-    if (!tokenizer_encode(loaded->tokenizer, slice_of(text), ids)) return fail_in("--prompt");
+    if (!encode_raw_prompt(loaded->tokenizer, slice_of(text), ids)) return fail_in("--prompt");
     return true;
 }
 

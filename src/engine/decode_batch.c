@@ -118,7 +118,7 @@ static void fill_feed(const Launch *launch, const ReplicaBatch *batch, int chip)
 static bool accept_tokens(Scheduler *scheduler, const Launch *launch, int chip, int64_t row, Sequence *sequence,
                           int64_t *sampled) {
     *sampled = 0;
-    for (int64_t step = 0; step < scheduled_tokens(sequence); step++) {
+    for (int64_t step = 0; step < scheduled_tokens(sequence) && !sequence->job->is_done; step++) {
         int64_t at = (step * scheduler->chips + chip) * launch->layout.size + row; // in [S, chips, N]
         int32_t output = launch->tokens[at];
         if (output < 0) break; // NO_TOKEN

@@ -27,8 +27,8 @@ static void append(Job *job, int32_t token, bool is_forced, const Logprobs *logp
 }
 
 static bool is_end_token(const DecodingRules *rules, int32_t token) {
-    for (int i = 0; i < END_TOKENS; i++)
-        if (rules->end_tokens[i] == token) return true;
+    for (size_t i = 0; i < rules->end_tokens.count; i++)
+        if (rules->end_tokens.items[i] == token) return true;
     return false;
 }
 

@@ -5,13 +5,14 @@
 #include "base/text.h"
 
 enum { UNUSED_TOKEN = -1 };
-enum { END_TOKENS = 2 };
-// One launch may sample several tokens for a sequence. It stops early at the end tokens and at the pause token, since
-// the host must act on those before the sequence goes on.
-enum { STOP_TOKENS = END_TOKENS + 1 };
+// One launch may sample several tokens for a sequence. The device stops it early at the pause token, since the host
+// must act on that before the sequence goes on, and at the first few end tokens. After any other end token it samples
+// on to the end of the launch, and the host drops the surplus.
+enum { DEVICE_END_TOKENS = 2, STOP_TOKENS = DEVICE_END_TOKENS + 1 };
 
 typedef struct {
-    int32_t end_tokens[END_TOKENS]; // sampling one ends the reply, and it is not added. Any may be UNUSED_TOKEN
+    Ints
+        end_tokens; // sampling one ends the reply, and it is not added. Put the likeliest first. The engine copies them
 
     // If not NULL, it is called after each sampled token is added. `tokens` is the prompt and the reply so far. After
     // `pause_token`, and only then, it may append to `forced` tokens that the reply must have next, such as a tool's

@@ -6,7 +6,7 @@
 #include "engine/cache_size.h"
 
 enum { XLA_STEPS = 8, SPECULATIVE_STEPS = 4 };
-static const DecodingRules NO_RULES = {.end_tokens = {UNUSED_TOKEN, UNUSED_TOKEN}, .pause_token = UNUSED_TOKEN};
+static const DecodingRules NO_RULES = {.pause_token = UNUSED_TOKEN};
 
 // Several steps a launch spread the cost of starting it. On the cpu device that cost is nothing, so the host may as
 // well see each token at once.
@@ -26,6 +26,8 @@ Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions 
         .prefill_buckets = prefill_buckets(model->device, &options),
         .decode_buckets = decode_buckets(model->device, &options),
     };
+    runner.rules.end_tokens = (Ints){0};
+    if (rules) ints_append(&runner.rules.end_tokens, rules->end_tokens.items, rules->end_tokens.count);
     choose_cache_size(model, &options, runner.blocks);
     runner.cache = kv_cache_new(model, runner.blocks);
     return runner;
@@ -45,6 +47,7 @@ void runner_free(Runner *runner) {
     free(runner->launches.items);
     free(runner->prefill_buckets.items);
     free(runner->decode_buckets.items);
+    ints_free(&runner->rules.end_tokens);
     kv_cache_free(&runner->cache);
 }
 
@@ -97,8 +100,9 @@ HostFeed launch_feed(const Launch *launch, int chip) {
 // The fields that are the same in every launch.
 static void set_constant_fields(const Runner *runner, HostFeed feed) {
     int32_t *stops = host_field(feed, FIELD_STOPS); // [STOP_TOKENS]
-    memcpy(stops, runner->rules.end_tokens, sizeof runner->rules.end_tokens);
-    stops[END_TOKENS] = runner->rules.pause_token;
+    const Ints *ends = &runner->rules.end_tokens;
+    for (size_t i = 0; i < DEVICE_END_TOKENS; i++) stops[i] = i < ends->count ? ends->items[i] : UNUSED_TOKEN;
+    stops[DEVICE_END_TOKENS] = runner->rules.pause_token;
     float confidence = (float)runner->options.confidence;
     memcpy(host_field(feed, FIELD_CONFIDENCE), &confidence, sizeof confidence);
 }

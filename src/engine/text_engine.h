@@ -1,5 +1,5 @@
-// An engine for a model that writes text: a reply ends where its chat format or a document does, and it may call the
-// calculator.
+// An engine for a model that writes text: a reply ends at one of the model's end tokens or at its chat format's, and it
+// may call the calculator.
 #pragma once
 
 #include "engine/engine.h"

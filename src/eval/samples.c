@@ -1,6 +1,7 @@
 // Generates a base model's samples, with an engine that lives only for the call.
 #include "eval/samples.h"
 
+#include "chat/raw_prompt.h"
 #include "engine/text_engine.h"
 #include "os/progress.h"
 
@@ -26,8 +27,7 @@ static bool add_job(Jobs *jobs, const Model *model, const Tokenizer *tokenizer, 
         .max_tokens = prompt ? CONDITIONED_TOKENS : UNCONDITIONED_TOKENS,
         .random = random,
     };
-    PUSH(&job.tokens, tokenizer->bos);
-    bool ok = !prompt || tokenizer_encode(tokenizer, slice_of(prompt), &job.tokens);
+    bool ok = encode_raw_prompt(tokenizer, slice_of(prompt ? prompt : ""), &job.tokens);
     if (ok && (int64_t)job.tokens.count < model->config.context)
         PUSH(jobs, job);
     else
@@ -40,8 +40,9 @@ static json_t *texts_of(const Jobs *jobs, const Tokenizer *tokenizer) {
     for (size_t i = 0; i < jobs->count; i++) {
         const Job *job = &jobs->items[i];
         AUTO(text_free) Text text = {0};
-        tokenizer_decode(tokenizer, job->tokens.items + 1, job->tokens.count - 1, &text); // all but BOS
-        const char *kind = job->prompt_size > 1 ? "conditioned" : "unconditioned";
+        size_t hidden = count_start_tokens(tokenizer, job->tokens.items, job->prompt_size);
+        tokenizer_decode(tokenizer, job->tokens.items + hidden, job->tokens.count - hidden, &text);
+        const char *kind = job->sampling.temperature == 0 ? "conditioned" : "unconditioned";
         json_array_append_new(json_object_get(samples, kind), json_stringn(text.items, text.count));
     }
     return samples;

@@ -72,10 +72,10 @@ bool bits_per_byte(Program *scorer, RowSource *source, int64_t max_rows, const T
         if (!program_run(scorer, FEEDS(inputs, targets), FETCHES(losses))) return false;
         for (int64_t i = 0; i < batch_tokens; i++) {
             if (targets[i] == IGNORED) continue;
-            const Token *target = &tokenizer->tokens.items[targets[i]];
-            if (target->is_special) continue;
+            Token target = tokenizer_token(tokenizer, targets[i]);
+            if (target.is_special) continue;
             nats += losses[i];
-            bytes += (int64_t)target->bytes.size;
+            bytes += (int64_t)target.bytes.size;
         }
         rows_done += taken;
         progress_show(&progress, rows_done, "validating: %lld tokens", (long long)rows_done * source->length);

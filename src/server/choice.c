@@ -1,6 +1,8 @@
 // From a job's tokens to text, logprobs and a finish reason.
 #include "server/choice.h"
 
+#include "chat/raw_prompt.h"
+
 #include "server/logprobs.h"
 
 Choice choice_new(const Request *request, const Tokenizer *tokenizer, size_t index) {
@@ -14,7 +16,7 @@ Choice choice_new(const Request *request, const Tokenizer *tokenizer, size_t ind
     choice.job.random = random_stream(request->seed, sample);
     ints_append(&choice.job.tokens, prompt->items, prompt->count);
     if (request->echoes) {
-        size_t first_shown = prompt->items[0] == tokenizer->bos ? 1 : 0;
+        size_t first_shown = count_start_tokens(tokenizer, prompt->items, prompt->count);
         tokenizer_decode(tokenizer, prompt->items + first_shown, prompt->count - first_shown, &choice.unsent_text);
     }
     return choice;

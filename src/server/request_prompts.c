@@ -1,12 +1,15 @@
 // Reads the "prompt" of /v1/completions: a text, a list of token ids, or a list of several such prompts.
+#include "chat/raw_prompt.h"
 #include "server/request.h"
 
 static bool read_token_ids(const json_t *list, const Tokenizer *tokenizer, Ints *ids) {
+    // A model may have more tokens than its tokenizer, or fewer.
+    int32_t limit = tokenizer->model_vocab_size ? tokenizer->model_vocab_size : tokenizer_size(tokenizer);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *value = json_array_get(list, i);
         json_int_t id = json_integer_value(value);
-        if (!json_is_integer(value) || id < 0 || id >= tokenizer_size(tokenizer))
-            return fail("a token id must be a whole number below %d", tokenizer_size(tokenizer));
+        if (!json_is_integer(value) || id < 0 || id >= limit)
+            return fail("a token id must be a whole number below %d", limit);
         PUSH(ids, (int32_t)id);
     }
     return true;
@@ -16,8 +19,7 @@ static bool add_prompt(Request *request, const ServedModel *served, const json_t
     PUSH(&request->prompts, (Ints){0});
     Ints *ids = &request->prompts.items[request->prompts.count - 1];
     if (json_is_string(prompt)) {
-        PUSH(ids, served->tokenizer->bos);
-        if (!tokenizer_encode(served->tokenizer, json_slice(prompt), ids)) return false;
+        if (!encode_raw_prompt(served->tokenizer, json_slice(prompt), ids)) return false;
     } else if (json_is_array(prompt)) {
         if (!read_token_ids(prompt, served->tokenizer, ids)) return false;
     }

@@ -172,6 +172,7 @@ static bool run(Flags *flags) {
     bool has_prompt = prompt && *prompt; // an empty one is upstream's way to ask for a conversation
 
     if (!loaded_open(&loaded, true)) return false;
+    if (!decide_sampling(flags, loaded.generation_config, &chat.settings.sampling)) return false;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded.model->config, &engine_options)) return false;
     chat.engine = text_engine_new(loaded.model, loaded.tokenizer, engine_options);

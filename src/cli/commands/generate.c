@@ -3,6 +3,7 @@
 #include "cli/engine_flags.h"
 #include "cli/output.h"
 #include "cli/prompt.h"
+#include "engine/generation_config.h"
 #include "engine/text_engine.h"
 #include "os/progress.h"
 #include "os/system.h"
@@ -115,6 +116,14 @@ static json_t *stats_to_json(const Generation *generation) {
                      (json_int_t)engine.launches, "exit_rate", exit_rate);
 }
 
+static Engine *engine_for(const Loaded *loaded, EngineOptions options) {
+    if (loaded->tokenizer) return text_engine_new(loaded->model, loaded->tokenizer, options);
+    AUTO(ints_free) Ints end_tokens = {0};
+    append_end_tokens(loaded->generation_config, &end_tokens);
+    DecodingRules rules = {.end_tokens = end_tokens, .pause_token = UNUSED_TOKEN};
+    return engine_new(loaded->model, &rules, options);
+}
+
 static bool run(Flags *flags) {
     AUTO(generation_close)
     Generation generation = {.loaded = {.source = "base", .chips = CHIPS_ASKED_FOR}, .seed = DEFAULT_SEED};
@@ -131,6 +140,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
 
     if (!loaded_open_with_prompt(loaded, prompt, &generation.prompt)) return false;
+    if (!decide_sampling(flags, loaded->generation_config, &generation.settings.sampling)) return false;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded->model->config, &engine_options)) return false;
     int64_t samples_per_chip = divide_up(sample_count, loaded->device->replicas);
@@ -138,7 +148,7 @@ static bool run(Flags *flags) {
     choose_output(&generation, flags);
 
     generation.started_at = seconds_now();
-    generation.engine = text_engine_new(loaded->model, loaded->tokenizer, engine_options);
+    generation.engine = engine_for(loaded, engine_options);
     for (int64_t first = 0; first < sample_count; first += JOBS_AT_ONCE)
         if (!generate_samples(&generation, first, MIN(JOBS_AT_ONCE, sample_count - first))) return false;
 

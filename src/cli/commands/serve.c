@@ -58,6 +58,7 @@ static bool run(Flags *flags) {
     AUTO(listening_close) Listening listening = {.socket = -1};
     if (!listen_on(host, (int)port, &listening)) return false;
     if (!loaded_open(&loaded, true)) return false;
+    if (!decide_sampling(flags, loaded.generation_config, &options.served.sampling)) return false;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded.model->config, &engine_options)) return false;
     if (loaded.device->hosts > 1) return fail_usage("a server runs on one host: on a pod, pass --num-devices 1");
