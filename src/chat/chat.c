@@ -3,19 +3,15 @@
 
 #include "chat/formats/formats.h"
 #include "chat/renderer.h"
+#include "chat/template_run.h"
+#include "os/progress.h"
 
-// The first that recognises the tokenizer is taken.
-static const FormatRecogniser RECOGNISERS[] = {recognise_nanochat, recognise_chatml, recognise_plain};
-
-static bool refuse_template(const Renderer *renderer, const Conversation *conversation) {
-    error_set(ERROR_FAILURE, "the tokenizer's chat_template is not supported: only ChatML is");
-    return blame_message(renderer, conversation_first_turn(conversation));
-}
+// The first that recognises the tokenizer is taken. The last takes any.
+static const FormatRecogniser RECOGNISERS[] = {recognise_nanochat, recognise_chatml, recognise_plain,
+                                               recognise_template};
 
 ChatFormat chat_format_of(const Tokenizer *tokenizer) {
-    ChatFormat format = {.tokenizer = tokenizer,
-                         .render = refuse_template,
-                         .reply_end = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_ASSISTANT_END])};
+    ChatFormat format = {0};
     for (int i = 0; i < COUNT_OF(RECOGNISERS); i++)
         if (RECOGNISERS[i](tokenizer, &format)) break;
 
@@ -25,8 +21,51 @@ ChatFormat chat_format_of(const Tokenizer *tokenizer) {
     return format;
 }
 
+// Only a template has a place for more than roles and content, and only for what it mentions.
+static bool has_place_for(const ChatFormat *format, const Conversation *conversation, const char *name) {
+    return format->runs_template && template_mentions(template_source(format, conversation), name);
+}
+
+bool chat_takes_tools(const ChatFormat *format, const Conversation *conversation) {
+    return has_place_for(format, conversation, "tools");
+}
+
+static bool check_place(const Renderer *renderer, const Conversation *conversation, const char *name) {
+    return has_place_for(renderer->format, conversation, name) || leave_out(renderer, name);
+}
+
+static bool check_fields(const Renderer *renderer, const Conversation *conversation, json_t *fields) {
+    const char *name;
+    const json_t *value;
+    json_object_foreach(fields, name, value) {
+        // Clients send these two with every tool result, and most templates do without them.
+        if (!strcmp(name, "name") || !strcmp(name, "tool_call_id")) continue;
+        if (!check_place(renderer, conversation, name)) return false;
+    }
+    return true;
+}
+
+static bool check_places(const Renderer *renderer, const Conversation *conversation) {
+    const json_t *tools = conversation->tools;
+    bool has_tools = json_is_array(tools) ? json_array_size(tools) > 0 : tools != NULL;
+    if (has_tools && !check_place(renderer, conversation, "tools")) return false;
+    if (!check_fields(renderer, conversation, conversation->template_arguments)) return false;
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        if (!check_fields(renderer, conversation, conversation->messages.items[i].fields))
+            return blame_message(renderer, i);
+    return true;
+}
+
 bool chat_render(const ChatFormat *format, const Conversation *conversation, RenderOptions options, Ints *ids,
                  Ints *loss_mask) {
     Renderer renderer = {.format = format, .options = options, .ids = ids, .loss_mask = loss_mask};
-    return format->render(&renderer, conversation);
+    return check_places(&renderer, conversation) && format->render(&renderer, conversation);
+}
+
+void note_left_out(json_t *left_out, const char *source) {
+    const char *name;
+    const json_t *value;
+    json_object_foreach(left_out, name, value) {
+        note("Leaving %s out of %s: the model's chat format has no place for that", name, source);
+    }
 }

@@ -3,7 +3,7 @@
 
 #include "chat/format.h"
 
-// The format that a tokenizer's special tokens and chat template call for. If we don't know the template, rendering is
+// The format that a tokenizer's special tokens and chat template call for. If the template is faulty, rendering is
 // what fails, so that the model can still continue plain text.
 ChatFormat chat_format_of(const Tokenizer *tokenizer);
 
@@ -11,3 +11,9 @@ ChatFormat chat_format_of(const Tokenizer *tokenizer);
 // learn, and 0 for the rest. Special tokens come only from the format: a message that spells one's name is plain text.
 bool chat_render(const ChatFormat *format, const Conversation *conversation, RenderOptions options, Ints *ids,
                  Ints *loss_mask);
+
+// Whether the format can show the model the conversation's tools.
+bool chat_takes_tools(const ChatFormat *format, const Conversation *conversation);
+
+// Prints a note for each name in RenderOptions.left_out. `source` says where the conversations came from.
+void note_left_out(json_t *left_out, const char *source);

@@ -1,26 +1,46 @@
 // Shortens prompts: by whole turns for a chat, and by tokens for a benchmark.
 #include "chat/fit.h"
 
-enum { MESSAGES_PER_TURN = 2 }; // a question and its reply
+// A turn is a user's message and all that follows it, up to the next one.
+static size_t count_turns(const Conversation *conversation) {
+    size_t turns = 0;
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        if (conversation->messages.items[i].role == ROLE_USER) turns++;
+    return turns;
+}
+
+static size_t messages_in_oldest(const Conversation *conversation, size_t turns) {
+    if (!turns) return 0;
+    size_t first = conversation_first_turn(conversation);
+    size_t end = first;
+    for (size_t begun = 0; end < conversation->messages.count; end++) {
+        if (conversation->messages.items[end].role == ROLE_USER) begun++;
+        if (begun > turns) break;
+    }
+    return end - first;
+}
 
 static bool render_without_oldest(const Conversation *conversation, const ChatFormat *format, size_t turns,
                                   Ints *prompt) {
     size_t first = conversation_first_turn(conversation);
-    Conversation kept = {0}; // borrows the messages' text
+    size_t resume_at = first + messages_in_oldest(conversation, turns);
+    Conversation kept = {.tools = conversation->tools,
+                         .template_arguments = conversation->template_arguments}; // borrows
     for (size_t i = 0; i < conversation->messages.count; i++)
-        if (i < first || i >= first + turns * MESSAGES_PER_TURN) PUSH(&kept.messages, conversation->messages.items[i]);
+        if (i < first || i >= resume_at) PUSH(&kept.messages, conversation->messages.items[i]);
     prompt->count = 0;
     bool ok = chat_render(format, &kept, (RenderOptions){.add_generation_prompt = true}, prompt, NULL);
     free(kept.messages.items);
     return ok;
 }
 
-// Finds the fewest turns to drop, or all if no number will do. It is a binary search, as a client may send thousands.
+// Finds the fewest turns to drop, or all but the last if no number will do. It is a binary search, as a client may send
+// thousands.
 static bool count_turns_to_drop(const Conversation *conversation, const ChatFormat *format, int64_t max_tokens,
                                 size_t *turns) {
     AUTO(ints_free) Ints prompt = {0};
     size_t min = 0;
-    size_t max = (conversation->messages.count - conversation_first_turn(conversation)) / MESSAGES_PER_TURN;
+    size_t max = MAX(count_turns(conversation), 1) - 1;
     while (min < max) {
         size_t middle = (min + max) / 2;
         if (!render_without_oldest(conversation, format, middle, &prompt)) return false;
@@ -43,7 +63,8 @@ bool conversation_fit(Conversation *conversation, const ChatFormat *format, int6
     }
     if ((int64_t)prompt->count >= context)
         return fail("the message takes %zu tokens, and the model's context is %lld", prompt->count, (long long)context);
-    conversation_remove(conversation, conversation_first_turn(conversation), *dropped * MESSAGES_PER_TURN);
+    conversation_remove(conversation, conversation_first_turn(conversation),
+                        messages_in_oldest(conversation, *dropped));
     return true;
 }
 

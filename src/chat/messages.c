@@ -4,9 +4,26 @@
 
 #include <strings.h>
 
-const char *const CONVERSATION_COLUMNS[] = {
-    "messages", "conversations", "conversation", "system",   "system_prompt", "history",  "instruction", "input",
-    "context",  "output",        "prompt",       "response", "completion",    "question", "answer",      NULL};
+#include "chat/conversation_json.h"
+
+const char *const CONVERSATION_COLUMNS[] = {"messages",
+                                            "conversations",
+                                            "conversation",
+                                            "system",
+                                            "system_prompt",
+                                            "history",
+                                            "instruction",
+                                            "input",
+                                            "context",
+                                            "output",
+                                            "prompt",
+                                            "response",
+                                            "completion",
+                                            "question",
+                                            "answer",
+                                            "tools",
+                                            "chat_template_kwargs",
+                                            NULL};
 
 // The names that data sets give to each thing, in order of preference.
 static const char *const TURNS_KEYS[] = {"messages", "conversations", "conversation", NULL};
@@ -22,6 +39,7 @@ static const struct {
 } ROLES[] = {
     {"system", "system"},       {"developer", "system"}, {"user", "user"},         {"human", "user"},
     {"assistant", "assistant"}, {"gpt", "assistant"},    {"chatgpt", "assistant"}, {"model", "assistant"},
+    {"tool", "tool"},           {"ipython", "tool"},
 };
 
 static json_t *first_member(const json_t *object, const char *const *keys) {
@@ -74,6 +92,8 @@ static bool add_turns(json_t *messages, const json_t *turns) {
         for (size_t i = 0; i < json_array_size(turns); i++) {
             const json_t *turn = json_array_get(turns, i);
             add_turn(messages, first_member(turn, SPEAKER_KEYS), first_member(turn, CONTENT_KEYS));
+            AUTO_JSON json_t *fields = fields_of_message(turn);
+            if (fields) json_object_update(json_array_get(messages, i), fields);
         }
         return true;
     }

@@ -40,6 +40,12 @@ bool blame_message(const Renderer *renderer, size_t index) {
     return fail_in("message %zu", index + 1);
 }
 
+bool leave_out(const Renderer *renderer, const char *name) {
+    if (!renderer->options.left_out) return fail("the model's chat format has no place for %s", name);
+    json_object_set_new(renderer->options.left_out, name, json_true());
+    return true;
+}
+
 void join_system_and_user(UserTurn turn, Text *out) {
     if (turn.system.data) {
         text_append(out, turn.system.data, turn.system.size);
@@ -69,7 +75,18 @@ static bool render_reply(const Renderer *renderer, const Message *reply, const T
     return layout->end_reply(renderer);
 }
 
+static bool check_turns(const Conversation *conversation) {
+    size_t misplaced;
+    if (conversation_alternates(conversation, &misplaced)) return true;
+    const Message *messages = conversation->messages.items;
+    bool follows_user = misplaced > 0 && messages[misplaced - 1].role == ROLE_USER;
+    error_set(ERROR_FAILURE, "its role is \"%s\" where \"%s\" must come", ROLE_NAMES[messages[misplaced].role],
+              ROLE_NAMES[follows_user ? ROLE_ASSISTANT : ROLE_USER]);
+    return fail_in("message %zu", misplaced + 1);
+}
+
 bool render_turns(const Renderer *renderer, const Conversation *conversation, const TurnLayout *layout) {
+    if (!check_turns(conversation)) return false;
     const Message *messages = conversation->messages.items;
     size_t first = conversation_first_turn(conversation);
     Slice system = first ? text_slice(&messages[0].content) : renderer->format->default_system;

@@ -23,6 +23,8 @@ bool emit_text(const Renderer *renderer, Slice text, LossMask mask);
 bool locate_first_header(const Renderer *renderer, size_t special_count, const char *text);
 // Carries out RenderOptions.numbers_messages on the current error, and returns false.
 bool blame_message(const Renderer *renderer, size_t index);
+// For something that the format has no place for: records it in RenderOptions.left_out, or else fails.
+bool leave_out(const Renderer *renderer, const char *name);
 
 // A user's message. The first one also opens the conversation.
 typedef struct {
@@ -31,7 +33,7 @@ typedef struct {
     Slice system; // for the first one. Its `data` is NULL if there is no system message
 } UserTurn;
 
-// The steps of a format that writes one turn after another.
+// The steps of a format that writes one turn after another. The user and the assistant must take turns.
 typedef struct {
     bool (*user_turn)(const Renderer *renderer, UserTurn turn);
     bool (*start_reply)(const Renderer *renderer);

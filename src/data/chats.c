@@ -14,7 +14,8 @@ enum { HOLD_OUT_ONE_IN = 20 };
 
 // A queued conversation, and what rendering it gave.
 typedef struct {
-    json_t *messages;
+    json_t *problem;
+    json_t *left_out; // see RenderOptions
     Ints ids;
     Ints loss_mask;
     char *error; // a copy, since an error message belongs to the thread that failed
@@ -29,12 +30,14 @@ typedef struct {
     int64_t records_stored;
     ARRAY(Rendering) queue;
     double queued_bytes;
+    json_t *left_out; // of all the conversations that are stored
 } ChatReader;
 
 static void clear_queue(ChatReader *reader) {
     for (size_t i = 0; i < reader->queue.count; i++) {
         Rendering *rendering = &reader->queue.items[i];
-        json_decref(rendering->messages);
+        json_decref(rendering->problem);
+        json_decref(rendering->left_out);
         ints_free(&rendering->ids);
         ints_free(&rendering->loss_mask);
         free(rendering->error);
@@ -49,8 +52,9 @@ static void render(void *context, int64_t index, int worker) {
     const ChatReader *reader = context;
     Rendering *rendering = &reader->queue.items[index];
     AUTO(conversation_free) Conversation conversation = {0};
-    RenderOptions options = {.numbers_messages = true};
-    if (!conversation_from_json(rendering->messages, &conversation) ||
+    RenderOptions options = {.numbers_messages = true, .left_out = rendering->left_out};
+    if (!conversation_from_json(problem_messages(rendering->problem), &conversation) ||
+        !conversation_read_settings(rendering->problem, &conversation) ||
         !chat_render(&reader->format, &conversation, options, &rendering->ids, &rendering->loss_mask))
         rendering->error = format_string("%s", error_message());
 }
@@ -92,6 +96,7 @@ static bool flush_queue(ChatReader *reader) {
         const Rendering *rendering = &reader->queue.items[i];
         if (rendering->error) return blame_next_record(reader, rendering->error);
         if (!store(reader->chats, rendering, reader->row_length)) return fail_in("%s", reader->path);
+        json_object_update(reader->left_out, rendering->left_out);
         reader->records_stored++;
     }
     clear_queue(reader);
@@ -104,7 +109,7 @@ static bool queue_record(ChatReader *reader, const Records *records, const json_
     AUTO_JSON json_t *problem = reader->task->problem_of(record);
     if (!problem) return records_blame(records);
 
-    PUSH(&reader->queue, (Rendering){.messages = json_incref((json_t *)problem_messages(problem))});
+    PUSH(&reader->queue, (Rendering){.problem = json_incref(problem), .left_out = json_object()});
     reader->queued_bytes += bytes;
     bool is_full = reader->queue.count >= MAX_QUEUED_CONVERSATIONS || reader->queued_bytes >= MAX_QUEUED_BYTES;
     return is_full ? flush_queue(reader) : true;
@@ -147,8 +152,11 @@ bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const 
         .task = task,
         .format = chat_format_of(tokenizer),
         .row_length = row_length,
+        .left_out = json_object(),
     };
     bool ok = queue_all_records(&reader, records) && flush_queue(&reader);
+    if (ok) note_left_out(reader.left_out, path);
+    json_decref(reader.left_out);
     clear_queue(&reader);
     free(reader.queue.items);
     records_close(records);

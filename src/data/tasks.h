@@ -2,6 +2,7 @@
 //
 // Each task has records of its own shape, and turns every record into a problem. A problem is a JSON object:
 //     "messages"   a conversation, which ends with the right reply
+//     "tools", "chat_template_kwargs"   optional, for a chat template
 //     "letters"    for multiple choice: the label of each choice
 //     "test"       for programming: Python to run after the reply's code
 #pragma once

@@ -51,7 +51,7 @@ static const json_t *problem_in(const Round *round, size_t index) {
 // The problem's conversation without its last message, cut if it would not leave `reserve` tokens of the context free.
 static bool render_prompt(TaskRun *run, const json_t *problem, int64_t reserve, Ints *ids) {
     AUTO(conversation_free) Conversation conversation = {0};
-    if (!prompt_from_json(problem_messages(problem), &conversation)) return false;
+    if (!prompt_from_problem(problem, &conversation)) return false;
     int64_t max_tokens = run->eval_model.model->config.context - reserve;
     bool was_cut;
     if (!render_cut_prompt(&conversation, &run->format, max_tokens, ids, &was_cut)) return false;

@@ -142,10 +142,11 @@ static bool is_empty_or_zero(const json_t *value) {
 // Clients often send these members with values that ask for nothing, which is fine. Ignoring any other value would give
 // a wrong reply.
 static bool check_nothing_unsupported(Request *request) {
-    static const char *const names[] = {"tools",  "functions", "logit_bias", "presence_penalty", "frequency_penalty",
-                                        "suffix", "audio"};
+    static const char *const names[] = {"functions",         "logit_bias", "presence_penalty",
+                                        "frequency_penalty", "suffix",     "audio"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!is_empty_or_zero(request_member(request, names[i]))) return fail("%s is not supported", names[i]);
+    if (!request->is_chat && !is_empty_or_zero(request_member(request, "tools"))) return fail("tools is not supported");
     double best_of = json_number_value(request_member(request, "best_of"));
     if (best_of > (double)request->samples) return fail("best_of is not supported");
     const json_t *format = request_member(request, "response_format");

@@ -366,7 +366,7 @@ def test_a_zip64_archive(nanochat, monkeypatch):
         ("tokenizer.json", lambda t: t["model"].update(byte_fallback=True), "byte_fallback"),
         ("tokenizer.json", lambda t: t.update(post_processor={"type": "BertProcessing"}), "BertProcessing"),
         ("tokenizer.json", lambda t: t.update(decoder={"type": "WordPiece"}), "WordPiece"),
-        ("tokenizer_config.json", lambda t: t.update(chat_template="{{ tools }}" + CHATML), "chat_template"),
+        ("tokenizer_config.json", lambda t: t.update(chat_template="{{ 'a' | wordwrap }}"), "wordwrap"),
     ],
 )
 def test_what_is_unsupported_is_refused_by_name(nanochat, tmp_path, file, change, words):

@@ -2,9 +2,11 @@
 //
 //     <|im_start|>user\nWhat is 2+3?<|im_end|>\n<|im_start|>assistant\nIt is 5.<|im_end|>\n
 //
-// We run no Jinja. A tokenizer's template is compared with the usual one for ChatML, and any other is not taken.
+// This file is for a tokenizer that has those tokens, and either no template or the usual one for ChatML. It writes
+// turns itself where that differs from running the template, or is faster: see `render`.
 #include "chat/formats/formats.h"
 #include "chat/renderer.h"
+#include "chat/template_run.h"
 
 #define TURN_START "<|im_start|>"
 #define TURN_END "<|im_end|>"
@@ -39,12 +41,27 @@ static bool start_reply(const Renderer *renderer) {
 
 static bool end_reply(const Renderer *renderer) { return end_turn(renderer, LEARNED); }
 
+static const TurnLayout LAYOUT = {.user_turn = user_turn,
+                                  .start_reply = start_reply,
+                                  .calculator_part = emit_calculator_as_text,
+                                  .end_reply = end_reply};
+
+static bool has_reply_in_pieces(const Conversation *conversation) {
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        if (conversation->messages.items[i].ids.count || conversation->messages.items[i].parts.count) return true;
+    return false;
+}
+
+// Writing turns keeps a generated reply's ids, and encodes each reply apart from its header, which is what stored runs
+// were trained on. The template gives the same ids unless a reply starts with white space or has calculator calls.
 static bool render(const Renderer *renderer, const Conversation *conversation) {
-    static const TurnLayout layout = {.user_turn = user_turn,
-                                      .start_reply = start_reply,
-                                      .calculator_part = emit_calculator_as_text,
-                                      .end_reply = end_reply};
-    return render_turns(renderer, conversation, &layout);
+    size_t misplaced;
+    const ChatFormat *format = renderer->format;
+    bool uses_default = template_source(format, conversation) == format->jinja_template; // and not one for tools
+    bool is_plain = uses_default && conversation_alternates(conversation, &misplaced);
+    bool needs_turns = renderer->loss_mask || has_reply_in_pieces(conversation);
+    if (is_plain && needs_turns) return render_turns(renderer, conversation, &LAYOUT);
+    return render_template(renderer, conversation);
 }
 
 // The text of the system turn that a template spells out. Its `data` is NULL if there is none.
@@ -90,18 +107,41 @@ static bool is_usual_template(const char *template, Slice default_system) {
     return slice_equal(text_slice(&skeleton), text_slice(&expected));
 }
 
+static bool renders_alike(const ChatFormat *format, bool has_system, bool add_generation_prompt) {
+    AUTO(conversation_free) Conversation probe = {0};
+    if (has_system) conversation_add(&probe, ROLE_SYSTEM, slice_of("s"));
+    conversation_add(&probe, ROLE_USER, slice_of("a"));
+    conversation_add(&probe, ROLE_ASSISTANT, slice_of("b"));
+    AUTO(ints_free) Ints by_turns = {0};
+    AUTO(ints_free) Ints by_template = {0};
+    Renderer renderer = {
+        .format = format, .options = {.add_generation_prompt = add_generation_prompt}, .ids = &by_turns};
+    if (!render_turns(&renderer, &probe, &LAYOUT)) return false;
+    renderer.ids = &by_template;
+    if (!render_template(&renderer, &probe)) return false;
+    return by_turns.count == by_template.count &&
+           memcmp(by_turns.items, by_template.items, by_turns.count * sizeof *by_turns.items) == 0;
+}
+
+// A skeleton shows that the template has the usual logic, and rendering shows that no space in it changes the text.
+static bool follows_template(const ChatFormat *format) {
+    const Tokenizer *tokenizer = format->tokenizer;
+    return tokenizer_is_simple(tokenizer) && is_usual_template(tokenizer->chat_template, format->default_system) &&
+           renders_alike(format, false, true) && renders_alike(format, true, false);
+}
+
 bool recognise_chatml(const Tokenizer *tokenizer, ChatFormat *format) {
     int32_t turn_end = tokenizer_special_named(tokenizer, TURN_END);
     if (tokenizer_special_named(tokenizer, TURN_START) < 0 || turn_end < 0) return false;
-    Slice default_system = {0};
+    ChatFormat chatml = {.tokenizer = tokenizer,
+                         .render = render,
+                         .reply_end = turn_end,
+                         .jinja_template = JINJA_TEMPLATE,
+                         .runs_template = true};
     if (tokenizer->chat_template) {
-        default_system = find_default_system(tokenizer->chat_template);
-        if (!is_usual_template(tokenizer->chat_template, default_system)) return false;
+        chatml.default_system = find_default_system(tokenizer->chat_template);
+        if (!follows_template(&chatml)) return false;
     }
-    *format = (ChatFormat){.tokenizer = tokenizer,
-                           .render = render,
-                           .reply_end = turn_end,
-                           .default_system = default_system,
-                           .jinja_template = JINJA_TEMPLATE};
+    *format = chatml;
     return true;
 }

@@ -9,6 +9,9 @@ typedef bool (*FormatRecogniser)(const Tokenizer *tokenizer, ChatFormat *format)
 bool recognise_nanochat(const Tokenizer *tokenizer, ChatFormat *format);
 bool recognise_chatml(const Tokenizer *tokenizer, ChatFormat *format);
 bool recognise_plain(const Tokenizer *tokenizer, ChatFormat *format);
+bool recognise_template(const Tokenizer *tokenizer, ChatFormat *format); // takes any that has a template
+
+bool render_template(const Renderer *renderer, const Conversation *conversation);
 
 // How the Jinja template of a format with no system role starts: as far as the branch for a user's message, with the
 // variable `text` set as join_system_and_user would give it.

@@ -1,4 +1,7 @@
-// `nanochat tokenize`: encodes standard input, and prints the token ids.
+// `nanochat tokenize`: encodes standard input, as plain text or as a conversation, and prints the token ids.
+#include "chat/chat.h"
+#include "chat/conversation_json.h"
+#include "chat/messages.h"
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
@@ -12,8 +15,26 @@ static bool open_tokenizer(Loaded *loaded) {
     return loaded->tokenizer != NULL;
 }
 
+// Gives the prompt that asks for the assistant's next reply.
+static bool encode_chat(const Tokenizer *tokenizer, Slice text, Ints *ids) {
+    json_error_t error;
+    AUTO_JSON json_t *record = json_parse(text, JSON_ALLOW_NUL, &error);
+    if (!record) return fail("line %d is not JSON: %s", error.line, error.text);
+    AUTO_JSON json_t *messages = messages_of_record(record);
+    if (!messages) return false;
+    AUTO(conversation_free) Conversation conversation = {0};
+    if (!conversation_from_json(messages, &conversation)) return false;
+    if (!conversation_read_settings(record, &conversation)) return false;
+    ChatFormat format = chat_format_of(tokenizer);
+    RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true};
+    return chat_render(&format, &conversation, options, ids, NULL);
+}
+
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {0};
+    bool is_chat = false;
+    flag_switch(flags, "chat", &is_chat,
+                "read JSON with messages and perhaps tools, and give the prompt for the reply");
     declare_model(flags, &loaded);
     if (!flags_parse(flags)) return false;
 
@@ -21,7 +42,9 @@ static bool run(Flags *flags) {
     AUTO(text_free) Text text = {0};
     if (!read_stream(stdin, "standard input", &text)) return false;
     AUTO(ints_free) Ints ids = {0};
-    if (!tokenizer_encode(loaded.tokenizer, text_slice(&text), &ids)) return fail_in("standard input");
+    bool ok = is_chat ? encode_chat(loaded.tokenizer, text_slice(&text), &ids)
+                      : tokenizer_encode(loaded.tokenizer, text_slice(&text), &ids);
+    if (!ok) return fail_in("standard input");
 
     if (flags->json)
         print_json(json_pack("{s:o}", "ids", json_from_ids(ids.items, ids.count)));

@@ -9,18 +9,20 @@
 
 bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *tokenizer, int64_t max_tokens) {
     ChatFormat format = chat_format_of(tokenizer);
-    RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true};
+    AUTO_JSON json_t *left_out = json_object();
+    RenderOptions options = {.add_generation_prompt = true, .numbers_messages = true, .left_out = left_out};
     for (size_t i = 0; i < json_array_size(problems); i++) {
         const json_t *problem = json_array_get(problems, i);
         AUTO(conversation_free) Conversation conversation = {0};
         AUTO(ints_free) Ints ids = {0};
-        if (!prompt_from_json(problem_messages(problem), &conversation)) return false;
+        if (!prompt_from_problem(problem, &conversation)) return false;
         if (!chat_render(&format, &conversation, options, &ids, NULL)) return false;
         if ((int64_t)ids.count > max_tokens) continue;
         Prompt prompt = {.problem = problem};
         ints_append(&prompt.ids, ids.items, ids.count);
         PUSH(prompts, prompt);
     }
+    note_left_out(left_out, "the problems");
     if (!prompts->count) return fail("no problem's question fits the context of %lld tokens", (long long)max_tokens);
     size_t skipped = json_array_size(problems) - prompts->count;
     if (skipped)
