@@ -85,19 +85,31 @@ static bool find_end_of_messages(const ChatFormat *format, TemplateRun *run, siz
     return rendered_chat_encode(&part, format->tokenizer) && line_up(format, &part, whole, offset);
 }
 
+// The byte after the first end token from `begin` on, or NOT_RENDERED.
+static size_t find_end_token(const ChatFormat *format, const RenderedChat *whole, size_t begin) {
+    if (format->omits_reply_end) return NOT_RENDERED;
+    for (size_t i = rendered_chat_token_at(whole, begin); i < whole->ids.count; i++)
+        if (is_turn_end(format, whole->ids.items[i])) return whole->ranges.items[i].end;
+    return NOT_RENDERED;
+}
+
 static bool mask_reply(const ChatFormat *format, TemplateRun *run, size_t index, const RenderedChat *whole,
                        int32_t *mask) {
     if (index == 0) return fail("its role is \"assistant\", and a reply needs a message before it");
     size_t begin;
     if (!find_end_of_messages(format, run, index, true, whole, &begin)) return false;
 
-    size_t last = rendered_chat_token_at(whole, begin);
-    while (last < whole->ids.count && !is_turn_end(format, whole->ids.items[last])) last++;
-    size_t end;
-    if (last < whole->ids.count && !format->omits_reply_end)
-        end = whole->ranges.items[last].end;
-    else if (!find_end_of_messages(format, run, index + 1, false, whole, &end))
-        return false;
+    // A reply may have no end token, and a tool call may end with one that the model's files don't list. Neither must
+    // run on into the next message.
+    size_t end = find_end_token(format, whole, begin);
+    bool calls_tools = json_object_get(json_array_get(run->messages, index), "tool_calls") != NULL;
+    if (end == NOT_RENDERED || calls_tools) {
+        size_t message_end;
+        if (find_end_of_messages(format, run, index + 1, false, whole, &message_end))
+            end = MIN(end, message_end);
+        else if (end == NOT_RENDERED)
+            return false;
+    }
     learn_bytes(whole, begin, end, mask);
     return true;
 }

@@ -137,11 +137,20 @@ static json_t *with_numbers_as_text(const json_t *record) {
     return copy;
 }
 
-// A conversation that must end with a solution.
+static bool check_starts_with_question(const json_t *messages) {
+    size_t first = strcmp(json_text(json_array_get(messages, 0), "role"), "system") == 0 ? 1 : 0;
+    const char *role = json_text(json_array_get(messages, first), "role");
+    if (strcmp(role, "user") != 0)
+        return fail("message %zu: its role is \"%s\" where \"user\" must come", first + 1, role);
+    return true;
+}
+
+// A conversation that must start with a question and end with a solution.
 static json_t *solved_problem(const json_t *record) {
     AUTO_JSON json_t *text_record = with_numbers_as_text(record);
     AUTO_JSON json_t *problem = conversation_problem(text_record);
     if (!problem || !check_messages(problem_messages(problem))) return NULL;
+    if (!check_starts_with_question(problem_messages(problem))) return NULL;
     Slice solution = problem_solution(problem);
     bool is_blank = strspn(solution.data, " \t\r\n") == solution.size;
     if (is_blank) return fail_null("the conversation does not end with an assistant's answer to grade replies by");

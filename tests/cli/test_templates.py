@@ -9,7 +9,6 @@ from references import torch, transformers
 from seeded_models import seeded_model, write_tokenizer
 from test_porting import CHATML, edit_json
 
-
 PRIMING = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 FIELDS = (
     "{% if tools %}<|im_start|>system\n{{ tools | tojson }}<|im_end|>\n{% endif %}"
@@ -164,7 +163,7 @@ def their_loss(model, record, learned):
     encoded = their_tokenizer(model)(text, add_special_tokens=False, return_offsets_mapping=True)
     labels = [
         token if any(first < end and begin < last for begin, end in spans) else -100
-        for token, (first, last) in zip(encoded.input_ids, encoded.offset_mapping)
+        for token, (first, last) in zip(encoded.input_ids, encoded.offset_mapping, strict=True)
     ]
     return their_model(model)(torch.tensor([encoded.input_ids]), labels=torch.tensor([labels])).loss.item()
 
@@ -180,6 +179,13 @@ def test_training_learns_the_replies_as_rendered(nanochat, tmp_path, reference):
         "empty fields": (CHATML, {"messages": [ASK, empty_fields]}, [few]),
         "after a newline": (CHATML, {"messages": [ASK, say("assistant", "\nA few.")]}, ["\n" + few]),
         "calls": (FIELDS, {"messages": [*TOOL_USE, REPLY], "tools": TOOLS}, [called, few]),
+        "calls with their own end": (
+            FIELDS.replace(
+                "{% endfor %}<|im_end|>\n", "{% endfor %}{{ '<|endoftext|>' if m.tool_calls else '<|im_end|>\n' }}"
+            ),
+            {"messages": [*TOOL_USE, REPLY]},
+            [called.replace("<|im_end|>", "<|endoftext|>"), few],
+        ),
         "reasoning": (FIELDS, {"messages": [ASK, THOUGHT]}, [thought]),
         "old reasoning": (
             FORGETS_REASONING,
@@ -298,6 +304,7 @@ def test_any_of_the_end_tokens_ends_a_reply(on_each_device, tmp_path):
     ends = [token for token in range(20) if token not in free] + [free[size]]  # too late in the list for the device
     model = chat_model(tmp_path / "model", spare_rows=1, eos_token_id=ends)
     assert generated(nanochat, model, *flags) == free[:size]
+    assert generated(nanochat, model, *flags, "--lossless") == free[:size]
     (model / "tokenizer.json").unlink()
     assert generated(nanochat, model, *flags) == free[:size]
     (model / "generation_config.json").unlink()
