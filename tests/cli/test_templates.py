@@ -6,7 +6,7 @@ import urllib.request
 import pytest
 from conftest import Server, commas
 from references import torch, transformers
-from seeded_models import seeded_model, write_tokenizer
+from seeded_models import seeded_family, seeded_model, write_tokenizer
 from test_porting import CHATML, edit_json
 
 PRIMING = "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -299,10 +299,12 @@ def test_raw_prompts_are_encoded_as_in_transformers(nanochat, tmp_path, referenc
 def test_any_of_the_end_tokens_ends_a_reply(on_each_device, tmp_path):
     nanochat = on_each_device
     flags = ["--temperature=0", "--launch-steps=8"]
-    free = generated(nanochat, chat_model(tmp_path / "free", spare_rows=1), *flags)
-    size = next(i for i in range(2, 8) if free[i] not in free[:i])
+    model = chat_model(tmp_path / "model")
+    seeded_family(model, {"model_type": "llama", "num_hidden_layers": 3})  # --lossless needs that many
+    free = generated(nanochat, model, *flags)
+    size = next(i for i in range(2, 8) if free[i] not in free[:i] and free[i] < 256)
     ends = [token for token in range(20) if token not in free] + [free[size]]  # too late in the list for the device
-    model = chat_model(tmp_path / "model", spare_rows=1, eos_token_id=ends)
+    (model / "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
     assert generated(nanochat, model, *flags) == free[:size]
     assert generated(nanochat, model, *flags, "--lossless") == free[:size]
     (model / "tokenizer.json").unlink()
