@@ -136,8 +136,8 @@ bool nanochat_tokenize(const Nanochat *model, const char *text, bool begins, Nan
     // This is not encode_raw_prompt, since the header promises that text never gives a special token.
     const Ints *start_tokens = &model->tokenizer->post_processor.before;
     if (begins) ints_append(&ids, start_tokens->items, start_tokens->count);
-    if (!tokenizer_encode(model->tokenizer, slice_of(text), &ids)) return false;
     if (begins && ids.count == 0) PUSH(&ids, model->tokenizer->bos);
+    if (!tokenizer_encode(model->tokenizer, slice_of(text), &ids)) return false;
     *tokens = hand_over(&ids);
     return true;
 }

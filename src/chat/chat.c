@@ -34,12 +34,14 @@ static bool check_place(const Renderer *renderer, const Conversation *conversati
     return has_place_for(renderer->format, conversation, name) || leave_out(renderer, name);
 }
 
+// Clients send these two with every tool result, and most templates do without them.
+static bool may_go_unused(const char *name) { return !strcmp(name, "name") || !strcmp(name, "tool_call_id"); }
+
 static bool check_fields(const Renderer *renderer, const Conversation *conversation, json_t *fields) {
     const char *name;
     const json_t *value;
     json_object_foreach(fields, name, value) {
-        // Clients send these two with every tool result, and most templates do without them.
-        if (!strcmp(name, "name") || !strcmp(name, "tool_call_id")) continue;
+        if (may_go_unused(name)) continue;
         if (!check_place(renderer, conversation, name)) return false;
     }
     return true;
@@ -60,6 +62,23 @@ bool chat_render(const ChatFormat *format, const Conversation *conversation, Ren
                  Ints *loss_mask) {
     Renderer renderer = {.format = format, .options = options, .ids = ids, .loss_mask = loss_mask};
     return check_places(&renderer, conversation) && format->render(&renderer, conversation);
+}
+
+static void drop_hints(const ChatFormat *format, const Conversation *conversation, json_t *fields, json_t *left_out) {
+    const char *name;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(fields, next, name, value) {
+        if (may_go_unused(name) || !strcmp(name, "tool_calls") || has_place_for(format, conversation, name)) continue;
+        json_object_set_new(left_out, name, json_true());
+        json_object_del(fields, name);
+    }
+}
+
+void chat_drop_hints(const ChatFormat *format, Conversation *conversation, json_t *left_out) {
+    drop_hints(format, conversation, conversation->template_arguments, left_out);
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        drop_hints(format, conversation, conversation->messages.items[i].fields, left_out);
 }
 
 void note_left_out(json_t *left_out, const char *source) {

@@ -15,5 +15,9 @@ bool chat_render(const ChatFormat *format, const Conversation *conversation, Ren
 // Whether the format can show the model the conversation's tools.
 bool chat_takes_tools(const ChatFormat *format, const Conversation *conversation);
 
+// Removes the reasoning and the template arguments that the format has no place for, and adds their names to
+// `left_out`. The conversation means the same without them, unlike one that loses its tools or their calls.
+void chat_drop_hints(const ChatFormat *format, Conversation *conversation, json_t *left_out);
+
 // Prints a note for each name in RenderOptions.left_out. `source` says where the conversations came from.
 void note_left_out(json_t *left_out, const char *source);

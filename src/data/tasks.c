@@ -1,8 +1,6 @@
 // Each task's way of turning a record into a problem. The wording of prompts is upstream's, since scores depend on it.
 #include "data/tasks.h"
 
-#include <math.h>
-
 #include "base/python_random.h"
 #include "chat/conversation_json.h"
 #include "chat/messages.h"
@@ -92,38 +90,13 @@ static json_t *human_eval_problem(const json_t *record) {
     return problem;
 }
 
-static bool is_whole_real(const json_t *value) {
-    double number = json_real_value(value);
-    return json_is_real(value) && number == floor(number) && fabs(number) <= 0x1p53;
-}
-
-// A file's numbers are all read as reals. But a chat template prints a tool call's arguments, and must print 9 as 9.
-static void restore_integers(json_t *container) {
-    for (size_t i = 0; i < json_array_size(container); i++) {
-        json_t *value = json_array_get(container, i);
-        if (is_whole_real(value))
-            json_array_set_new(container, i, json_integer((json_int_t)json_real_value(value)));
-        else
-            restore_integers(value);
-    }
-    for (void *member = json_object_iter(container); member; member = json_object_iter_next(container, member)) {
-        json_t *value = json_object_iter_value(member);
-        if (is_whole_real(value))
-            json_object_iter_set_new(container, member, json_integer((json_int_t)json_real_value(value)));
-        else
-            restore_integers(value);
-    }
-}
-
 static json_t *conversation_problem(const json_t *record) {
     json_t *messages = messages_of_record(record);
     if (!messages) return NULL;
     json_t *tools = json_member(record, "tools");
     if (json_is_array(tools) && json_array_size(tools) == 0) tools = NULL; // how a table writes that a row has none
-    json_t *problem = json_pack("{s:o, s:O?, s:O?}", "messages", messages, "tools", tools, "chat_template_kwargs",
-                                json_member(record, "chat_template_kwargs"));
-    restore_integers(problem);
-    return problem;
+    return json_pack("{s:o, s:O?, s:O?}", "messages", messages, "tools", tools, "chat_template_kwargs",
+                     json_member(record, "chat_template_kwargs"));
 }
 
 // A copy of the record whose numbers are strings, since people write {"answer": 42} as readily as {"answer": "42"}.

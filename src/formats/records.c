@@ -99,15 +99,22 @@ static bool peek_whole_record(Records *records, Slice *text) {
     }
 }
 
+// Integers stay integers, so that a chat template prints 9 as 9, unless the record has one that is too large for that.
+static json_t *parse_value(Slice text, json_error_t *error) {
+    size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL;
+    json_t *value = json_parse(text, flags, error);
+    if (value || json_error_code(error) != json_error_numeric_overflow) return value;
+    return json_parse(text, flags | JSON_DECODE_INT_AS_REAL, error);
+}
+
 static bool parse_record(Records *records) {
     Slice text;
     json_error_t error;
-    size_t flags = JSON_DECODE_ANY | JSON_DISABLE_EOF_CHECK | JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
     if (!text_stream_peek(records->stream, FIRST_LOOK, &text)) return false;
-    records->record = json_parse(text, flags, &error);
+    records->record = parse_value(text, &error);
     if (!records->record && text.size >= FIRST_LOOK && (size_t)error.position + 16 >= text.size) {
         if (!peek_whole_record(records, &text)) return false;
-        records->record = json_parse(text, flags, &error);
+        records->record = parse_value(text, &error);
     }
     if (records->record) {
         text_stream_skip(records->stream, error.position);

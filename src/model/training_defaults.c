@@ -1,3 +1,4 @@
+// The defaults that several architectures share.
 #include "model/training_defaults.h"
 
 const TrainingDefaults FINETUNE_DEFAULTS = {

@@ -2,9 +2,12 @@
 //
 // A chat template gets the messages in the order that they came. But clients send roles in any order, and many formats
 // need strict turns. For those, all system messages are joined into one, and so are neighbours with the same role.
+#include <stdatomic.h>
+
 #include "chat/conversation_json.h"
 #include "chat/fit.h"
 #include "chat/reply.h"
+#include "os/progress.h"
 #include "server/request.h"
 
 // "content" is a string, or a list of parts such as {"type": "text", "text": "Hi"}.
@@ -90,6 +93,19 @@ static bool read_tools(Request *request, const ServedModel *served, Conversation
     const json_t *choice = request_member(request, "tool_choice");
     if (choice && !slice_equal(json_slice(choice), slice_of("auto"))) return fail("the only tool_choice is \"auto\"");
     return true;
+}
+
+// Clients send reasoning back, and such arguments as enable_thinking, whatever the model. So these are no error if it
+// has no place for them. The log says so once, as a client could otherwise fill it.
+static void drop_hints(const ChatFormat *format, Conversation *conversation) {
+    static atomic_bool has_noted;
+    AUTO_JSON json_t *left_out = json_object();
+    chat_drop_hints(format, conversation, left_out);
+    if (!json_object_size(left_out) || atomic_exchange(&has_noted, true)) return;
+    AUTO_JSON json_t *name = json_string(json_object_iter_key(json_object_iter(left_out)));
+    AUTO_FREE char *quoted = json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+    note("Leaving %.80s out of requests, like any reasoning or template argument that the chat format has no place for",
+         quoted);
 }
 
 // ---- The messages as strict turns ----
@@ -180,6 +196,7 @@ bool request_read_messages(Request *request, const ServedModel *served) {
     AUTO(conversation_free) Conversation conversation = {0};
     if (!read_tools(request, served, &conversation)) return false;
     if (!read_messages(request_member(request, "messages"), &conversation)) return false;
+    drop_hints(&served->format, &conversation);
     if (!takes_order(&served->format, &conversation)) make_strict_turns(&conversation, served->tokenizer);
 
     PUSH(&request->prompts, (Ints){0});

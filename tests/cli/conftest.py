@@ -120,5 +120,5 @@ class Server:
     def __exit__(self, *_):
         self.process.send_signal(signal.SIGCONT)
         self.process.terminate()
-        log = self.process.communicate(timeout=120)[1]
-        assert self.process.returncode == 0, log.decode()
+        self.log = self.process.communicate(timeout=120)[1].decode()
+        assert self.process.returncode == 0, self.log

@@ -217,6 +217,17 @@ def test_training_learns_the_replies_as_rendered(nanochat, tmp_path, reference):
     assert first_loss(nanochat, models["later system"], {"conversations": turns}) == losses["later system"]
 
 
+def test_a_files_numbers_are_trained_as_they_were_written(nanochat, tmp_path):
+    model = chat_model(tmp_path / "fields", FIELDS)
+
+    def loss(number):
+        calls = [{"type": "function", "function": {"name": "count", "arguments": {"most": number}}}]
+        return first_loss(nanochat, model, {"messages": [ASK, say("assistant", None, tool_calls=calls)]})
+
+    assert loss(20) != loss(20.0)
+    assert loss(10**30) == loss(1e30)  # beyond 64 bits, an integer is read as a real
+
+
 def test_what_has_no_place_is_named(nanochat, tmp_path):
     model = chat_model(tmp_path / "chatml")
     records = {
@@ -276,6 +287,10 @@ def test_the_server_keeps_the_order_that_a_template_allows(nanochat, tmp_path):
         assert answer(server, "chat/completions", messages=LATER_SYSTEM) == answer(
             server, "chat/completions", messages=joined
         )
+        hinted = {"messages": [ASK, THOUGHT, ASK], "chat_template_kwargs": {"enable_thinking": False}}
+        plain = answer(server, "chat/completions", messages=[ASK, REPLY, ASK])
+        assert answer(server, "chat/completions", **hinted) == plain
+    assert 'Leaving "enable_thinking" out' in server.log
 
 
 def test_raw_prompts_are_encoded_as_in_transformers(nanochat, tmp_path, reference):
