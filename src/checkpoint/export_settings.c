@@ -88,6 +88,13 @@ static bool is_template_file(const char *name) {
     return !strchr(name + strlen(CHAT_TEMPLATES_FOLDER "/"), '/');
 }
 
+static bool is_paper(const char *name) {
+    static const char *const names[] = MODEL_PAPERS;
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (!strcmp(name, names[i])) return true;
+    return false;
+}
+
 // The names come from a file that anyone may have written, so only those that we know become paths.
 static void copy_source_files(const Tokenizer *tokenizer, json_t *files) {
     static const char *const names[] = {TOKENIZER_CONFIG_FILE, SPECIAL_TOKENS_FILE, ADDED_TOKENS_FILE,
@@ -99,7 +106,7 @@ static void copy_source_files(const Tokenizer *tokenizer, json_t *files) {
     const char *name;
     json_t *text;
     json_object_foreach(tokenizer->transformers_settings, name, text) {
-        if (is_template_file(name) && json_is_string(text)) json_object_set(files, name, text);
+        if ((is_template_file(name) || is_paper(name)) && json_is_string(text)) json_object_set(files, name, text);
     }
 }
 

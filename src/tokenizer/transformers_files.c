@@ -31,7 +31,7 @@ static void keep_json_if_possible(json_t *settings, const char *folder, const ch
 }
 
 // Line ends become "\n", as they do when Python reads a text file.
-static bool keep_template(json_t *settings, const char *folder, const char *name) {
+static bool keep_text(json_t *settings, const char *folder, const char *name) {
     AUTO_FREE char *path = path_join(folder, name);
     if (!is_file(path)) return true;
     AUTO(file_unmap) Slice contents = {0};
@@ -58,9 +58,16 @@ static bool keep_named_templates(json_t *settings, const char *folder) {
     if (names.count > MAX_TEMPLATES) return fail("%s has more than the limit of %d files", templates, MAX_TEMPLATES);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *name = path_join(CHAT_TEMPLATES_FOLDER, names.items[i]);
-        if (ends_with(name, TEMPLATE_ENDING) && !keep_template(settings, folder, name)) return false;
+        if (ends_with(name, TEMPLATE_ENDING) && !keep_text(settings, folder, name)) return false;
     }
     return true;
+}
+
+static void keep_papers(json_t *settings, const char *model_folder) {
+    static const char *const names[] = MODEL_PAPERS;
+    if (!json_object_get(settings, MODEL_CONFIG_FILE)) return; // the folder is not a model's, nor are its papers
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if (!keep_text(settings, model_folder, names[i])) note("An export will lack a file: %s", error_message());
 }
 
 bool read_transformers_settings(const char *folder, const char *model_folder, Tokenizer *tokenizer) {
@@ -73,6 +80,7 @@ bool read_transformers_settings(const char *folder, const char *model_folder, To
     keep_json_if_possible(settings, folder, ADDED_TOKENS_FILE);
     keep_json_if_possible(settings, model_folder, MODEL_CONFIG_FILE);
     keep_json_if_possible(settings, model_folder, GENERATION_CONFIG_FILE);
+    keep_papers(settings, model_folder);
 
     // Of the large files, only that they were there is kept.
     AUTO_FREE char *vocab_path = path_join(folder, VOCAB_FILE);
@@ -81,5 +89,5 @@ bool read_transformers_settings(const char *folder, const char *model_folder, To
     AUTO_FREE char *sentencepiece_path = path_join(folder, SENTENCEPIECE_FILE);
     if (is_file(sentencepiece_path)) json_object_set_new(settings, SENTENCEPIECE_FILE, json_true());
 
-    return keep_template(settings, folder, CHAT_TEMPLATE_FILE) && keep_named_templates(settings, folder);
+    return keep_text(settings, folder, CHAT_TEMPLATE_FILE) && keep_named_templates(settings, folder);
 }

@@ -14,6 +14,9 @@
 #define CHAT_TEMPLATE_FILE "chat_template.jinja"
 #define CHAT_TEMPLATES_FOLDER "additional_chat_templates"
 #define TEMPLATE_ENDING ".jinja"
+// The model's card and licence, which are kept as text only to be passed on. Most licences ask for that.
+#define MODEL_PAPERS                                                                                                   \
+    { "README.md", "LICENSE", "LICENSE.txt", "LICENSE.md", "NOTICE", "USE_POLICY.md" }
 
 // Stands for a list of named templates that has no default. Transformers too refuses to chat with such a list.
 #define NO_DEFAULT_TEMPLATE "{{ raise_exception('There are several chat templates, and none is named default') }}"

@@ -176,6 +176,7 @@ def test_an_export_keeps_every_file(nanochat, tmp_path):
     (model / "special_tokens_map.json").write_text(json.dumps({"pad_token": {"content": "<|endoftext|>"}}))
     (model / "generation_config.json").write_text(json.dumps({"eos_token_id": [329, 7], "top_k": 20}))
     (model / "chat_template.jinja").write_text(CHATML)
+    (model / "LICENSE").write_text("© Whoever made it\n")
     (model / "additional_chat_templates").mkdir()
     (model / "additional_chat_templates/tool_use.jinja").write_text("{{ tools }}")
     edit_json(model / "tokenizer.json", lambda tokenizer: tokenizer["model"].update(merges=["b c", "a b", "1 2"]))
@@ -184,7 +185,7 @@ def test_an_export_keeps_every_file(nanochat, tmp_path):
     edit_json(model / "config.json", lambda config: config.update(keys))
     for source in tune(nanochat, model), model:
         assert export(nanochat, source) == {path.stem: read_json(path) for path in model.glob("*.json")}
-        for name in "chat_template.jinja", "additional_chat_templates/tool_use.jinja":
+        for name in "chat_template.jinja", "additional_chat_templates/tool_use.jinja", "LICENSE":
             assert (out / name).read_bytes() == (model / name).read_bytes()
     assert (out / "tokenizer.json").read_bytes() == (model / "tokenizer.json").read_bytes()
 
