@@ -47,7 +47,7 @@ test:
 	@cmake --build $(BUILD)
 	@$(BUILD)/nanochat install xla-cpu
 	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
-	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -rsfE -n $(JOBS) tests/cli $(PYTEST_FLAGS)
+	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -rsfE -n $(JOBS) --dist worksteal tests/cli $(PYTEST_FLAGS)
 
 # The next four need no chip. This one has jaxlib verify the programs and kernels of every TPU generation.
 verify-tpu: all
