@@ -22,7 +22,7 @@ endif()
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip libzstd snappy zlib libxxhash gmp libcurl libmd
-                  yaml-0.1 libmicrohttpd libutf8proc libarchive liblz4 libbrotlidec libseccomp md4c-html)
+                  yaml-0.1 libmicrohttpd libutf8proc libarchive liblz4 libbrotlidec libseccomp md4c)
 find_library(CSV_LIBRARY csv REQUIRED) # it has no pkg-config file
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
@@ -44,8 +44,9 @@ else()
 endif()
 
 # The program carries the chat page, and for `devices --check` the tests' golden model.
-set_source_files_properties(src/server/routes.c src/measure/golden.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
-set_source_files_properties(src/server/routes.c PROPERTIES OBJECT_DEPENDS ${PROJECT_SOURCE_DIR}/src/server/page.html)
+file(GLOB page_files CONFIGURE_DEPENDS src/server/page/*)
+set_source_files_properties(src/server/page.c src/measure/golden.c PROPERTIES COMPILE_DEFINITIONS SOURCE_FOLDER="${PROJECT_SOURCE_DIR}/")
+set_source_files_properties(src/server/page.c PROPERTIES OBJECT_DEPENDS "${page_files}")
 
 # It also carries the pinned requirements that `install` gives to pip.
 file(GLOB requirement_files CONFIGURE_DEPENDS src/device/requirements/*.txt)

@@ -3,11 +3,6 @@
 
 #include "server/json_output.h"
 
-// The chat page may run its own inline code and call this server. It may load nothing, and no other page may frame it.
-#define PAGE_POLICY                                                                                                    \
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:; connect-src 'self'; "   \
-    "frame-ancestors 'none'"
-
 const char *http_header(const HttpCall *call, const char *name) {
     const char *value = MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
     return value ? value : "";
@@ -18,7 +13,6 @@ bool http_send(const HttpCall *call, int status, const char *type, struct MHD_Re
     MHD_add_response_header(response, "Content-Type", type);
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-    if (starts_with(type, "text/html")) MHD_add_response_header(response, "Content-Security-Policy", PAGE_POLICY);
     if (status == MHD_HTTP_UNAUTHORIZED) MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
     if (status == MHD_HTTP_SERVICE_UNAVAILABLE) MHD_add_response_header(response, "Retry-After", "1");
 

@@ -1,20 +1,14 @@
 // A handler for each route, and the table of them. They run on the connections' threads.
 #include "server/routes.h"
 
-#include "base/embed.h"
 #include "server/access.h"
 #include "server/json_output.h"
-
-EMBED(chat_page, "src/server/page.html");
+#include "server/page.h"
 
 enum { KEEP_ALIVE_SECONDS = 10, STREAM_BUFFER_BYTES = 1 << 14 };
 #define MODEL_PATH "/v1/models/" // and then the model's name
 
 // ---- The routes that describe the server ----
-
-static bool show_page(HttpCall *call) {
-    return http_send_bytes(call, MHD_HTTP_OK, "text/html; charset=utf-8", EMBEDDED(chat_page));
-}
 
 static bool show_health(HttpCall *call) {
     if (service_is_draining(call->server->service))
@@ -131,7 +125,9 @@ typedef struct Route {
 } Route;
 
 static const Route ROUTES[] = {
-    {.method = "GET", .path = "/", .handler = show_page, .is_public = true},
+    {.method = "GET", .path = "/", .handler = page_send_file, .is_public = true},
+    {.method = "POST", .path = PAGE_FILES_PATH "markdown", .handler = page_send_markdown},
+    {.method = "GET", .path = PAGE_FILES_PATH, .handler = page_send_file, .is_public = true, .is_prefix = true},
     {.method = "GET", .path = "/health", .handler = show_health, .is_public = true},
     {.method = "GET", .path = "/metrics", .handler = show_metrics},
     {.method = "GET", .path = "/v1/models", .handler = list_models},
