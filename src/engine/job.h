@@ -3,14 +3,29 @@
 #pragma once
 
 #include "base/random.h"
+#include "engine/constraint.h"
 #include "engine/programs/sampler.h"
 #include "engine/rules.h"
 
+// The penalties change the logits, in this order, after any LogitBias. Then come the temperature and the filters.
 typedef struct {
     double temperature; // 0 for greedy
     int64_t top_k;      // 0 for all
     double top_p;       // 1 for all
+    double min_p;       // drops the tokens that are less likely than this share of the likeliest; 0 for all
+
+    // As in Transformers: it divides the logit of each token that is in the prompt or the reply so far, or multiplies
+    // it if it is negative. 1 for none, and 0 too.
+    double repetition_penalty;
+    // As in OpenAI's API, these look at the reply alone.
+    double frequency_penalty; // taken off a token's logit for each time that it is there
+    double presence_penalty;  // taken off once if it is there
 } Sampling;
+
+typedef struct {
+    int32_t token;
+    float bias; // added to the token's logit
+} LogitBias;
 
 // Why a reply ended.
 typedef enum {
@@ -18,12 +33,13 @@ typedef enum {
     FINISH_LENGTH,  // it reached max_tokens
     FINISH_CONTEXT, // it filled the model's context
     FINISH_CANCELLED,
+    FINISH_DEAD_END, // its constraint allowed no token that the model could give, and no end
 } Finish;
 
-// The log-probabilities at one position of a reply, at temperature 1. The device writes them in this layout
-// (token_logprobs), which is why a token's id is a float here. For a forced token they are all 0.
+// The model's own log-probabilities at one position: at temperature 1, and with no mask, bias or penalty. The device
+// writes them in this layout (token_logprobs), which is why a token's id is a float here. A forced token has all 0.
 typedef struct {
-    float logprob; // of the reply's own token
+    float logprob; // of the token that is there
     struct {
         float token, logprob;
     } top[MAX_TOP_LOGPROBS]; // the likeliest first
@@ -46,10 +62,14 @@ typedef struct {
     // Set by the caller.
     Ints tokens; // the prompt. The engine appends the reply, without its end token
     Sampling sampling;
-    int64_t max_tokens;   // of the reply
+    int64_t max_tokens;   // of the reply; may be 0
     Random random;        // gives one draw for each sampled token, so the reply does not depend on the batch
     int64_t top_logprobs; // how many entries of Logprobs.top to fill
     bool wants_logprobs;
+    bool wants_prompt_logprobs; // then the whole prompt is computed, even if it is in the prefix cache
+    const LogitBias *biases;    // borrowed. Those of one token add up
+    size_t bias_count;
+    Constraint constraint; // a job that has one gets no forced tokens
 
     // Set by the engine.
     bool is_done;
@@ -58,7 +78,12 @@ typedef struct {
     int64_t reused;           // how many of the prompt's tokens were found in the prefix cache
     Ints is_forced;           // for each token of the reply: 1 if the rules forced it, and 0 if it was sampled
     ARRAY(Logprobs) logprobs; // for each token of the reply, if wants_logprobs
-    Scoring *scoring;         // from engine_score; NULL for a job that generates
+    // For each token of the prompt but the first. They are all there before the reply has a token, or the job ends.
+    ARRAY(Logprobs) prompt_logprobs;
+    Allowed allowed; // what the constraint says of the next token
+    uint32_t *mask;
+    bool was_admitted;
+    Scoring *scoring; // from engine_score; NULL for a job that generates
 } Job;
 void job_free(Job *job); // frees its arrays
 
