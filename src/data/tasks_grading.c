@@ -34,6 +34,16 @@ static Slice trimmed(Slice text) {
 
 // ---- Answers ----
 
+Slice problem_question(const json_t *problem) {
+    const json_t *messages = problem_messages(problem);
+    for (size_t end = json_array_size(messages); end > 0; end--) {
+        const json_t *message = json_array_get(messages, end - 1);
+        const json_t *content = json_member(message, "content");
+        if (!strcmp(json_text(message, "role"), "user") && json_is_string(content)) return json_slice(content);
+    }
+    return slice_of("");
+}
+
 static bool is_in_number(int byte) { return isdigit(byte) || byte == '.' || byte == ','; }
 
 // Digits, points and commas after an optional minus, as GSM8K's own grader takes them. Its size is 0 if there are none.

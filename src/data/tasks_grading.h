@@ -3,6 +3,8 @@
 
 #include "formats/json.h"
 
+Slice problem_question(const json_t *problem); // the text of its last message from the user
+
 // The rule depends on the form of the problem's solution:
 // - It has GSM8K's answer mark, as in "#### 18". The reply's first marked number must have the same digits.
 // - It is a bare number. The reply's first marked number, or failing that its last number, must have the same value.

@@ -1,11 +1,15 @@
-// Generates a base model's samples, with an engine that lives only for the call.
+// Generates samples: a base model's for base-eval, and any model's while it trains.
 #include "eval/samples.h"
 
+#include "chat/conversation_json.h"
+#include "chat/fit.h"
 #include "chat/raw_prompt.h"
+#include "data/tasks_grading.h"
 #include "engine/text_engine.h"
-#include "os/progress.h"
+#include "eval/excerpt.h"
 
 enum { CONDITIONED_TOKENS = 16, UNCONDITIONED_TOKENS = 128, UNCONDITIONED_SAMPLES = 8 };
+enum { OWN_PROMPT_TOKENS = 48 }; // generated after a prompt from the user's data
 
 static const char *const PROMPTS[] = {
     "The capital of Japan is",   "The chemical formula of water is", "If today is Monday, then yesterday was",
@@ -48,39 +52,88 @@ static json_t *texts_of(const Jobs *jobs, const Tokenizer *tokenizer) {
     return samples;
 }
 
-// `batch_rows` is how many samples are generated at once; 0 lets the engine choose.
-static json_t *generate(const Model *model, const Tokenizer *tokenizer, int unconditioned_count, uint64_t seed,
-                        int64_t batch_rows) {
-    AUTO(jobs_free) Jobs jobs = {0};
-    RESERVE(&jobs, (size_t)COUNT_OF(PROMPTS) + unconditioned_count);
-    for (int i = 0; i < COUNT_OF(PROMPTS) + unconditioned_count; i++) {
-        const char *prompt = i < COUNT_OF(PROMPTS) ? PROMPTS[i] : NULL;
-        if (!add_job(&jobs, model, tokenizer, prompt, random_stream(seed, i))) return NULL;
-    }
-    Engine *engine = text_engine_new(model, tokenizer, (EngineOptions){.rows = batch_rows, .is_brief = true});
-    bool ok = engine && engine_run(engine, jobs.items, jobs.count);
+// With no engine, it makes one for `batch_rows` samples at once; 0 lets that choose.
+static bool run_jobs(EvalModel eval_model, Jobs *jobs, int64_t batch_rows) {
+    if (eval_model.engine) return engine_run(eval_model.engine, jobs->items, jobs->count);
+    EngineOptions options = {.rows = batch_rows, .is_brief = true};
+    Engine *engine = text_engine_new(eval_model.model, eval_model.tokenizer, options);
+    bool ok = engine && engine_run(engine, jobs->items, jobs->count);
     engine_free(engine);
-    return ok ? texts_of(&jobs, tokenizer) : NULL;
+    return ok;
 }
 
 json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t seed) {
-    return generate(model, tokenizer, UNCONDITIONED_SAMPLES, seed, 0);
+    AUTO(jobs_free) Jobs jobs = {0};
+    RESERVE(&jobs, (size_t)COUNT_OF(PROMPTS) + UNCONDITIONED_SAMPLES);
+    for (int i = 0; i < COUNT_OF(PROMPTS) + UNCONDITIONED_SAMPLES; i++) {
+        const char *prompt = i < COUNT_OF(PROMPTS) ? PROMPTS[i] : NULL;
+        if (!add_job(&jobs, model, tokenizer, prompt, random_stream(seed, i))) return NULL;
+    }
+    if (!run_jobs((EvalModel){.model = model, .tokenizer = tokenizer}, &jobs, 0)) return NULL;
+    return texts_of(&jobs, tokenizer);
 }
 
-// Line ends and other control characters become spaces.
-static void note_on_one_line(Slice text) {
-    AUTO_FREE char *line = duplicate(text.data, text.size);
-    for (size_t i = 0; i < text.size; i++)
-        if ((unsigned char)line[i] < ' ') line[i] = ' ';
-    note("sample: %s", line);
+// ---- During training ----
+
+static bool encode_prompt(EvalModel eval_model, const json_t *prompt, Job *job) {
+    if (json_is_string(prompt)) return encode_raw_prompt(eval_model.tokenizer, json_slice(prompt), &job->tokens);
+    AUTO(conversation_free) Conversation conversation = {0};
+    if (!prompt_from_problem(prompt, &conversation)) return false;
+    ChatFormat format = chat_format_of(eval_model.tokenizer);
+    int64_t context = eval_model.model->config.context;
+    int64_t max_prompt_tokens = context - reply_reserve(context, job->max_tokens);
+    bool was_cut;
+    return render_cut_prompt(&conversation, &format, max_prompt_tokens, &job->tokens, &was_cut);
 }
 
-bool show_samples(const Model *model, const Tokenizer *tokenizer) {
-    // Beside a training run there is little memory or time for compiling, so the engine gets a batch of one.
-    int64_t batch_rows = 1;
-    AUTO_JSON json_t *samples = generate(model, tokenizer, 0, 0, batch_rows);
-    if (!samples) return false;
-    const json_t *texts = json_object_get(samples, "conditioned");
-    for (size_t i = 0; i < json_array_size(texts); i++) note_on_one_line(json_slice(json_array_get(texts, i)));
+// Adds the job, and the start of its sample. A prompt that fills the model's context gets neither.
+static bool add_prompt(EvalModel eval_model, const json_t *prompt, int64_t max_tokens, Jobs *jobs, json_t *samples) {
+    Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens};
+    bool ok = encode_prompt(eval_model, prompt, &job);
+    if (!ok || (int64_t)job.tokens.count >= eval_model.model->config.context) {
+        job_free(&job);
+        return ok;
+    }
+    PUSH(jobs, job);
+    Slice text = json_is_string(prompt) ? json_slice(prompt) : problem_question(prompt);
+    json_t *sample = json_pack("{s:o}", "prompt", excerpt_of(text, KEPT_CHARACTERS));
+    if (!json_is_string(prompt))
+        json_object_set_new(sample, "answer", excerpt_of(problem_solution(prompt), KEPT_CHARACTERS));
+    json_array_append_new(samples, sample);
     return true;
+}
+
+static void note_sample(const json_t *sample) {
+    Slice prompt = json_slice(json_object_get(sample, "prompt"));
+    Slice reply = json_slice(json_object_get(sample, "reply"));
+    if (json_object_get(sample, "answer")) {
+        note_excerpt("sample: ", prompt);
+        note_excerpt(" reply: ", reply);
+        return;
+    }
+    AUTO(text_free) Text continued = {0};
+    text_append(&continued, prompt.data, prompt.size);
+    text_append(&continued, reply.data, reply.size);
+    note_excerpt("sample: ", text_slice(&continued));
+}
+
+json_t *show_samples(EvalModel eval_model, const json_t *prompts) {
+    AUTO_JSON json_t *fixed = json_array();
+    for (int i = 0; i < COUNT_OF(PROMPTS); i++) json_array_append_new(fixed, json_string(PROMPTS[i]));
+    int64_t max_tokens = prompts ? OWN_PROMPT_TOKENS : CONDITIONED_TOKENS;
+    if (!prompts) prompts = fixed;
+
+    AUTO(jobs_free) Jobs jobs = {0};
+    AUTO_JSON json_t *samples = json_array();
+    for (size_t i = 0; i < json_array_size(prompts); i++)
+        if (!add_prompt(eval_model, json_array_get(prompts, i), max_tokens, &jobs, samples)) return NULL;
+    // Beside a training run there is little memory or time for compiling, so a new engine gets a batch of one.
+    if (!run_jobs(eval_model, &jobs, 1)) return NULL;
+    for (size_t i = 0; i < jobs.count; i++) {
+        AUTO(text_free) Text reply = job_reply(&jobs.items[i], eval_model.tokenizer);
+        json_t *sample = json_array_get(samples, i);
+        json_object_set_new(sample, "reply", excerpt_of(text_slice(&reply), KEPT_CHARACTERS));
+        note_sample(sample);
+    }
+    return json_incref(samples);
 }

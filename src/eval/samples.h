@@ -1,11 +1,13 @@
-// Text from a base model, for a person to judge it by. Conditioned samples are its greedy continuations of a few fixed
-// prompts. Unconditioned samples start from BOS alone, and are drawn at temperature 1.
+// Text from a model, for a person to judge it by.
 #pragma once
 
-#include "model/model.h"
-#include "tokenizer/tokenizer.h"
+#include "eval/chat_task.h"
 
-// Returns {"conditioned": [...], "unconditioned": [...]}
+// For a base model. Conditioned samples are its greedy continuations of a few fixed prompts. Unconditioned samples
+// start from BOS alone, and are drawn at temperature 1. Returns {"conditioned": [...], "unconditioned": [...]}
 json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t seed);
-// Prints the conditioned samples as notes, during training.
-bool show_samples(const Model *model, const Tokenizer *tokenizer);
+
+// For a run in training. Each of `prompts` is a string to continue, or a problem (data/tasks.h) to reply to. With NULL
+// they are the fixed prompts. It prints the greedy results as notes, and returns them as an array of {"prompt",
+// "reply"}, with the "answer" of a problem that has one. If `eval_model` has no engine, one is made for the call.
+json_t *show_samples(EvalModel eval_model, const json_t *prompts);

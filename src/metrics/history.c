@@ -1,13 +1,29 @@
 // Collects the runs' folders into one JSON array, and prints its summaries as CSV.
 #include "metrics/history.h"
 
+#include "formats/record_writer.h"
+
 // ---- A run's summary ----
 
 // Every summary has all of these, in this order, with null for those that its run lacks.
 static const char *const SUMMARY_COLUMNS[] = {
-    "name",    "stage",          "depth",           "model_dim",        "num_params",     "num_scaling_params",
-    "step",    "num_iterations", "tokens_trained",  "param_data_ratio", "train_time_sec", "tokens_per_second",
-    "val_bpb", "core_metric",    "chatcore_metric", "pass@1",
+    "name",
+    "stage",
+    "depth",
+    "model_dim",
+    "num_params",
+    "num_scaling_params",
+    "step",
+    "num_iterations",
+    "tokens_trained",
+    "param_data_ratio",
+    "train_time_sec",
+    "tokens_per_second",
+    "val_bpb",
+    "core_metric",
+    "chatcore_metric",
+    "pass@1",
+    NULL,
 };
 
 // The columns that hold a metric's last value.
@@ -65,7 +81,7 @@ static void summarize_metrics(const json_t *lines, json_t *summary) {
 
 static json_t *summary_of(const json_t *run) {
     json_t *summary = json_object();
-    for (int i = 0; i < COUNT_OF(SUMMARY_COLUMNS); i++) json_object_set_new(summary, SUMMARY_COLUMNS[i], json_null());
+    for (int i = 0; SUMMARY_COLUMNS[i]; i++) json_object_set_new(summary, SUMMARY_COLUMNS[i], json_null());
     const json_t *facts = json_object_get(run, "facts");
     copy_member(summary, "name", run, "name");
     summarize_facts(facts, summary);
@@ -161,38 +177,10 @@ json_t *history_read(const char *run) {
 
 // ---- CSV ----
 
-// As RFC 4180 has it: text with a comma, a quote or a line end goes in quotes, and its own quotes are doubled.
-static void add_csv_text(Text *table, const char *text) {
-    if (!strpbrk(text, ",\"\r\n")) {
-        text_add(table, text);
-        return;
-    }
-    text_add(table, "\"");
-    for (const char *at = text; *at; at++) {
-        if (*at == '"') text_add(table, "\"");
-        text_append(table, at, 1);
-    }
-    text_add(table, "\"");
-}
-
-static void add_csv_value(Text *table, const json_t *value) { // nothing for null
-    if (json_is_real(value)) text_printf(table, "%.7g", json_number_value(value));
-    if (json_is_integer(value)) text_printf(table, "%.0f", json_number_value(value));
-    if (json_is_string(value)) add_csv_text(table, json_string_value(value));
-}
-
-static const char *separator_after(int column) { return column + 1 < COUNT_OF(SUMMARY_COLUMNS) ? "," : "\n"; }
-
-void history_as_csv(const json_t *history, Text *table) {
-    for (int column = 0; column < COUNT_OF(SUMMARY_COLUMNS); column++) {
-        text_add(table, SUMMARY_COLUMNS[column]);
-        text_add(table, separator_after(column));
-    }
-    for (size_t i = 0; i < json_array_size(history); i++) {
-        const json_t *summary = json_object_get(json_array_get(history, i), "summary");
-        for (int column = 0; column < COUNT_OF(SUMMARY_COLUMNS); column++) {
-            add_csv_value(table, json_object_get(summary, SUMMARY_COLUMNS[column]));
-            text_add(table, separator_after(column));
-        }
-    }
+bool history_save_csv(const json_t *history, const char *path) {
+    AUTO(record_writer_close) RecordWriter writer = {0};
+    if (!record_writer_open_csv(&writer, path, SUMMARY_COLUMNS)) return false;
+    for (size_t i = 0; i < json_array_size(history); i++)
+        record_writer_add(&writer, json_object_get(json_array_get(history, i), "summary"));
+    return record_writer_commit(&writer);
 }

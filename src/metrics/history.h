@@ -14,4 +14,4 @@
 // `run` is a name that was given to --run, or NULL for all of them. Finding nothing is an error.
 json_t *history_read(const char *run);
 
-void history_as_csv(const json_t *history, Text *table); // a row for each summary
+bool history_save_csv(const json_t *history, const char *path); // a row for each summary

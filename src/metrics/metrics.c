@@ -23,7 +23,9 @@ struct Metrics {
     char *events_path;
     json_t *facts;
     int64_t last_kept_step;
-    json_t *pending;    // the lines that are not written yet
+    json_t *pending; // the lines that are not written yet
+    json_t *samples; // likewise
+    bool has_new_facts;
     double next_write;  // by seconds_now
     bool keeps_old_run; // it replaces another run, whose files must stay until the first flush
     bool has_prepared;  // the folder
@@ -59,7 +61,7 @@ static bool read_lines(FILE *stream, const char *path, json_t *lines) {
         if (!read_stream_line(stream, path, &text)) return false;
         if (text.count == 0) return true;
         json_error_t ignored = {0};
-        AUTO_JSON json_t *line = json_parse(text_slice(&text), 0, &ignored);
+        AUTO_JSON json_t *line = json_parse(text_slice(&text), JSON_ALLOW_NUL, &ignored);
         // A process that was killed may have left half a line, which is skipped.
         if (json_is_integer(json_object_get(line, "step"))) json_array_append(lines, line);
     }
@@ -122,11 +124,17 @@ static bool remove_event_files(const char *folder) {
     return true;
 }
 
+static bool save_facts(Metrics *metrics) {
+    AUTO_FREE char *path = path_join(metrics->folder, FACTS_FILE);
+    metrics->has_new_facts = false;
+    return json_save(path, metrics->facts);
+}
+
 // Brings the folder to the state that this start goes on from.
 static bool prepare_folder(Metrics *metrics) {
     remove_partial_files(metrics->folder);
-    AUTO_FREE char *facts_path = path_join(metrics->folder, FACTS_FILE);
-    if (!json_save(facts_path, metrics->facts)) return false;
+    if (!save_facts(metrics)) return false;
+    if (!rewind_file(metrics, SAMPLES_FILE, NULL)) return false;
 
     // A run that only resumes will reach the same weights again, so its later steps' scores still hold.
     bool drops_scores = metrics->keeps_old_run || metrics->last_kept_step < 0;
@@ -141,7 +149,17 @@ static bool prepare_folder(Metrics *metrics) {
     return write_file(metrics->events_path, text_slice(&events));
 }
 
-static bool write_pending(const Metrics *metrics) {
+static bool write_samples(const Metrics *metrics) {
+    AUTO(text_free) Text text = {0};
+    for (size_t i = 0; i < json_array_size(metrics->samples); i++)
+        print_line(json_array_get(metrics->samples, i), &text);
+    AUTO_FREE char *path = path_join(metrics->folder, SAMPLES_FILE);
+    return !text.count || append_file(path, text_slice(&text));
+}
+
+static bool write_pending(Metrics *metrics) {
+    if (metrics->has_new_facts && !save_facts(metrics)) return false;
+    if (!write_samples(metrics)) return false;
     if (json_array_size(metrics->pending) == 0) return true;
     AUTO(text_free) Text text = {0};
     AUTO(text_free) Text events = {0};
@@ -161,6 +179,7 @@ Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept_s
         .facts = json_pack("{s:s, s:i}", "format", METRICS_FORMAT, "version", METRICS_VERSION),
         .last_kept_step = last_kept_step,
         .pending = json_array(),
+        .samples = json_array(),
         .keeps_old_run = replaces,
     };
     json_object_update(metrics->facts, (json_t *)facts);
@@ -178,6 +197,7 @@ void metrics_flush(Metrics *metrics) {
         note("No more metrics will be written: %s", error_message());
     }
     json_array_clear(metrics->pending);
+    json_array_clear(metrics->samples);
     double seconds = seconds_now() - started;
     metrics->next_write = started + fmax(MIN_SECONDS_BETWEEN_WRITES, seconds / MAX_SHARE_OF_TIME);
 }
@@ -188,17 +208,31 @@ void metrics_add(Metrics *metrics, int64_t step, const json_t *values) {
     if (!metrics->keeps_old_run && seconds_now() >= metrics->next_write) metrics_flush(metrics);
 }
 
+void metrics_add_samples(Metrics *metrics, int64_t step, const json_t *samples) {
+    if (!metrics || metrics->has_failed) return;
+    AUTO_JSON json_t *members = json_pack("{s:O}", "samples", samples);
+    json_array_append_new(metrics->samples, new_line(step, members));
+}
+
+void metrics_set_recipe(Metrics *metrics, const json_t *recipe) {
+    if (!metrics) return;
+    json_object_set(metrics->facts, "recipe", (json_t *)recipe);
+    metrics->has_new_facts = true;
+}
+
 void metrics_close(Metrics *metrics) {
     if (!metrics) return;
     // The run may be closing because of an error, which a failed flush must not replace. That error's message already
     // has errno's reason, and ERROR_SYSTEM would add it again.
     AUTO_FREE char *error = format_string("%s", error_message());
     ErrorKind kind = error_kind() == ERROR_SYSTEM ? ERROR_FAILURE : error_kind();
-    if (!metrics->keeps_old_run && json_array_size(metrics->pending) > 0) metrics_flush(metrics);
+    bool has_unwritten = json_array_size(metrics->pending) > 0 || json_array_size(metrics->samples) > 0;
+    if (!metrics->keeps_old_run && has_unwritten) metrics_flush(metrics);
     error_set(kind, "%s", error);
 
     json_decref(metrics->facts);
     json_decref(metrics->pending);
+    json_decref(metrics->samples);
     free(metrics->events_path);
     free(metrics->folder);
     free(metrics);

@@ -10,6 +10,7 @@
 #define DEFAULT_RUN "default"
 #define METRICS_FILE "metrics.jsonl" // a line for each step's metrics
 #define SCORES_FILE "scores.jsonl"   // a line for each evaluation of a checkpoint
+#define SAMPLES_FILE "samples.jsonl" // a line for each time that training drew samples
 #define FACTS_FILE "run.json"        // what doesn't change: the stage, the device, the recipe
 #define METRICS_FORMAT "nanochat.c run"
 enum { METRICS_VERSION = 1 };
@@ -33,7 +34,9 @@ typedef struct Metrics Metrics;
 // until the first metrics_flush.
 Metrics *metrics_open(const char *name, const json_t *facts, int64_t last_kept_step, bool replaces);
 // These do nothing with NULL.
-void metrics_add(Metrics *metrics, int64_t step, const json_t *values); // written within seconds
+void metrics_add(Metrics *metrics, int64_t step, const json_t *values);          // written within seconds
+void metrics_add_samples(Metrics *metrics, int64_t step, const json_t *samples); // an array from show_samples
+void metrics_set_recipe(Metrics *metrics, const json_t *recipe); // in the facts, when the run's length changes
 void metrics_flush(Metrics *metrics);
 void metrics_close(Metrics *metrics);
 
@@ -43,6 +46,6 @@ void metrics_close(Metrics *metrics);
 // comparable with others.
 void record_scores(const Checkpoint *checkpoint, const json_t *scores, const char *remark);
 
-// The lines of metrics.jsonl or scores.jsonl, as an array of objects that each have a "step". A missing file has none.
+// The lines of one of the .jsonl files, as an array of objects that each have a "step". A missing file has none.
 json_t *metrics_read(const char *folder, const char *file);
 static inline int64_t line_step(const json_t *line) { return json_integer_value(json_object_get(line, "step")); }

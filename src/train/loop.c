@@ -77,6 +77,28 @@ static bool take_step(Loop *loop, Progress *progress, bool *clock_says_save) {
     return true;
 }
 
+// Lets the stage move the run's end. Checkpoints record the latest, so that a resumed run keeps it.
+static bool keep_pace(Loop *loop, Progress *progress) {
+    const Run *run = loop->run;
+    int64_t steps = run->options->steps;
+    if (run->pace && !run->pace(run, loop->device, loop->step, &steps)) return false;
+    if (steps == run->options->steps) return true;
+    run->options->steps = steps;
+    progress->total = steps;
+    AUTO_JSON json_t *earlier = loop->recipe; // which a save in the background may be reading
+    loop->recipe = json_copy(earlier);
+    json_object_set_new(loop->recipe, "num_iterations", json_integer(steps));
+    metrics_set_recipe(loop->metrics, loop->recipe);
+    return true;
+}
+
+static bool sample(Loop *loop) {
+    AUTO_JSON json_t *samples = show_samples(eval_model_of(loop), loop->run->sample_prompts);
+    if (!samples) return false;
+    metrics_add_samples(loop->metrics, loop->step, samples);
+    return true;
+}
+
 // A step, and whatever is due after it.
 static bool advance(Loop *loop, Progress *progress) {
     const TrainOptions *options = loop->options;
@@ -89,6 +111,7 @@ static bool advance(Loop *loop, Progress *progress) {
         loop->stopping = true; // Ctrl-C during RL's rollouts: save, and redo this step on resuming
         return true;
     }
+    if (!keep_pace(loop, progress)) return loop_fail_without_saving(loop);
     if (!loop_evaluate(loop)) return loop_fail_after_saving(loop); // bad validation data must not cost the weights
     if (should_stop(loop)) return true;
 
@@ -97,7 +120,7 @@ static bool advance(Loop *loop, Progress *progress) {
         if (!loop_save(loop, true)) return false;
     }
     if (is_due(loop, options->sample_every) && !should_stop(loop)) {
-        if (!show_samples(loop->model, loop->run->tokenizer)) return loop_fail_after_saving(loop);
+        if (!sample(loop)) return loop_fail_after_saving(loop);
     }
     return true;
 }

@@ -18,7 +18,7 @@ void loop_close(Loop *loop) {
     train_step_free(loop->train_step);
     optimizer_free(loop->optimizer);
     model_free(loop->model);
-    device_close(loop->device);
+    if (loop->run && !loop->run->device) device_close(loop->device);
     run_folder_close(&loop->folder);
     ints_free(&loop->data_state);
     json_decref(loop->recipe);
@@ -93,7 +93,7 @@ bool loop_open(Loop *loop, Run *run, TrainResult *result) {
     };
     *result = (TrainResult){.has_rewards = run->batches->generates, .validation_bpb = NAN, .scores = json_object()};
     if (!config_check(&run->config)) return fail_usage("--max-seq-len: %s", error_message());
-    loop->device = device_open(options->device);
+    loop->device = run->device ? run->device : device_open(options->device);
     if (!loop->device) return false;
     bool is_first_host = loop->device->host == 0;
     if (!run_folder_open(&loop->folder, run->stage, loop->tag, options, is_first_host)) return false;

@@ -23,6 +23,7 @@ struct Run {
     // What decides the weights, beyond `options`; see run_folder_check_recipe. It must have "data".
     json_t *recipe;
 
+    Device *device; // if the stage had to open it first, and so closes it; else NULL
     BatchSource *batches;
     StepSettings (*schedule)(const Run *run, int64_t step);
 
@@ -30,6 +31,9 @@ struct Run {
     RowSource *(*open_validation)(const Run *run); // for bits per byte, every `eval_every` steps
     Evaluation *validate;                          // in place of that
     Evaluation *benchmark;                         // every `benchmark_every` steps
+    const json_t *sample_prompts;                  // every `sample_every` steps; see show_samples
+    // For a run that must end at a given time. After each step it may move the last one, which is in `steps`.
+    bool (*pace)(const Run *run, Device *device, int64_t step, int64_t *steps);
     // Our data state for the position at which a checkpoint of upstream's left off; false if there is none.
     bool (*upstream_position)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);
 

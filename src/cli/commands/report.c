@@ -21,12 +21,6 @@ static bool write_page(json_t *history, const char *run_name, const char *path) 
     return write_file(path, text_slice(&page));
 }
 
-static bool write_csv(json_t *history, const char *path) {
-    AUTO(text_free) Text table = {0};
-    history_as_csv(history, &table);
-    return write_file(path, text_slice(&table));
-}
-
 static json_t *summaries_of(const json_t *history) {
     json_t *summaries = json_array();
     for (size_t i = 0; i < json_array_size(history); i++)
@@ -47,7 +41,7 @@ static bool run(Flags *flags) {
     if (!history) return false;
     AUTO_FREE char *page_path = output ? format_string("%s", output) : default_page_path(run_name);
     if (!write_page(history, run_name, page_path)) return false;
-    if (csv_path && !write_csv(history, csv_path)) return false;
+    if (csv_path && !history_save_csv(history, csv_path)) return false;
 
     note("Wrote %s", page_path);
     if (flags->json)
