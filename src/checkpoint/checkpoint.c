@@ -7,7 +7,9 @@
 #include "checkpoint/transformers.h"
 #include "model/architectures/table.h"
 #include "model/create.h"
+#include "model/lora.h"
 #include "model/quantized.h"
+#include "net/hub.h"
 #include "tokenizer/store.h"
 #include "tokenizer/transformers.h"
 
@@ -18,8 +20,22 @@ char *checkpoint_sibling(const Checkpoint *checkpoint, const char *part, const c
     return format_string("%.*s%s%.*s%s", folder_size, checkpoint->path, part, (int)strcspn(step, "."), step, ending);
 }
 
+// Its file holds an adapter's factors, where any other holds weights.
+static bool read_lora_format(Checkpoint *checkpoint) {
+    if (!json_check_format(checkpoint->meta, LORA_FORMAT, LORA_VERSION)) return false;
+    const json_t *alpha = json_object_get(checkpoint->meta, "lora_alpha");
+    json_int_t rank = json_integer_value(json_object_get(checkpoint->meta, "lora_rank"));
+    if (rank < 1 || rank > MAX_LORA_RANK) return fail("its lora_rank is not from 1 to %d", MAX_LORA_RANK);
+    if (!json_is_number(alpha)) return fail("it has no lora_alpha");
+    checkpoint->lora = (LoraOptions){.rank = rank, .alpha = json_number_value(alpha)};
+    checkpoint->factors = checkpoint->weights;
+    checkpoint->weights = (TensorSet){0};
+    return true;
+}
+
 static bool read_our_format(Checkpoint *checkpoint) {
     const json_t *meta = checkpoint->meta;
+    if (!strcmp(json_text(meta, "format"), LORA_FORMAT)) return read_lora_format(checkpoint);
     if (strcmp(json_text(meta, "format"), QUANTIZED_FORMAT) != 0)
         return json_check_format(meta, CHECKPOINT_FORMAT, CHECKPOINT_VERSION);
     if (!json_check_format(meta, QUANTIZED_FORMAT, QUANTIZED_VERSION)) return false;
@@ -81,7 +97,9 @@ static bool open_base(Checkpoint *checkpoint, const char *base) {
     checkpoint->path = find_weights((ModelChoice){.path = base, .step = -1});
     if (!checkpoint->path) return false;
     if (has_adapter(checkpoint->path) && strcmp(base, checkpoint->adapter) != 0) return fail("it is itself an adapter");
-    return open_model(checkpoint, NULL) && checkpoint_is_exact(checkpoint, "adapt");
+    if (!open_model(checkpoint, NULL)) return false;
+    if (checkpoint_is_lora(checkpoint)) return fail("it is itself an adapter");
+    return checkpoint_is_exact(checkpoint, "adapt");
 }
 
 static bool open_with_adapter(Checkpoint *checkpoint) {
@@ -92,10 +110,12 @@ static bool open_with_adapter(Checkpoint *checkpoint) {
     return adapter_merge(checkpoint->adapter, &checkpoint->config, &checkpoint->weights);
 }
 
-bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
+bool checkpoint_open_alone(Checkpoint *checkpoint, ModelChoice choice) {
     *checkpoint = (Checkpoint){0};
     char *path = find_weights(choice);
     if (!path) return false;
+    if (choice.path && is_hub_name(choice.path) && file_size(choice.path) < 0)
+        checkpoint->hub_name = format_string("%s", choice.path);
     if (has_adapter(path)) {
         checkpoint->adapter = path;
         return open_with_adapter(checkpoint);
@@ -107,6 +127,9 @@ bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
 void checkpoint_close(Checkpoint *checkpoint) {
     free(checkpoint->path);
     free(checkpoint->adapter);
+    free(checkpoint->hub_name);
+    tensors_free(&checkpoint->factors);
+    strings_free(&checkpoint->bases);
     json_decref(checkpoint->meta);
     tensors_free(&checkpoint->weights);
     *checkpoint = (Checkpoint){0};
@@ -144,7 +167,7 @@ bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
         if (!is_part_of(model, name, checkpoint->weight_bits))
             return fail("%s: the tensor %s is not part of this architecture", checkpoint->path, name);
     }
-    for (size_t i = 0; i < model->parameters.count; i++)
+    for (size_t i = 0; i < model->base_count; i++)
         if (!holds_parameter(weights, model, &model->parameters.items[i])) return fail_in("%s", checkpoint->path);
     return true;
 }
@@ -152,7 +175,7 @@ bool checkpoint_fits(const Checkpoint *checkpoint, const Model *model) {
 static bool load_parameters(Model *model, const TensorSet *weights) {
     Pool *pool = loading_pool(model);
     bool ok = true;
-    for (size_t i = 0; ok && i < model->parameters.count; i++)
+    for (size_t i = 0; ok && i < model->base_count; i++)
         ok = load_parameter(model, &model->parameters.items[i], weights, pool);
     pool_free(pool);
     return_free_memory(); // that parsing left, before any mapped weight is touched
@@ -265,8 +288,10 @@ Tokenizer *checkpoint_tokenizer(const Checkpoint *checkpoint, const char *path) 
 Fingerprint checkpoint_fingerprint(const Checkpoint *checkpoint) {
     enum { CORNER_BITS = 2, CORNER = 1 << CORNER_BITS }; // elements along each axis
     AUTO(text_free) Text sample = {0};
-    for (size_t i = 0; i < checkpoint->weights.tensors.count; i++) {
-        StoredTensor corner = checkpoint->weights.tensors.items[i];
+    // A LoRA run has checked its base's own fingerprint.
+    const TensorSet *set = checkpoint_is_lora(checkpoint) ? &checkpoint->factors : &checkpoint->weights;
+    for (size_t i = 0; i < set->tensors.count; i++) {
+        StoredTensor corner = set->tensors.items[i];
         for (int axis = 0; axis < corner.shape.rank; axis++)
             corner.shape.dims[axis] = MIN(corner.shape.dims[axis], CORNER);
         float values[1 << (CORNER_BITS * MAX_RANK)];

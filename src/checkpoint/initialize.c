@@ -29,11 +29,15 @@ static bool initialize_parameter(Model *model, Parameter *parameter, Random rand
     return ok;
 }
 
-bool model_initialize(Model *model, uint64_t seed) {
+static bool initialize_from(Model *model, size_t first, uint64_t seed) {
     Pool *pool = loading_pool(model);
     bool ok = true;
-    for (size_t i = 0; ok && i < model->parameters.count; i++)
+    for (size_t i = first; ok && i < model->parameters.count; i++)
         ok = initialize_parameter(model, &model->parameters.items[i], random_stream(seed, i), pool);
     pool_free(pool);
     return ok;
 }
+
+bool model_initialize(Model *model, uint64_t seed) { return initialize_from(model, 0, seed); }
+
+bool model_initialize_adapter(Model *model, uint64_t seed) { return initialize_from(model, model->base_count, seed); }

@@ -27,7 +27,7 @@ static bool is_from_files(const TensorSet *set) { return set->mappings.count > 0
 // error, if that cannot be done.
 static bool try_to_borrow(Model *model, Variable **variable, Type type, const TensorSet *set,
                           const StoredTensor *tensor) {
-    if (!model->options.inference_only || !model->device->shares_memory) return false;
+    if (!model->device->shares_memory) return false;
     bool is_aligned = (uintptr_t)tensor->data % sizeof(float) == 0;
     if (!tensor_as_stored(tensor, type) || !is_aligned) return false;
     if (!tensors_share_file(set, tensor, &model->files)) return false;
@@ -68,7 +68,8 @@ static bool write_tensor(Variable *variable, const StoredTensor *tensor) {
 }
 
 static bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set, const StoredTensor *tensor) {
-    // Few of a table's rows are ever read, so it may stay in whichever type it is stored in, with no padding.
+    // Few of a table's rows are ever read, and a frozen matrix is widened as it is multiplied. So either may stay in
+    // whichever type it is stored in, with no padding.
     if (may_be_mapped(model, parameter)) {
         bool is_bf16 = tensor->stored == STORED_BF16 && parameter->type.dims[1] % 2 == 0;
         Type as_stored = with_dtype(tensor->shape, is_bf16 ? BF16 : F32);

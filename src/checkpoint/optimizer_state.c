@@ -9,7 +9,12 @@ int checkpoint_processes(const Checkpoint *checkpoint) {
     return upstream_optimizer_shards(stem);
 }
 
+bool checkpoint_has_plain_adamw(const Checkpoint *checkpoint) {
+    return !strcmp(json_text(checkpoint->meta, "optimizer"), PLAIN_ADAMW_NAME);
+}
+
 bool checkpoint_has_optimizer(const Checkpoint *checkpoint) {
+    if (checkpoint_is_lora(checkpoint) || checkpoint_has_plain_adamw(checkpoint)) return false;
     if (checkpoint->is_ours) {
         AUTO_FREE char *path = checkpoint_sibling(checkpoint, "optim", ".safetensors");
         return is_file(path);

@@ -5,8 +5,10 @@
 #include "optim/optimizer.h"
 
 #define DATA_STATE_TENSOR "data_state" // in our file of optimizer state: the position in the data
+#define PLAIN_ADAMW_NAME "adamw"       // the metadata's "optimizer"; nanochat's optimizer has no such member
 
-bool checkpoint_has_optimizer(const Checkpoint *checkpoint); // in a form that we can read
+bool checkpoint_has_plain_adamw(const Checkpoint *checkpoint);
+bool checkpoint_has_optimizer(const Checkpoint *checkpoint); // nanochat's, for every weight, in a form that we can read
 int checkpoint_processes(const Checkpoint *checkpoint);      // how many of upstream's ranks saved optimizer state
 
 // `data_state`, if not NULL, gets what the run's RowSource saved. It is left alone if the checkpoint is not ours.

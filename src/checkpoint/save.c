@@ -17,17 +17,24 @@ static bool is_finite(const void *data, Type type) {
     return true;
 }
 
-// A snapshot numbers its variables: the parameters, and then each group's moments.
+// Frozen parameters are not saved.
+static const Parameter *saved_parameters(const Model *model) {
+    return model->parameters.items + model_first_trained(model);
+}
+
+static size_t saved_count(const Model *model) { return model->parameters.count - model_first_trained(model); }
+
+// A snapshot numbers its variables: those parameters, and then each group's moments.
 static size_t moment_index(const Optimizer *optimizer, size_t group, int moment) {
-    return optimizer->model->parameters.count + group * MOMENT_COUNT + moment;
+    return saved_count(optimizer->model) + group * MOMENT_COUNT + moment;
 }
 
 static size_t variable_count(const Optimizer *optimizer) { return moment_index(optimizer, optimizer->groups.count, 0); }
 
 static Variable *variable_at(const Optimizer *optimizer, size_t index) {
     const Model *model = optimizer->model;
-    if (index < model->parameters.count) return model->parameters.items[index].variable;
-    size_t among_moments = index - model->parameters.count;
+    if (index < saved_count(model)) return saved_parameters(model)[index].variable;
+    size_t among_moments = index - saved_count(model);
     return optimizer->groups.items[among_moments / MOMENT_COUNT].moments[among_moments % MOMENT_COUNT];
 }
 
@@ -45,9 +52,15 @@ static void *copy_to_host(const Optimizer *optimizer, size_t index) {
 
 Snapshot snapshot_new(const Optimizer *optimizer, const Tokenizer *tokenizer, const Ints *data_state, int64_t step,
                       const json_t *notes) {
+    LoraOptions lora = optimizer->model->options.lora;
     json_t *meta = json_object();
-    json_object_set_new(meta, "format", json_string(CHECKPOINT_FORMAT));
-    json_object_set_new(meta, "version", json_integer(CHECKPOINT_VERSION));
+    json_object_set_new(meta, "format", json_string(lora.rank ? LORA_FORMAT : CHECKPOINT_FORMAT));
+    json_object_set_new(meta, "version", json_integer(lora.rank ? LORA_VERSION : CHECKPOINT_VERSION));
+    if (lora.rank) {
+        json_object_set_new(meta, "lora_rank", json_integer(lora.rank));
+        json_object_set_new(meta, "lora_alpha", json_real(lora.alpha));
+    }
+    if (optimizer->adamw.is_used) json_object_set_new(meta, "optimizer", json_string(PLAIN_ADAMW_NAME));
     json_object_set_new(meta, "step", json_integer(step));
     json_object_set_new(meta, "model_config", config_to_json(&optimizer->model->config));
     json_object_set_new(meta, "tokenizer_fingerprint", json_string(tokenizer_fingerprint(tokenizer).hex));
@@ -97,12 +110,13 @@ static bool write_variable(NewFile *file, const Snapshot *snapshot, size_t index
 
 static bool write_weights(NewFile *file, const Snapshot *snapshot) {
     const Model *model = snapshot->optimizer->model;
-    const Parameter *parameters = model->parameters.items;
-    AUTO_FREE TensorEntry *entries = NEW(TensorEntry, model->parameters.count);
-    for (size_t i = 0; i < model->parameters.count; i++)
+    const Parameter *parameters = saved_parameters(model);
+    size_t count = saved_count(model);
+    AUTO_FREE TensorEntry *entries = NEW(TensorEntry, count);
+    for (size_t i = 0; i < count; i++)
         entries[i] = (TensorEntry){.name = parameters[i].name, .type = parameters[i].type};
-    safetensors_write_header(file, entries, model->parameters.count);
-    for (size_t i = 0; i < model->parameters.count; i++)
+    safetensors_write_header(file, entries, count);
+    for (size_t i = 0; i < count; i++)
         if (!write_variable(file, snapshot, i, type_bytes(parameters[i].type), parameters[i].name)) return false;
     return true;
 }

@@ -15,7 +15,7 @@ typedef struct {
     void **copies;   // of the variables; if NULL, they are read from the device as they are written
 } Snapshot;
 
-// `notes` has more members for the metadata.
+// `notes` has more members for the metadata, among them a LoRA run's "base".
 Snapshot snapshot_new(const Optimizer *optimizer, const Tokenizer *tokenizer, const Ints *data_state, int64_t step,
                       const json_t *notes);
 void snapshot_free(Snapshot *snapshot);

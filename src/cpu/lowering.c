@@ -4,9 +4,11 @@
 
 #include <assert.h>
 
+#include "cpu/folding.h"
 #include "cpu/fusion.h"
 #include "cpu/plan_memory.h"
 #include "cpu/steps.h"
+#include "graph/layers.h"
 #include "graph/op_table.h"
 
 typedef struct {
@@ -14,6 +16,7 @@ typedef struct {
     int threads;
     View *views;       // by node id
     Value *fused_into; // by node id
+    Folded *folded;    // by node id
 } Lowering;
 
 static int add_storage(Plan *plan, StorageKind kind, int64_t words) {
@@ -109,7 +112,8 @@ static void lower_kernel(Lowering *lowering, Value node) {
                         : node->op == OP_UPDATE_SLICE || node->op == OP_SET_SLOT || node->op == OP_SCATTER_ADD_ROWS ||
                               node->op == OP_SET_ROWS;
     int captured = body ? (int)body->captured.count : 0, input_count = 0, output_count = MAX(node->result_count, 1);
-    if (node->op == OP_LINEAR_CROSS_ENTROPY && !node->attributes.loss.with_gradient) output_count = 2;
+    if (node->op == OP_LINEAR_CROSS_ENTROPY && node->attributes.loss.has_frozen_head) output_count = LOSS_DHEAD;
+    if (node->op == OP_LINEAR_CROSS_ENTROPY && !node->attributes.loss.with_gradient) output_count = LOSS_DX;
 
     AUTO_FREE View *inputs = NEW(View, node->input_count + captured);
     AUTO_FREE View *outputs = NEW(View, output_count);
@@ -168,7 +172,9 @@ static void lower_node(Lowering *lowering, const Value *nodes, size_t count) {
     case OP_SLICE: *view = rearranged(lowering, node); break;
     case OP_MAP:
     case OP_REDUCE:
-        if (casts_bf16(node))
+        if (lowering->folded[node->id] == FOLDED_WIDENING)
+            *view = lowering->views[node->inputs[0]->id];
+        else if (casts_bf16(node))
             lower_kernel(lowering, node);
         else if (lowering->fused_into[node->id] == node)
             *view = lower_chain(lowering, node);
@@ -181,7 +187,7 @@ static void lower_node(Lowering *lowering, const Value *nodes, size_t count) {
 // Each external has a value on entry, a value to leave there, or both.
 static Plan *plan_region(const Region *region, const Output *externals, int count, int threads) {
     Plan *plan = NEW(Plan, 1);
-    Lowering lowering = {plan, threads, NEW(View, region->graph->node_count), NULL};
+    Lowering lowering = {plan, threads, NEW(View, region->graph->node_count), NULL, NULL};
     AUTO_FREE Output *outputs = NEW(Output, count);
     int output_count = 0;
     plan->external_count = count;
@@ -193,6 +199,7 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
         if (externals[i].replaces) lowering.views[externals[i].replaces->id] = dense_view(i, type);
         if (externals[i].value) outputs[output_count++] = externals[i];
     }
+    lowering.folded = find_folds(region, outputs, output_count);
     lowering.fused_into = find_fusions(region, outputs, output_count);
     for (size_t at = 0; at < region->nodes.count; at++)
         lower_node(&lowering, region->nodes.items + at, region->nodes.count - at);
@@ -213,6 +220,7 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
     }
     free(lowering.views);
     free(lowering.fused_into);
+    free(lowering.folded);
     plan_memory(plan);
     const Step *next = NULL;
     for (size_t at = plan->steps.count; at--;) {

@@ -59,6 +59,7 @@ typedef struct Step {
     int input_count, output_count;
     Instruction *instructions;
     int instruction_count;
+    bool accumulates; // a matrix product that adds to what its output holds
     Plan *body;
     const struct Step *next_packed; // of a packed product: the one after it, or NULL
     int scratch;                    // a storage, or -1

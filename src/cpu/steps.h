@@ -48,6 +48,7 @@ Walk walk_of(const Call *call, const View *view);
 void walk_read(const Kernels *kernels, const Walk *walk, int64_t begin, int64_t count, float *out);
 
 void run_gemm(const Machine *machine, const Gemm *gemm); // one product, on all threads
+Matrix input_matrix(const Call *call, int index);        // its last two axes; in bf16 if its widening is folded
 
 void run_map(const Call *call);
 void run_reduce(const Call *call);

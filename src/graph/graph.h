@@ -101,10 +101,11 @@ typedef struct {
 } PagedOptions;
 
 typedef struct {
-    int64_t vocab_size; // the head's rows from here on are padding
-    float cap;          // logits become cap * tanh(logit / cap); 0 for none
-    int64_t chunk_rows; // how many rows of logits may exist at once
-    bool with_gradient; // set by graph_gradients
+    int64_t vocab_size;   // the head's rows from here on are padding
+    float cap;            // logits become cap * tanh(logit / cap); 0 for none
+    int64_t chunk_rows;   // how many rows of logits may exist at once
+    bool with_gradient;   // set by graph_gradients
+    bool has_frozen_head; // likewise: no gradient is wanted for the head
 } LossOptions;
 
 typedef struct Graph Graph;

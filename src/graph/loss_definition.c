@@ -101,16 +101,17 @@ static LossChunk loss_by_chunks(LossOptions options, Value head, Value x, Value 
     Value state[] = {op_constant(graph, SCALAR(BOOL), 1), op_constant(graph, SCALAR(I32), 0),
                      op_constant(graph, weights->type, 0), op_constant(graph, x->type, 0),
                      op_constant(graph, with_dtype(head->type, F32), 0)};
-    Region *loop = while_begin(state, options.with_gradient ? DHEAD + 1 : LOSSES + 1);
+    bool with_dhead = options.with_gradient && !options.has_frozen_head;
+    int last_carried = options.with_gradient ? DX : LOSSES;
+    if (with_dhead) last_carried = DHEAD;
+    Region *loop = while_begin(state, last_carried + 1);
     loop->rounds = (int)chunks;
     Value begin = op_scale(state[CHUNK], (double)size);
     LossChunk chunk = loss_chunk(options, head, op_slice_at(x, 0, begin, size), op_slice_at(targets, 0, begin, size),
                                  op_slice_at(weights, 0, begin, size));
     state[LOSSES] = op_update_slice(state[LOSSES], 0, begin, chunk.losses);
-    if (options.with_gradient) {
-        state[DX] = op_update_slice(state[DX], 0, begin, chunk.dx);
-        state[DHEAD] = op_add(state[DHEAD], chunk.dhead);
-    }
+    if (options.with_gradient) state[DX] = op_update_slice(state[DX], 0, begin, chunk.dx);
+    if (with_dhead) state[DHEAD] = op_add(state[DHEAD], chunk.dhead);
     state[CHUNK] = op_offset(state[CHUNK], 1);
     state[MORE] = op_less(state[CHUNK], op_scalar_like(begin, (double)chunks));
     region_end(loop, state);

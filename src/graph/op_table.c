@@ -164,6 +164,7 @@ static void attention_rule(Backward *backward, Value node, Value dy) {
 // The op computes its own gradient while it has the logits, which saves multiplying by the head a fourth time.
 static void linear_cross_entropy_rule(Backward *backward, Value node, Value dy) {
     node->attributes.loss.with_gradient = true;
+    node->attributes.loss.has_frozen_head = !backward->depends[original_of(node->inputs[1])->id];
     Value dx = node->results[LOSS_DX];
     backward_add(backward, node->inputs[1], op_mul(node->results[LOSS_DHEAD], dy));
     backward_add(backward, node->inputs[0], op_mul(dx, op_cast(dy, dx->type.dtype)));

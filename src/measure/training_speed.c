@@ -58,7 +58,7 @@ static bool time_model(const Recipe *recipe, Model *model, double *tokens_per_se
 }
 
 static bool time_device(const Recipe *recipe, Device *device, double *tokens_per_second) {
-    if (!check_training_memory(&recipe->config, device, recipe->shape)) return false;
+    if (!check_training_memory(&recipe->config, (TrainMethod){0}, device, recipe->shape)) return false;
     Model *model = model_new(&recipe->config, device, (ModelOptions){0});
     if (!model) return false;
     bool ok = time_model(recipe, model, tokens_per_second);

@@ -3,6 +3,7 @@
 
 #include "model/context.h"
 #include "model/exit.h"
+#include "model/lora.h"
 #include "model/memory_check.h"
 #include "model/rope.h"
 
@@ -22,6 +23,8 @@ Model *model_outline(const Config *config, Device *device, ModelOptions options)
     model->cache_dtype = choose_cache_dtype(model);
     config->architecture->declare(model);
     if (config->has_exit) declare_exit_gate(model);
+    model->base_count = model->parameters.count;
+    if (options.lora.rank) declare_adapter(model);
     limit_context(model);
     rope_declare_tables(model);
     return model;

@@ -6,14 +6,16 @@
 #include "model/quantized.h"
 
 // Training keeps a master copy in f32, except of tables that are only looked up. Those are stored as they are used.
-static DType stored_dtype(const Model *model, Role role) {
-    bool is_only_looked_up = role == ROLE_EMBEDDING || role == ROLE_VALUE_EMBEDDING;
-    return model->options.inference_only || is_only_looked_up ? model->dtype : F32;
+static DType stored_dtype(const Model *model, const Parameter *parameter) {
+    if (model->options.inference_only || parameter->is_frozen) return model->dtype;
+    bool is_only_looked_up = parameter->role == ROLE_EMBEDDING || parameter->role == ROLE_VALUE_EMBEDDING;
+    return is_only_looked_up && !model->options.has_f32_tables ? model->dtype : F32;
 }
 
 static void add_parameter(Model *model, Parameter parameter, const char *name, va_list arguments) {
     vsnprintf(parameter.name, sizeof parameter.name, name, arguments);
-    parameter.type.dtype = stored_dtype(model, parameter.role);
+    parameter.is_frozen = model->options.lora.rank > 0;
+    parameter.type.dtype = stored_dtype(model, &parameter);
     if (model->options.weight_bits)
         quantized_declare(model, &parameter);
     else

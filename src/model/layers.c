@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "graph/packed.h"
+#include "model/lora.h"
 #include "model/quantized.h"
 
 // NULL if there is none. The graph then carries the error, so callers go on with its placeholder.
@@ -39,6 +40,15 @@ static Value multiply(const Pass *pass, Value x, const Parameter *matrix) {
     return matmul_by_weight(x, read_weight(pass, matrix), matrix->is_transposed ? 0 : TRANSPOSE_B);
 }
 
+// LoRA's term; see lora.h. The scale goes on the thin product, where it costs least.
+static Value add_adapter(const Pass *pass, Value product, Value x, const Parameter *matrix) {
+    if (!matrix->lora_index || pass->skips_adapter) return product;
+    const Parameter *a = &pass->model->parameters.items[matrix->lora_index];
+    const Parameter *b = a + 1;
+    Value thin = op_scale(multiply(pass, x, a), lora_scale(pass->model->options.lora)); // [N, rank]
+    return op_add(product, multiply(pass, thin, b));                                    // [N, out]
+}
+
 static Value add_bias(const Pass *pass, Value product, const Parameter *matrix) {
     if (!ends_with(matrix->name, ".weight")) return product;
     int stem = (int)(strlen(matrix->name) - strlen(".weight"));
@@ -53,7 +63,8 @@ Value pass_linear(const Pass *pass, Value x, const char *name, ...) {
     const Parameter *matrix = find_parameter(pass, name, arguments);
     va_end(arguments);
     if (!matrix) return pass->graph->placeholder;
-    return add_bias(pass, multiply(pass, x, matrix), matrix);
+    Value product = add_adapter(pass, multiply(pass, x, matrix), x, matrix);
+    return add_bias(pass, product, matrix);
 }
 
 static Variable *whole_of(const Variable *part) { return part && part->joined ? part->joined->whole : NULL; }
@@ -79,6 +90,7 @@ void pass_linears(const Pass *pass, Value x, Value *outputs, int count, const ch
     for (int i = 0; i < count; i++) {
         int64_t width = group[i].type.dims[0];
         Value product = joined ? op_slice(joined, 1, column, width) : multiply(pass, x, &group[i]);
+        product = add_adapter(pass, product, x, &group[i]);
         outputs[i] = add_bias(pass, product, &group[i]);
         column += width;
     }

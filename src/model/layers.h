@@ -1,5 +1,6 @@
 // The pieces that an architecture builds its forward pass from, as torch.nn has them. A parameter is given by its name,
-// as a printf format. How it is stored (in f32 or bf16, quantized, joined to its neighbours) is handled here.
+// as a printf format. How it is stored (in f32 or bf16, quantized, joined to its neighbours) is handled here, and so is
+// a LoRA adapter.
 #pragma once
 
 #include "model/pass.h"

@@ -32,12 +32,20 @@ typedef struct {
     Type type;
     Init init;
     bool is_transposed; // a matrix that is [in, out], where nn.Linear's is [out, in]
+    bool is_frozen;     // a base weight under LoRA: it has no gradient, and needs no master copy in f32
+    size_t lora_index;  // where its adapter's A is among the parameters, with B next; 0 if it has none
     Variable *variable; // NULL if it exists only packed
     Variable *packed;   // its quantized form, or NULL; see quantized.h
     Variable *scales;   // of each row of `packed`, or NULL if that holds its own
 } Parameter;
 
 enum { CONTEXT_TO_FIT = -1 }; // see context.h
+
+// See lora.h.
+typedef struct {
+    int64_t rank; // 0 for no adapter, so that training changes every weight
+    double alpha;
+} LoraOptions;
 
 // How a model is to be held. {0} is for training.
 typedef struct {
@@ -47,6 +55,8 @@ typedef struct {
     int64_t context;     // in tokens, at most the model's own; 0 for all of that; or CONTEXT_TO_FIT
     bool forces_f32;     // for activations, whatever the device prefers
     int threads;         // that quantize while loading; 0 for one per core
+    LoraOptions lora;    // for training only
+    bool has_f32_tables; // in training, even those that are only looked up: bf16 would round small updates away
 } ModelOptions;
 
 struct Model {
@@ -56,6 +66,7 @@ struct Model {
     DType dtype;       // of activations
     DType cache_dtype; // of cached keys and values
     ARRAY(Parameter) parameters;
+    size_t base_count;           // how many of them are the model's own; an adapter's come after
     Variable *rope[ROPE_TABLES]; // see rope.h; NULL if no layer uses it
     TensorSet files;             // mapped files that its variables borrow from
 };
@@ -63,6 +74,11 @@ struct Model {
 void model_free(Model *model);
 
 Parameter *model_parameter(const Model *model, const char *name); // NULL if absent
+
+// Training changes the parameters from this one on.
+static inline size_t model_first_trained(const Model *model) {
+    return model->options.lora.rank ? model->base_count : 0;
+}
 
 // It has a row for each token of the vocabulary.
 static inline bool is_embedding(const Parameter *parameter) {

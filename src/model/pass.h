@@ -16,6 +16,7 @@ struct Pass {
     Value positions;        // i32 [T]
     const CacheView *cache; // NULL if the rows are whole sequences, as in training
     bool recomputes;        // activation checkpointing: the backward pass computes each layer again
+    bool skips_adapter;     // the frozen weights alone, as under PEFT's disable_adapter()
 
     // After an early exit, a layer adds nothing to the residual stream, but still gives the cache its keys and values.
     bool skips;     // for every token

@@ -30,7 +30,9 @@ bool is_looked_up(const Model *model, const Parameter *parameter) {
 }
 
 bool may_be_mapped(const Model *model, const Parameter *parameter) {
-    if (!model->options.inference_only || !model->device->shares_memory) return false;
+    if (!model->device->shares_memory) return false;
+    if (parameter->is_frozen) return parameter->role == ROLE_MATRIX || is_embedding(parameter);
+    if (!model->options.inference_only) return false;
     bool is_multiplied_by = parameter->role == ROLE_HEAD && !parameter->packed; // so it needs its padding
     return is_looked_up(model, parameter) && !is_multiplied_by;
 }

@@ -3,8 +3,6 @@
 
 #include "graph/ops.h"
 
-static const double EPSILON = 1e-10;
-
 // An exponential moving average: beta * average + (1 - beta) * sample, as torch.lerp computes it.
 static Value moving_average(Value average, Value sample, double beta) {
     return op_add(average, op_scale(op_sub(sample, average), 1 - beta));
@@ -14,7 +12,7 @@ AdamState adamw_update(AdamState state, Value gradient, AdamConstants constants,
     state.mean = moving_average(state.mean, gradient, constants.beta1);
     state.mean_square = moving_average(state.mean_square, op_mul(gradient, gradient), constants.beta2);
 
-    Value denominator = op_offset(op_sqrt(op_div(state.mean_square, settings.correction2)), EPSILON);
+    Value denominator = op_offset(op_sqrt(op_div(state.mean_square, settings.correction2)), constants.epsilon);
     Value step_size = op_div(settings.lr, settings.correction1);
     Value step = op_mul(op_div(state.mean, denominator), step_size);
 

@@ -4,7 +4,7 @@
 #include "graph/graph.h"
 
 typedef struct {
-    double beta1, beta2, weight_decay;
+    double beta1, beta2, weight_decay, epsilon;
 } AdamConstants;
 
 // Each is an f32 scalar.

@@ -9,6 +9,7 @@ static json_t *notes_of(const Loop *loop) {
     json_t *notes = json_object();
     json_object_set_new(notes, "val_bpb", json_from_double(bpb));
     json_object_set(notes, "recipe", loop->recipe);
+    if (loop->base) json_object_set(notes, "base", loop->base);
     json_object_set_new(notes, "metrics", json_from_path(loop->metrics_name));
     if (loop->evaluation_pending) json_object_set_new(notes, EVALUATION_PENDING, json_true());
     if (loop->step == loop->options->steps) json_object_set(notes, "scores", loop->result->scores);

@@ -22,8 +22,25 @@ void loop_close(Loop *loop) {
     run_folder_close(&loop->folder);
     ints_free(&loop->data_state);
     json_decref(loop->recipe);
+    json_decref(loop->base);
     free(loop->tag);
     free(loop->metrics_name);
+}
+
+// Training every weight with nanochat's optimizer adds nothing.
+static void add_method(json_t *recipe, TrainMethod method) {
+    if (method.lora.rank) {
+        json_object_set_new(recipe, "lora_rank", json_integer(method.lora.rank));
+        json_object_set_new(recipe, "lora_alpha", json_real(method.lora.alpha));
+    }
+    if (!method.adamw.is_used) return;
+    AdamConstants constants = method.adamw.constants;
+    json_object_set_new(recipe, "optimizer", json_string(PLAIN_ADAMW_NAME));
+    json_object_set_new(recipe, "adam_beta1", json_real(constants.beta1));
+    json_object_set_new(recipe, "adam_beta2", json_real(constants.beta2));
+    json_object_set_new(recipe, "adam_epsilon", json_real(constants.epsilon));
+    json_object_set_new(recipe, "weight_decay", json_real(constants.weight_decay));
+    json_object_set_new(recipe, "max_grad_norm", json_real(method.adamw.max_norm));
 }
 
 // All that decides the run's weights. Options have the names of their flags.
@@ -44,6 +61,7 @@ static json_t *recipe_of(const Run *run) {
     json_object_set_new(recipe, "scalar_lr", json_real(options->rates.scalar));
     json_object_set_new(recipe, "warmdown_ratio", json_real(options->warmdown_ratio));
     json_object_set_new(recipe, "final_lr_frac", json_real(options->final_lr_fraction));
+    add_method(recipe, run->method);
     json_object_update(recipe, run->recipe);
     return recipe;
 }
@@ -80,6 +98,26 @@ static char *choose_metrics_name(const Loop *loop) {
     return metrics_name(saved_run, stage, loop->tag);
 }
 
+// Other options may change when a run is resumed from a named step. These decide what its files mean.
+static bool check_same_method(const Loop *loop) {
+    const Checkpoint *resumed = &loop->folder.resumed;
+    if (!resumed->path) return true;
+    TrainMethod method = loop->run->method;
+    const char *saved_base = json_text(json_object_get(resumed->meta, "base"), "fingerprint");
+    const char *difference = NULL;
+    if (resumed->lora.rank != method.lora.rank)
+        difference = "lora_rank";
+    else if (method.lora.rank && resumed->lora.alpha != method.lora.alpha)
+        difference = "lora_alpha";
+    else if (method.lora.rank && strcmp(saved_base, json_text(loop->base, "fingerprint")) != 0)
+        difference = "base model";
+    else if (checkpoint_has_plain_adamw(resumed) != method.adamw.is_used)
+        difference = "optimizer";
+    if (!difference) return true;
+    return fail("%s holds a run whose %s differs: choose another --model-tag, or pass --overwrite to replace it",
+                loop->folder.path, difference);
+}
+
 bool loop_open(Loop *loop, Run *run, TrainResult *result) {
     const TrainOptions *options = run->options;
     *loop = (Loop){
@@ -103,6 +141,11 @@ bool loop_open(Loop *loop, Run *run, TrainResult *result) {
         keep_older_windows(resumed, &run->start->config, &run->config);
         if (run->stage == STAGE_BASE) keep_older_rates(resumed, run->given_rates, &run->options->rates);
     }
+    if (run->method.lora.rank) {
+        loop->base = checkpoint_describe_base(run->start, loop->folder.path);
+        if (!loop->base) return false;
+    }
+    if (!check_same_method(loop)) return false;
     loop->recipe = recipe_of(run);
     if (!run_folder_check_recipe(&loop->folder, loop->recipe, options)) return false;
 
@@ -135,9 +178,12 @@ static bool restore_position(Loop *loop, RowSource *rows) {
 
 static bool resume(Loop *loop) {
     const Checkpoint *resumed = &loop->folder.resumed;
-    loop->model = checkpoint_model(resumed, &loop->run->config, loop->device, (ModelOptions){0});
+    const Run *run = loop->run;
+    const Checkpoint *weights = checkpoint_is_lora(resumed) ? run->start : resumed;
+    loop->model = checkpoint_model(weights, &run->config, loop->device, method_model_options(run->method));
     if (!loop->model) return false;
-    loop->optimizer = optimizer_new(loop->model);
+    if (!checkpoint_load_adapter(resumed, loop->model)) return false;
+    loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
     if (!checkpoint_load_optimizer(resumed, loop->optimizer, &loop->data_state)) return false;
     RowSource *rows = loop->run->batches->rows;
     if (rows && !restore_position(loop, rows)) return false;
@@ -147,14 +193,16 @@ static bool resume(Loop *loop) {
 
 static bool begin(Loop *loop) {
     const Run *run = loop->run;
+    ModelOptions options = method_model_options(run->method);
     if (run->start)
-        loop->model = checkpoint_model(run->start, &run->config, loop->device, (ModelOptions){0});
+        loop->model = checkpoint_model(run->start, &run->config, loop->device, options);
     else
-        loop->model = model_new(&run->config, loop->device, (ModelOptions){0});
+        loop->model = model_new(&run->config, loop->device, options);
     if (!loop->model) return false;
     if (!run->start && !model_initialize(loop->model, loop->options->seed)) return false;
-    loop->optimizer = optimizer_new(loop->model);
-    if (!run->start_with_optimizer) return true;
+    if (!model_initialize_adapter(loop->model, loop->options->seed)) return false;
+    loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
+    if (!run->start_with_optimizer || run->method.lora.rank || run->method.adamw.is_used) return true;
     return checkpoint_load_optimizer(run->start, loop->optimizer, NULL);
 }
 
@@ -185,7 +233,7 @@ static void announce(const Loop *loop) {
 bool loop_prepare(Loop *loop) {
     const Run *run = loop->run;
     if (loop->folder.writes && !make_writable_folder(loop->folder.path)) return false;
-    if (!check_training_memory(&run->config, loop->device, run->shape)) return false;
+    if (!check_training_memory(&run->config, run->method, loop->device, run->shape)) return false;
     bool loaded = loop->folder.resumed.path ? resume(loop) : begin(loop);
     if (!loaded) return false;
 

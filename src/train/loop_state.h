@@ -17,6 +17,7 @@ typedef struct {
     const TrainOptions *options;
     TrainResult *result;
     json_t *recipe; // the whole of it; see run_folder_check_recipe
+    json_t *base;   // what a LoRA run's checkpoints record of their base; else NULL
     char *tag, *metrics_name;
     RunFolder folder;
     Saver saver;

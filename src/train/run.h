@@ -17,9 +17,10 @@ struct Run {
     LearningRates given_rates; // the flags alone, which only pretraining needs to say; see older_runs.h
     Config config;
     BatchShape shape;
+    TrainMethod method; // LoRA needs a `start`
     const Tokenizer *tokenizer;
     const Checkpoint *start;   // the weights to begin from; NULL for random ones
-    bool start_with_optimizer; // and its optimizer's state too
+    bool start_with_optimizer; // and its optimizer's state too, unless the method has LoRA or plain AdamW
     // What decides the weights, beyond `options`; see run_folder_check_recipe. It must have "data".
     json_t *recipe;
 

@@ -42,7 +42,8 @@ static bool protect_upstream_steps(RunFolder *folder, const Ints *steps, const T
 }
 
 static bool open_resumed(RunFolder *folder, int64_t wanted_step) {
-    if (!checkpoint_open(&folder->resumed, (ModelChoice){.path = folder->path, .step = wanted_step})) return false;
+    if (!checkpoint_open_alone(&folder->resumed, (ModelChoice){.path = folder->path, .step = wanted_step}))
+        return false;
     json_int_t step = json_integer_value(json_object_get(folder->resumed.meta, "step"));
     json_int_t updates = json_integer_value(json_object_get(folder->resumed.meta, "optimizer_steps"));
     if (MIN(step, updates) < 0 || MAX(step, updates) > INT32_MAX)

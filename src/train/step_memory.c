@@ -4,7 +4,7 @@
 #include "data/prefetch.h"
 #include "model/create.h"
 #include "model/head.h"
-#include "optim/optimizer.h"
+#include "model/quantized.h"
 #include "os/memory_info.h"
 
 // Beyond these, a larger micro-batch only costs memory. A GPU pays for each micro-batch with hundreds of launches, and
@@ -64,11 +64,16 @@ typedef struct {
     int64_t largest;        // of them, whole: a save copies them to the host one at a time
 } VariableBytes;
 
-static VariableBytes count_variables(const Config *config, const Device *device) {
+static VariableBytes count_variables(const Config *config, TrainMethod method, const Device *device) {
     Device counter = device_for_counting(device);
-    Model *model = model_outline(config, &counter, (ModelOptions){0});
-    Optimizer *optimizer = optimizer_new(model);
+    counter.shares_memory = device->shares_memory;
+    Model *model = model_outline(config, &counter, method_model_options(method));
+    Optimizer *optimizer = optimizer_new_for(model, method.adamw);
     VariableBytes bytes = {.on_each_device = counter.variable_bytes};
+    for (size_t i = 0; i < model->base_count; i++) { // what stays in its file may be in bf16, at half the size
+        const Parameter *parameter = &model->parameters.items[i];
+        if (may_be_mapped(model, parameter)) bytes.on_each_device -= (int64_t)type_bytes(parameter->type) / 2;
+    }
     for (size_t i = 0; i < optimizer->groups.count; i++) {
         Type moment = variable_whole_type(optimizer->groups.items[i].moments[FIRST_MOMENT]);
         bytes.largest = MAX(bytes.largest, (int64_t)type_bytes(moment));
@@ -78,8 +83,8 @@ static VariableBytes count_variables(const Config *config, const Device *device)
     return bytes;
 }
 
-bool check_training_memory(const Config *config, Device *device, BatchShape shape) {
-    VariableBytes variables = count_variables(config, device);
+bool check_training_memory(const Config *config, TrainMethod method, Device *device, BatchShape shape) {
+    VariableBytes variables = count_variables(config, method, device);
     int64_t batch_bytes = 2 * shape.rows * shape.length * (int64_t)sizeof(int32_t); // inputs and targets
     int64_t for_host = variables.largest + PREFETCH_SLOTS * batch_bytes;
     int64_t for_device = device->is_accelerator ? 0 : variables.on_each_device * device->replicas;

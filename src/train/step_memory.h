@@ -1,12 +1,12 @@
 // Whether training fits in memory, and with how large a micro-batch, estimated without compiling anything.
 #pragma once
 
-#include "model/model.h"
+#include "optim/optimizer.h"
 #include "train/batch.h"
 
 // Call it before making the model. It refuses one whose weights, gradients and moments cannot fit. A device that
 // computes in the host's memory also learns how much of that it may have.
-bool check_training_memory(const Config *config, Device *device, BatchShape shape);
+bool check_training_memory(const Config *config, TrainMethod method, Device *device, BatchShape shape);
 
 bool check_device_holds(const Device *device, int64_t bytes); // an ERROR_MEMORY that gives both sizes, if it doesn't
 

@@ -71,8 +71,10 @@ static Fingerprint weights_after_training(int threads) {
     int32_t tokens[ROWS * LENGTH + 1];
     for (int i = 0; i < COUNT_OF(tokens); i++) tokens[i] = i * i % VOCAB;
     for (int step = 0; step < 3; step++)
-        OK(train_step && train_step_run(train_step, (Batch){.inputs = tokens, .targets = tokens + 1}, NULL,
-                                        (StepSettings){{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1}, &(StepResult){0}));
+        OK(train_step &&
+           train_step_run(train_step, (Batch){.inputs = tokens, .targets = tokens + 1}, NULL,
+                          (StepSettings){{0.1, 0.01, 0.02, 0.1}, .lr_factor = 1, .momentum = 0.9, .weight_decay = 0.1},
+                          &(StepResult){0}));
     AUTO(text_free) Text all = {0};
     for (size_t i = 0; i < model->parameters.count; i++)
         text_append(&all, model->parameters.items[i].variable->storage, type_bytes(model->parameters.items[i].type));

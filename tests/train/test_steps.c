@@ -20,7 +20,7 @@ static float step_in_micro_batches(Device *device, int64_t micro_rows, bool reco
         targets[i] = i == 5 || (i >= LENGTH && i < LENGTH + 99) ? i * 11 % 330 : IGNORED;
     }
     StepResult first = {0}, later = {0};
-    StepSettings settings = {{0.1, 0.01, 0.02, 0.1}, 1, 0.9, 0.1};
+    StepSettings settings = {{0.1, 0.01, 0.02, 0.1}, .lr_factor = 1, .momentum = 0.9, .weight_decay = 0.1};
     OK(train_step);
     int64_t fetched = device->stats.bytes_to_host, fed = device->stats.bytes_to_device;
     OK(train_step_run(train_step, (Batch){.inputs = inputs, .targets = targets}, NULL, settings, &first));

@@ -82,8 +82,43 @@ INLINE void prefetch_row(const float *row, int64_t n) {
 
 enum { ROWS_AHEAD = 8 };
 
+// As pack_columns, from bf16. Two neighbours make one word, so there is half as much to transpose. The words go to the
+// panel's second half, and each row of them is then spread over two.
+static void widen_columns(float *to, const uint16_t *from, int64_t stride, int64_t k, int64_t n) {
+    float *pairs = to + k / 2 * PANEL;
+    pack_columns(pairs, (const float *)from, stride / 2, k / 2, n);
+    for (int64_t p = 0; p < k / 2; p++) {
+        UNROLLED for (int64_t j = 0; j < PANEL; j += LANES) {
+            Words pair = (Words)load(pairs + p * PANEL + j);
+            store(to + 2 * p * PANEL + j, (Floats)(pair << 16));
+            store(to + (2 * p + 1) * PANEL + j, (Floats)(pair & 0xFFFF0000));
+        }
+    }
+}
+
+// As pack_b, from bf16. That is how frozen weights are multiplied with no f32 copy of them.
+static void widen_b(float *to, Matrix b, int64_t k, int64_t n) {
+    if (b.column_stride != 1) {
+        for (int64_t j = 0; j < n; j += PANEL)
+            widen_columns(to + j * k, b.bf16 + j * b.column_stride, b.column_stride, k, MIN(PANEL, n - j));
+        return;
+    }
+    for (int64_t p = 0; p < k; p++) {
+        const uint16_t *row = b.bf16 + p * b.row_stride;
+        if (p + ROWS_AHEAD < k) prefetch_row((const float *)(row + ROWS_AHEAD * b.row_stride), n / 2);
+        float *panels = to + p * PANEL;
+        int64_t j = 0;
+        for (; j + LANES <= n; j += LANES) store(panels + j / PANEL * PANEL * k + j % PANEL, load_bf16(row + j));
+        for (; j < n; j++) panels[j / PANEL * PANEL * k + j % PANEL] = bf16_to_float(row[j]);
+    }
+}
+
 // to [n / PANEL, k, PANEL]
 static void pack_b(float *to, Matrix b, int64_t k, int64_t n) {
+    if (b.bf16) {
+        widen_b(to, b, k, n);
+        return;
+    }
     if (b.column_stride != 1) {
         for (int64_t j = 0; j < n; j += PANEL)
             pack_columns(to + j * k, b.data + j * b.column_stride, b.column_stride, k, MIN(PANEL, n - j));
@@ -111,7 +146,8 @@ static void pack_a(float *to, Matrix a, int64_t m, int64_t k) {
 // At most GEMM_BLOCK_K deep and GEMM_BLOCK_N wide.
 static void multiply_block(const Gemm *block, float *scratch) {
     float *packed_b = scratch, *packed_a = scratch + (int64_t)GEMM_BLOCK_K * GEMM_BLOCK_N;
-    bool packs_a = block->a.column_stride != 1, packs_b = block->b.column_stride != 1 || block->m > GEMM_FEW_ROWS;
+    bool packs_a = block->a.column_stride != 1;
+    bool packs_b = block->b.bf16 || block->b.column_stride != 1 || block->m > GEMM_FEW_ROWS;
     if (packs_b) pack_b(packed_b, block->b, block->k, block->n);
     Gemm tile = *block;
     for (int64_t i = 0; i < block->m; i += TILE_ROWS) {
@@ -168,7 +204,7 @@ static void multiply_by_dots(const Gemm *g) {
 }
 
 static void gemm(const Gemm *g, float *scratch) {
-    if (g->m <= GEMM_FEW_ROWS && g->a.column_stride == 1 && g->b.row_stride == 1) {
+    if (g->m <= GEMM_FEW_ROWS && g->a.column_stride == 1 && g->b.row_stride == 1 && !g->b.bf16) {
         multiply_by_dots(g);
         return;
     }
@@ -179,7 +215,7 @@ static void gemm(const Gemm *g, float *scratch) {
             block.n = MIN(GEMM_BLOCK_N, g->n - j);
             block.k = MIN(depth, g->k - p);
             block.a.data += p * g->a.column_stride;
-            block.b.data += p * g->b.row_stride + j * g->b.column_stride;
+            block.b = matrix_from(g->b, p, j);
             block.c += j;
             block.accumulate = g->accumulate || p > 0;
             multiply_block(&block, scratch);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include "graph/packed.h"
@@ -10,10 +11,23 @@
 typedef struct {
     const float *data;
     int64_t row_stride, column_stride; // one of the two is 1
+    const uint16_t *bf16;              // in place of `data`, for a product's b alone. Its other stride is then even
 } Matrix;
 
-static inline Matrix by_rows(const float *data, int64_t stride) { return (Matrix){data, stride, 1}; }
-static inline Matrix by_columns(const float *data, int64_t stride) { return (Matrix){data, 1, stride}; }
+static inline Matrix by_rows(const float *data, int64_t stride) { return (Matrix){data, stride, 1, NULL}; }
+static inline Matrix by_columns(const float *data, int64_t stride) { return (Matrix){data, 1, stride, NULL}; }
+
+static inline Matrix transposed_matrix(Matrix x) { return (Matrix){x.data, x.column_stride, x.row_stride, x.bf16}; }
+
+// What lies from this row and column on.
+static inline Matrix matrix_from(Matrix x, int64_t row, int64_t column) {
+    int64_t offset = row * x.row_stride + column * x.column_stride;
+    if (x.bf16)
+        x.bf16 += offset;
+    else
+        x.data += offset;
+    return x;
+}
 
 // c [m, n] = a [m, k] b [k, n], or += if `accumulate`. Each element's sum has an order that depends only on k and on
 // whether m is at most GEMM_FEW_ROWS, so cutting c into pieces does not change the result.

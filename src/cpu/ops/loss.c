@@ -50,18 +50,19 @@ static void score_rows(const void *context, int64_t begin, int64_t end, int work
 
 static void run_chunk(const Chunk *chunk, int64_t count, bool first) {
     const Call *call = chunk->call;
-    const float *head = input(call, 1);
+    Matrix head = input_matrix(call, 1); // [vocab, width]
     int64_t vocab = chunk->options.vocab_size, width = chunk->width, stride = chunk->logit_stride;
     for (int64_t i = 0; i < count; i++)
         memcpy(chunk->x + i * width, input(call, 0) + chunk->rows[i] * width, width * sizeof(float));
-    run_gemm(call->machine, &(Gemm){count, vocab, width, by_rows(chunk->x, width), by_columns(head, width),
+    run_gemm(call->machine, &(Gemm){count, vocab, width, by_rows(chunk->x, width), transposed_matrix(head),
                                     chunk->logits, stride, false});
     run_ranges(call->machine, count, vocab, score_rows, chunk);
     if (!chunk->options.with_gradient) return;
-    run_gemm(call->machine, &(Gemm){count, width, vocab, by_rows(chunk->logits, stride), by_rows(head, width),
-                                    chunk->dx, width, false});
-    run_gemm(call->machine, &(Gemm){vocab, width, count, by_columns(chunk->logits, stride), by_rows(chunk->x, width),
-                                    output(call, LOSS_DHEAD), width, !first});
+    run_gemm(call->machine,
+             &(Gemm){count, width, vocab, by_rows(chunk->logits, stride), head, chunk->dx, width, false});
+    if (!chunk->options.has_frozen_head)
+        run_gemm(call->machine, &(Gemm){vocab, width, count, by_columns(chunk->logits, stride),
+                                        by_rows(chunk->x, width), output(call, LOSS_DHEAD), width, !first});
     for (int64_t i = 0; i < count; i++)
         memcpy(output(call, LOSS_DX) + chunk->rows[i] * width, chunk->dx + i * width, width * sizeof(float));
 }
@@ -89,7 +90,7 @@ void run_linear_cross_entropy(const Call *call) {
             count = 0;
         }
     }
-    if (chunk.options.with_gradient) {
+    if (chunk.options.with_gradient && !chunk.options.has_frozen_head) {
         int64_t written = chunks ? chunk.options.vocab_size : 0, head_rows = call->step->inputs[1].type.dims[0];
         memset(output(call, LOSS_DHEAD) + written * chunk.width, 0, (head_rows - written) * row_bytes);
     }

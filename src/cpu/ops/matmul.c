@@ -33,7 +33,8 @@ static void multiply_piece(void *context, int64_t task, int worker) {
     int64_t batch = task / pieces->column_parts / pieces->row_parts;
     Gemm piece = pieces->first;
     piece.a.data += batch_offset(pieces->a, batch) + row * piece.a.row_stride;
-    piece.b.data += batch_offset(pieces->b, batch) + column * piece.b.column_stride;
+    piece.b = matrix_from(piece.b, 0, column);
+    if (batch) piece.b.data += batch_offset(pieces->b, batch);
     piece.c += (batch * piece.m + row) * piece.c_stride + column;
     piece.m = first_row(pieces, row_part + 1) - row;
     piece.n = MIN(pieces->columns, piece.n - column);
@@ -61,9 +62,17 @@ static void multiply(Pieces *pieces, int64_t batches) {
 
 void run_gemm(const Machine *machine, const Gemm *gemm) { multiply(&(Pieces){.machine = machine, .first = *gemm}, 1); }
 
-static Matrix matrix_of(const Call *call, const View *view, bool transposed) {
+Matrix input_matrix(const Call *call, int index) {
+    const View *view = &call->step->inputs[index];
     const int64_t *strides = view->strides + view->type.rank - 2;
-    return (Matrix){view_data(call, view), strides[transposed], strides[!transposed]};
+    bool is_in_words = !is_float(view->type.dtype); // so it is bf16, whose cast was left to the product
+    if (is_in_words) return (Matrix){NULL, 2 * strides[0], 1, (const uint16_t *)view_data(call, view)};
+    return (Matrix){view_data(call, view), strides[0], strides[1], NULL};
+}
+
+static Matrix matrix_of(const Call *call, int index, bool transposed) {
+    Matrix matrix = input_matrix(call, index);
+    return transposed ? transposed_matrix(matrix) : matrix;
 }
 
 void run_matmul(const Call *call) {
@@ -75,10 +84,11 @@ void run_matmul(const Call *call) {
         .m = node->type.dims[batch_rank],
         .n = node->type.dims[batch_rank + 1],
         .k = a->type.dims[batch_rank + !transpose_a],
-        .a = matrix_of(call, a, transpose_a),
-        .b = matrix_of(call, b, node->attributes.matmul.transpose_b),
+        .a = matrix_of(call, 0, transpose_a),
+        .b = matrix_of(call, 1, node->attributes.matmul.transpose_b),
         .c = output(call, 0),
         .c_stride = node->type.dims[batch_rank + 1],
+        .accumulate = call->step->accumulates,
     };
     multiply(&(Pieces){.machine = call->machine, .first = first, .a = a, .b = b}, type_span(node->type, 0, batch_rank));
 }
