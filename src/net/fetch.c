@@ -1,12 +1,9 @@
 #include "net/fetch.h"
 
-#include <fcntl.h>
 #include <pthread.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include "base/hash.h"
-#include "net/http.h"
+#include "net/download.h"
 #include "net/hub.h"
 #include "os/progress.h"
 #include "os/system.h"
@@ -61,15 +58,6 @@ static void show_bytes(void *context, int64_t bytes) {
 
 static bool is_whole(const Fetch *fetch, const char *path) { return is_file(path) && fetch->check(path); }
 
-static bool download_and_check(FileState *file, Resource resource, Remote remote, const char *partial) {
-    file->size = remote.size;
-    file->bytes = file_size(partial);
-    if (!http_download(resource, remote, partial, (Meter){show_bytes, file})) return false;
-    if (file->job->fetch->check(partial)) return true;
-    fail_in("%s arrived damaged", resource.url);
-    return truncate(partial, 0) && cannot("write", partial);
-}
-
 static bool fetch_file(FileState *file, const char *url, const char *path) {
     const Fetch *fetch = file->job->fetch;
     Resource resource = {url, fetch->token, .is_patient = true};
@@ -79,18 +67,15 @@ static bool fetch_file(FileState *file, const char *url, const char *path) {
     // The tag is in the name, so that the halves of two versions are never joined.
     AUTO_FREE char *partial =
         format_string("%s/.%s.%.8s.partial", folder, path_name(path), fingerprint_of(slice_of(remote.etag)).hex);
-    int lock = open(partial, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (lock < 0) return cannot("write", path);
-    flock(lock, LOCK_EX); // another process may be fetching the same file
-    bool ok = is_whole(fetch, path);
-    if (ok) unlink(partial);
-    // A damaged file is left empty, and gets one more try.
-    for (int tries = 0; !ok && tries < 2; tries++) {
-        ok = download_and_check(file, resource, remote, partial) && (!rename(partial, path) || cannot("write", path));
-        if (file_size(partial) || http_last_status() / 100 != 2) break;
-    }
-    close(lock);
-    return ok;
+    file->size = remote.size;
+    file->bytes = MAX(0, file_size(partial));
+    return download_file(&(Download){.resource = resource,
+                                     .remote = remote,
+                                     .path = path,
+                                     .partial = partial,
+                                     .lock = partial,
+                                     .check = fetch->check,
+                                     .meter = {show_bytes, file}});
 }
 
 static void *work(void *argument) {

@@ -5,18 +5,17 @@
 
 typedef struct {
     const char *url;
-    const char *token; // may be NULL; never sent on to another host
+    const char *token; // may be NULL; never sent on to another host. If it is refused, the request is tried without
     bool is_patient;   // part of a long job, which sits out a rate limit or half a minute with no network
 } Resource;
 
-bool is_offline(void);
 bool http_get(Resource resource, Text *body);
 long http_last_status(void); // of this thread's last request; 0 if there was no reply
 
 // What a server says about a file before redirecting to wherever it is stored.
 typedef struct {
-    char etag[128];
-    int64_t size; // -1 if unknown
+    char etag[128]; // safe as a file's name: a tag that is not, is replaced by a hash of it. Empty if there is none
+    int64_t size;   // -1 if unknown
 } Remote;
 bool http_describe(Resource resource, Remote *remote);
 
@@ -26,5 +25,9 @@ typedef struct {
     void *context;
 } Meter;
 
-// Goes on from whatever `path` already holds. If the result is not the file that `remote` describes, it is emptied.
-bool http_download(Resource resource, Remote remote, const char *path, Meter meter);
+// Goes on from whatever `path` already holds, up to `size` bytes, which may be -1. See download.h for the whole job.
+bool http_download(Resource resource, int64_t size, const char *path, Meter meter);
+
+// Whatever a server sends becomes part of a path only if it passes one of these.
+bool is_plain_name(const char *text, size_t size);
+bool is_hex_of_length(const char *text, size_t length);

@@ -8,6 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "os/environment.h"
+
 #include "os/memory_info.h"
 
 enum { MAX_STREAM_BYTES = 1 << 30, MAX_LINE_BYTES = 16 << 20 };
@@ -52,7 +54,10 @@ const char *home_folder(void) { return environment("HOME") ? environment("HOME")
 
 char *base_dir_path(const char *name) {
     const char *base = environment("NANOCHAT_BASE_DIR");
-    return base ? path_join(base, name) : format_string("%s/.cache/nanochat/%s", home_folder(), name);
+    if (!base) return format_string("%s/.cache/nanochat/%s", home_folder(), name);
+    // A folder that really has ~ or $ in its name keeps its place.
+    AUTO_FREE char *folder = is_folder(base) ? format_string("%s", base) : expand_path(base);
+    return path_join(folder, name);
 }
 
 char *data_dir_path(const char *name) {

@@ -86,9 +86,9 @@ static bool download_tokenizer(HubModel *model, const char *name) {
     for (int i = 0; i < COUNT_OF(OWN_FILES); i++)
         if (!hub_fetch(model, OWN_FILES[i])) return false;
     if (!fetch_transformers_tokenizer(model)) return false;
-    // refs/main names the snapshot that the model is run from offline. A newer one with no weights must not replace it.
-    AUTO_FREE char *reference = path_join(model->cache, "refs/main");
-    if (is_file(reference)) return true;
+    // The reference names the snapshot that the model is run from offline. A newer one with no weights must not replace
+    // it.
+    if (is_file(model->reference)) return true;
     return hub_finish(model);
 }
 

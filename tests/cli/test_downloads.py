@@ -41,7 +41,7 @@ class DataHub(Hub):
         if hub.meeting:
             hub.meeting.wait(60)
         if fault == 503:
-            return self.reply(fault, Retry_After=0)
+            return self.reply(fault)
         if fault == 429:
             return self.reply(fault, RateLimit='"resolvers";r=0;t=0')
         body = data[:9] + b"?" + data[10:] if fault == "flip" else data
@@ -150,8 +150,8 @@ def test_passing_faults_are_ridden_out(nanochat, hub, faults, expected):
 
 @pytest.mark.parametrize("replacement, expected", [(6542, HALF), (7, None)], ids=["same", "replaced"])
 def test_the_next_call_goes_on(nanochat, hub, replacement, expected):
-    hub.faults = ["cut", *[503] * 7]
-    nanochat.refuses("dataset", "-n", 1, "-w", 1, saying=["shard_06542", "503", "run the same command again"])
+    hub.faults = ["cut", *[429] * 7]
+    nanochat.refuses("dataset", "-n", 1, "-w", 1, saying=["shard_06542", "429", "run the same command again"])
     assert all(name.startswith(".") for name in stored(nanochat)) and not hub.faults
     hub.requests.clear()
     hub.files[CLIMBMIX.format(6542)] = shard(replacement)

@@ -447,7 +447,7 @@ def test_a_download_resumes_and_lands_in_the_standard_cache(nanochat, hub):
     nanochat.env["HF_HUB_OFFLINE"] = "1"
     assert nanochat.json("score", *IDS, "--model=some/model") == expected
     nanochat.refuses("score", *IDS, "--model=some/other", saying=["HF_HUB_OFFLINE"])
-    assert len(hub.requests) == 1
+    assert [token for *_, token in hub.requests] == ["Bearer expired", None]
 
 
 def test_upstreams_files_on_the_hub(nanochat, hub):
@@ -475,10 +475,13 @@ def test_the_hub_cannot_name_a_place_outside_the_cache(nanochat, hub, tmp_path, 
     def misleading(self, status, body=b"", **headers):
         if header == "sha":
             return reply(self, status, body.replace(COMMIT.encode(), outside.rjust(40, "/").encode()), **headers)
-        return reply(self, status, body, **headers | {"ETag": outside})
+        return reply(self, status, body, **headers | {"ETag": outside + self.path})
 
     monkeypatch.setattr(Hub, "reply", misleading)
-    nanochat.refuses("score", *IDS, "--model=some/model", saying=["no commit" if header == "sha" else "no usable ETag"])
+    if header == "sha":
+        nanochat.refuses("score", *IDS, "--model=some/model", saying=["no commit"])
+    else:
+        nanochat.run("score", *IDS, "--model=some/model")
     assert not list(tmp_path.rglob("outside*"))
 
 
