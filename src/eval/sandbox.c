@@ -4,14 +4,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/audit.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
+#include <pthread.h>
 #include <sched.h>
+#include <seccomp.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -24,6 +22,11 @@ enum { COMPLETED_STATUS = 42 };
 
 enum { FILTER_DESCRIPTOR = 3 }; // where bwrap reads the seccomp filter, as its --seccomp argument says
 enum { POLL_MICROSECONDS = 2000 };
+
+static const char APPARMOR_HINT[] =
+    ". On Ubuntu 24.04, AppArmor lets bwrap make namespaces only under the profile bwrap-userns-restrict: install the "
+    "package apparmor-profiles, copy that file from /usr/share/apparmor/extra-profiles to /etc/apparmor.d, and run "
+    "`sudo systemctl reload apparmor`";
 
 // The starter is the Python that runs first. It reads the program from standard input, writes READY, sets the limits,
 // and runs the program, whose output is discarded. So standard error holds READY, or else why the sandbox did not
@@ -40,48 +43,35 @@ static const char STARTER[] = "import os, resource, sys\n"
                               "exec(compile(source, '<reply>', 'exec'), {'__name__': '__main__'})\n"
                               "leave(%d)\n";
 
-#if defined(__x86_64__)
-#define THIS_ARCHITECTURE AUDIT_ARCH_X86_64
-#elif defined(__aarch64__)
-#define THIS_ARCHITECTURE AUDIT_ARCH_AARCH64
-#else
-#define THIS_ARCHITECTURE 0 // the filter then refuses every call, and so the sandbox never starts
-#endif
-
-// A seccomp filter is a small program, in the BPF instruction set, that the kernel runs on each system call.
-// BPF_JUMP(test, value, a, b) skips `a` instructions if the test holds, and `b` if it does not.
-#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
-#define REFUSE(error) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (error))
-#define REFUSE_CALL(call, error) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1), REFUSE(error)
-
-enum { FIRST_X32_CALL = 1 << 30 }; // x86-64 offers its calls again from this number, for the x32 ABI
-
 // The limits hold for one process, so there must be no second process, nor memory that lies outside the first.
-static const struct sock_filter FILTER[] = {
-    // Other ABIs number the calls differently, and would get past the tests below.
-    LOAD(arch),
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, THIS_ARCHITECTURE, 1, 0),
-    REFUSE(EPERM),
-    LOAD(nr),
-    BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, FIRST_X32_CALL, 0, 1),
-    REFUSE(EPERM),
-#ifdef SYS_fork
-    REFUSE_CALL(SYS_fork, EPERM),
-    REFUSE_CALL(SYS_vfork, EPERM),
-#endif
-    REFUSE_CALL(SYS_clone3, ENOSYS), // a filter can't see its flags; the C library falls back on clone
-    REFUSE_CALL(SYS_unshare, EPERM),
-    // System V's shared memory, queues and semaphores.
-    REFUSE_CALL(SYS_shmget, EPERM),
-    REFUSE_CALL(SYS_msgget, EPERM),
-    REFUSE_CALL(SYS_semget, EPERM),
-    // clone may start a thread, but not a process.
-    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_clone, 0, 3),
-    LOAD(args),
-    BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, CLONE_THREAD, 1, 0),
-    REFUSE(EPERM),
-    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-};
+static const int REFUSED_CALLS[] = {SCMP_SYS(fork),   SCMP_SYS(vfork),  SCMP_SYS(unshare),
+                                    SCMP_SYS(shmget), SCMP_SYS(msgget), SCMP_SYS(semget)};
+
+// Returns 0 or a negative errno. The filter kills a program that uses another ABI, whose calls have other numbers.
+static int add_rules(scmp_filter_ctx filter) {
+    for (int i = 0; i < COUNT_OF(REFUSED_CALLS); i++) {
+        int error = seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), REFUSED_CALLS[i], 0);
+        if (error) return error;
+    }
+    // A filter can't see clone3's flags. The C library falls back on clone, which may start a thread but no process.
+    int error = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+    if (error) return error;
+    struct scmp_arg_cmp is_no_thread = {.arg = 0, .op = SCMP_CMP_MASKED_EQ, .datum_a = CLONE_THREAD, .datum_b = 0};
+    return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(clone), 1, &is_no_thread);
+}
+
+static bool write_filter(int file) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; // libseccomp keeps what it learns of the kernel unguarded
+    pthread_mutex_lock(&lock);
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    int error = filter ? add_rules(filter) : -ENOMEM;
+    if (!error) error = seccomp_export_bpf(filter, file);
+    seccomp_release(filter);
+    pthread_mutex_unlock(&lock);
+    if (error) return fail("cannot make the seccomp filter: %s", strerror(-error));
+    lseek(file, 0, SEEK_SET);
+    return true;
+}
 
 static void close_descriptor(const int *descriptor) {
     if (*descriptor >= 0) close(*descriptor);
@@ -98,8 +88,9 @@ static int file_in_memory(const void *data, size_t size) {
 
 static bool start_sandbox(Slice program, SandboxLimits limits, int error_file, pid_t *child) {
     AUTO(close_descriptor) int source = file_in_memory(program.data, program.size);
-    AUTO(close_descriptor) int filter = file_in_memory(FILTER, sizeof FILTER);
+    AUTO(close_descriptor) int filter = file_in_memory("", 0);
     if (source < 0 || filter < 0 || error_file < 0) return fail_errno("cannot make a file in memory");
+    if (!write_filter(filter)) return false;
     AUTO_FREE char *starter =
         format_string(STARTER, limits.processor_seconds, (long long)limits.bytes, COMPLETED_STATUS);
     // clang-format off
@@ -150,7 +141,8 @@ bool sandbox_run(Slice program, SandboxLimits limits, bool *completed) {
     // A sandbox that was killed before it was ready ran out of time, and is not broken.
     if (strstr(errors, READY) || WIFSIGNALED(status)) return true;
     int first_line_size = (int)strcspn(errors, "\n");
-    return fail("bwrap could not start python3: %.*s", first_line_size, errors);
+    bool is_forbidden = strstr(errors, "Permission denied") || strstr(errors, "not permitted");
+    return fail("bwrap could not start python3: %.*s%s", first_line_size, errors, is_forbidden ? APPARMOR_HINT : "");
 }
 
 static bool run_empty_program(void) {

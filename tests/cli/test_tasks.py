@@ -135,6 +135,8 @@ def test_without_a_sandbox_no_program_is_run(nanochat, tmp_path):
     result = nanochat.json("chat-eval", "-i", "base", "-x", 1)
     assert list(result["results"]) == ["MMLU"] and result["chatcore_metric"] is None
     assert "Skipping HumanEval" in nanochat.log and "No permissions" in nanochat.log
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    nanochat.refuses("chat-eval", "-i", "base", "-a", "HumanEval", saying=["AppArmor", "bwrap-userns-restrict"])
 
 
 def test_what_cannot_be_evaluated_is_named(nanochat, tmp_path):
