@@ -3,6 +3,7 @@ project(nanochat VERSION 0.1.0 DESCRIPTION "Train a small language model and tal
 
 option(NANOCHAT_XLA "Build the XLA back end" ON)
 option(NANOCHAT_TESTS "Build the unit tests, which need cmocka" OFF)
+option(NANOCHAT_WERROR "Treat warnings as errors, as CI does" OFF)
 set(NANOCHAT_PJRT_INCLUDE_DIR "" CACHE PATH "A folder with pjrt_c_api.h; by default it comes from the pinned wheel")
 set(NANOCHAT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -11,8 +12,8 @@ set(CMAKE_C_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE NANOCHAT_VERSION="${PROJECT_VERSION}")
 # Assertions stay on. Token ids and floats share the cpu back end's memory, hence no strict aliasing.
-add_compile_options(-O2 -g -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Werror
-                    -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
+add_compile_options(-O2 -g -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    $<$<BOOL:${NANOCHAT_WERROR}>:-Werror> -fno-strict-aliasing -fno-math-errno -ffp-contract=off)
 if(NANOCHAT_SANITIZE)
   # Reports need only line tables, and tracking variables doubles the time that the instrumented kernels take to compile.
   add_compile_options(-g1 -fsanitize=${NANOCHAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

@@ -2,6 +2,10 @@
 # Installs whichever Debian or Ubuntu packages are missing from the named groups: build, demo, package, test, arm, fuzz, lint.
 set -eu
 
+# Ubuntu has Chromium only as a snap, which needs snapd and takes minutes. Without it, the chat page's tests are skipped.
+browser="chromium chromium-driver"
+if grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then browser=; fi
+
 packages=
 for group in "$@"; do
     case $group in
@@ -13,7 +17,7 @@ for group in "$@"; do
         ;;
     demo) packages="$packages wordnet-base" ;;
     package) packages="$packages dpkg-dev file patchelf" ;;
-    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver groff-base openssl zsh fish" ;;
+    test) packages="$packages libcmocka-dev python3-venv $browser groff-base openssl zsh fish" ;;
     arm) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
     fuzz) packages="$packages clang-14 libclang-rt-14-dev" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
@@ -39,6 +43,18 @@ done
 echo "Installing with apt-get:$missing"
 as_root=
 [ "$(id -u)" = 0 ] || as_root=sudo
-$as_root apt-get update -qq
+# A new cloud machine is busy upgrading itself for its first minutes. `install` can wait for the lock, but `update` can't.
+tries=1
+until $as_root apt-get update -qq; do
+    if [ "$tries" -ge 10 ]; then
+        echo "The lists of packages could not be updated; going on with the ones that are here." >&2
+        break
+    fi
+    echo "Trying again in 15 seconds" >&2
+    sleep 15
+    tries=$((tries + 1))
+done
+# NEEDRESTART_MODE keeps Ubuntu from asking which services to restart, or restarting them.
 # shellcheck disable=SC2086 # one argument for each package
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $missing >/dev/null
+$as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_MODE=l \
+    apt-get install -qq -y --no-install-recommends --no-remove -o DPkg::Lock::Timeout=600 $missing >/dev/null
