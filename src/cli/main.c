@@ -7,6 +7,7 @@
 #include "cli/help.h"
 #include "cli/manual.h"
 #include "os/progress.h"
+#include "os/system.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -25,12 +26,19 @@ static int finish_output(const Command *command) {
     return report_error(command);
 }
 
+// These exist to print, so they may as well end when their reader does. The others have work to lose.
+static bool only_prints(const Command *command) {
+    return command == &chat_command || command == &generate_command || command == &tokenize_command ||
+           command == &score_command;
+}
+
 // `words` are the command's name and then its arguments.
 static int run_command(char **words, bool shows_help) {
     const Command *command = find_command(words[0]);
     if (!command) return report_error(NULL);
     Flags flags = {.command = command, .arguments = words + 1};
     if (shows_help) flags.describe = print_help;
+    if (!shows_help && !only_prints(command)) survive_closed_pipes(true);
     bool ok = command->run(&flags); // false after showing the help, too
     free(flags.declared.items);
     // flags.command is by now the subject, if the command has subjects.

@@ -1,27 +1,11 @@
 #include "os/memory_info.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/error.h"
+#include "os/control_groups.h"
 
 static const double SMALL_BYTES = 16 << 20;
-
-// The number after `key` at the start of a line; -1 if there is none, as where a limit is "max".
-static int64_t read_number(const char *folder, const char *name, const char *key) {
-    AUTO_FREE char *path = format_string("%s/%s", folder, name);
-    FILE *file = fopen(path, "re");
-    int64_t number = -1;
-    for (char line[256], *end; file && number < 0 && fgets(line, sizeof line, file);) {
-        if (!starts_with(line, key)) continue;
-        number = strtoll(line + strlen(key), &end, 10);
-        if (end == line + strlen(key)) number = -1;
-    }
-    if (file) fclose(file);
-    return number;
-}
 
 static void narrow(MemoryInfo *memory, int64_t limit, int64_t used, const char *bound) {
     int64_t left = MAX(0, limit - MAX(0, used));
@@ -30,40 +14,27 @@ static void narrow(MemoryInfo *memory, int64_t limit, int64_t used, const char *
 }
 
 // What the two versions of control groups call things. Cached files count as used, but give way.
-typedef struct {
-    const char *controller, *mount, *limit, *used, *cached[2];
-} Naming;
-static const Naming NAMINGS[] = {
-    {"::", "sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
-    {":memory:",
-     "sys/fs/cgroup/memory",
-     "memory.limit_in_bytes",
-     "memory.usage_in_bytes",
-     {"total_active_file ", "total_inactive_file "}},
+static const struct {
+    const char *limit, *used, *cached[2];
+} NAMES[] = {
+    [1] = {"memory.limit_in_bytes", "memory.usage_in_bytes", {"total_active_file ", "total_inactive_file "}},
+    [2] = {"memory.max", "memory.current", {"active_file ", "inactive_file "}},
 };
 
-// Up to the mount itself, which is the group of a container that sees only its own.
-static void narrow_by_groups(MemoryInfo *memory, const char *root, const Naming *naming, const char *group) {
-    AUTO_FREE char *folder = format_string("%s/%s%.*s", root, naming->mount, (int)strcspn(group, "\n"), group);
-    for (char *below_mount = folder + strlen(root) + 1 + strlen(naming->mount), *last = folder; last;) {
-        int64_t limit = read_number(folder, naming->limit, ""), used = read_number(folder, naming->used, "");
-        for (int i = 0; i < 2 && limit > 0; i++) used -= MAX(0, read_number(folder, "memory.stat", naming->cached[i]));
-        if (limit > 0) narrow(memory, limit, used, "within the container's limit");
-        last = strrchr(below_mount, '/');
-        if (last) *last = '\0';
-    }
-}
-
 static void narrow_by_container(MemoryInfo *memory, const char *root) {
-    AUTO_FREE char *path = format_string("%s/proc/self/cgroup", root);
-    FILE *file = fopen(path, "re");
-    for (char line[4096]; file && fgets(line, sizeof line, file);) {
-        const char *after_id = line + strcspn(line, ":");
-        for (const Naming *naming = NAMINGS; naming < NAMINGS + COUNT_OF(NAMINGS); naming++)
-            if (starts_with(after_id, naming->controller))
-                narrow_by_groups(memory, root, naming, after_id + strlen(naming->controller));
+    AUTO(control_groups_free) ControlGroups groups = control_groups(root, "memory");
+    for (size_t i = 0; i < groups.count; i++) {
+        const char *folder = groups.items[i].folder;
+        int version = groups.items[i].version;
+        int64_t limit = read_kernel_number(folder, NAMES[version].limit, "");
+        if (limit <= 0) continue;
+        int64_t used = read_kernel_number(folder, NAMES[version].used, "");
+        for (int kind = 0; kind < 2; kind++) {
+            int64_t cached = read_kernel_number(folder, "memory.stat", NAMES[version].cached[kind]);
+            used -= MAX(0, cached);
+        }
+        narrow(memory, limit, used, "within the container's limit");
     }
-    if (file) fclose(file);
 }
 
 // Linux does not enforce the first of these, but it is how batch schedulers say what a job may take.
@@ -77,15 +48,15 @@ static void narrow_by_ulimits(MemoryInfo *memory, const char *root) {
     for (int i = 0; i < COUNT_OF(limits); i++) {
         struct rlimit limit;
         if (!getrlimit(limits[i].resource, &limit) && limit.rlim_cur < INT64_MAX)
-            narrow(memory, (int64_t)limit.rlim_cur, 1024 * read_number(root, "proc/self/status", limits[i].used),
+            narrow(memory, (int64_t)limit.rlim_cur, 1024 * read_kernel_number(root, "proc/self/status", limits[i].used),
                    limits[i].bound);
     }
 }
 
 MemoryInfo memory_under(const char *root) {
     int64_t physical = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-    int64_t unused = read_number(root, "proc/meminfo", "MemAvailable:");
-    int64_t swap = MAX(0, read_number(root, "proc/meminfo", "SwapFree:"));
+    int64_t unused = read_kernel_number(root, "proc/meminfo", "MemAvailable:");
+    int64_t swap = MAX(0, read_kernel_number(root, "proc/meminfo", "SwapFree:"));
     MemoryInfo memory = {physical, unused < 0 ? physical : MIN(physical, 1024 * (unused + swap)), "on this machine"};
     narrow_by_container(&memory, root);
     narrow_by_ulimits(&memory, root);

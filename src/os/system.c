@@ -12,28 +12,15 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "os/control_groups.h"
 #include "os/memory_info.h"
-
-// The first two numbers of a control group file, or zeros where there is no limit.
-static void read_limit(const char *path, int64_t numbers[2]) {
-    char line[128] = "", *rest;
-    FILE *file = fopen(path, "re");
-    if (file) {
-        if (!fgets(line, sizeof line, file)) line[0] = '\0';
-        fclose(file);
-    }
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
 
 int system_cores(void) {
     cpu_set_t allowed;
     int64_t cores =
         sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN) : CPU_COUNT(&allowed);
-    int64_t quota[2];
-    read_limit("/sys/fs/cgroup/cpu.max", quota);
-    if (quota[0] > 0 && quota[1] > 0) cores = MIN(cores, divide_up(quota[0], quota[1]));
-    return (int)MAX(cores, 1);
+    int64_t quota = quota_in_cores("/");
+    return (int)MAX(MIN(cores, quota), 1);
 }
 
 int64_t system_memory(void) { return memory_now().total; }
@@ -105,6 +92,10 @@ static void handle_interrupts(void (*handler)(int)) {
     interrupt_flag = false;
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    struct sigaction on_hangup;
+    sigaction(SIGHUP, NULL, &on_hangup);
+    bool is_under_nohup = on_hangup.sa_handler == SIG_IGN;
+    if (!is_under_nohup) sigaction(SIGHUP, &action, NULL);
 }
 
 void interrupts_catch(void) { handle_interrupts(on_interrupt); }
@@ -112,3 +103,11 @@ void interrupts_catch(void) { handle_interrupts(on_interrupt); }
 void interrupts_release(void) { handle_interrupts(SIG_DFL); }
 
 bool interrupted(void) { return interrupt_flag; }
+
+static void do_nothing(int number) { (void)number; }
+
+// Programs that we start would inherit SIG_IGN, but not a handler.
+void survive_closed_pipes(bool survives) {
+    struct sigaction action = {.sa_handler = survives ? do_nothing : SIG_DFL, .sa_flags = SA_RESTART};
+    sigaction(SIGPIPE, &action, NULL);
+}

@@ -18,7 +18,11 @@ bool system_run(const char *const *arguments);
 int silence_standard_error(void);
 void restore_standard_error(int saved);
 
-// From now on SIGINT and SIGTERM only raise a flag. A second Ctrl-C, while the flag is up, ends the process.
+// From now on SIGINT, SIGTERM and, except under nohup, SIGHUP only raise a flag. A second Ctrl-C, while the flag is up,
+// ends the process.
 void interrupts_catch(void);
 void interrupts_release(void);
 bool interrupted(void);
+
+// Whether a write to a pipe that nobody reads merely fails. Otherwise it ends the process, as `... | head` expects.
+void survive_closed_pipes(bool survives);

@@ -1,6 +1,7 @@
-// Memory limits, read from copies of the files that the kernel keeps.
+// Limits on memory and processor time, read from copies of the files that the kernel keeps.
 #include "support/support.h"
 
+#include "os/control_groups.h"
 #include "os/memory_info.h"
 
 static void put(const char *machine, const char *name, const char *contents) {
@@ -48,5 +49,30 @@ TEST(the_older_kind_of_group_counts_too) {
     assert_int_equal(memory.available, 150000000);
 }
 
-RUN_TESTS(ONCE(a_machine_offers_what_is_unused_and_its_swap),
+static int64_t quota_of(const char *machine) {
+    AUTO_FREE char *root = base_dir_path(machine);
+    return quota_in_cores(root);
+}
+
+TEST(a_quota_counts_wherever_it_is_set) {
+    put("free", "proc/self/cgroup", "0::/\n");
+    put("free", "sys/fs/cgroup/cpu.max", "max 100000\n");
+    assert_int_equal(quota_of("free"), INT64_MAX);
+
+    put("nested", "proc/self/cgroup", "0::/pod/job\n");
+    put("nested", "sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n");
+    put("nested", "sys/fs/cgroup/pod/cpu.max", "125000 50000\n");
+    assert_int_equal(quota_of("nested"), 3);
+
+    put("older", "proc/self/cgroup", "6:cpuset:/other\n5:cpu,cpuacct:/docker/abc\n");
+    put("older", "sys/fs/cgroup/cpu/other/cpu.cfs_quota_us", "100000\n");
+    put("older", "sys/fs/cgroup/cpu/other/cpu.cfs_period_us", "100000\n");
+    put("older", "sys/fs/cgroup/cpu/docker/abc/cpu.cfs_quota_us", "-1\n");
+    put("older", "sys/fs/cgroup/cpu/docker/abc/cpu.cfs_period_us", "100000\n");
+    put("older", "sys/fs/cgroup/cpu/cpu.cfs_quota_us", "400000\n");
+    put("older", "sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+    assert_int_equal(quota_of("older"), 4);
+}
+
+RUN_TESTS(ONCE(a_quota_counts_wherever_it_is_set), ONCE(a_machine_offers_what_is_unused_and_its_swap),
           ONCE(the_tightest_group_above_counts_and_its_cache_does_not), ONCE(the_older_kind_of_group_counts_too))
