@@ -25,7 +25,7 @@ static bool has_sha256(const char *path, Slice prefix, const char *expected) {
 static bool is_as_described(const char *path, Remote remote) {
     int64_t size = file_size(path);
     if (remote.size >= 0 && size != remote.size) return false;
-    if (!is_hex_of_length(remote.etag, 2 * SHA256_DIGEST_LENGTH)) return true;
+    if (!is_hex_of_length(remote.etag, SHA256_DIGEST_STRING_LENGTH - 1)) return true;
     if (has_sha256(path, slice_of(""), remote.etag)) return true;
     AUTO_FREE char *blob_header = format_string("blob %lld", (long long)size);
     return has_sha256(path, (Slice){blob_header, strlen(blob_header) + 1}, remote.etag); // with its NUL
