@@ -138,6 +138,12 @@ bool check_tag(const char *tag) {
     return true;
 }
 
+bool check_steps(const Flags *flags, const TrainOptions *options) {
+    if (options->steps == 0 && flag_named(flags, slice_of("num-iterations"))->was_given)
+        return fail_usage("--num-iterations must be at least 1, or -1 to choose");
+    return true;
+}
+
 static json_t *json_from_floats(const float *values, size_t count) {
     json_t *array = json_array();
     for (size_t i = 0; i < count; i++) json_array_append_new(array, json_real(values[i]));

@@ -19,5 +19,6 @@ static inline void free_pretraining_flags(PretrainOptions *options) { train_opti
 enum { DEFAULT_VOCAB_SIZE = 32768 };
 
 bool check_tag(const char *tag); // refuses a --model-tag that is no plain folder name; NULL is allowed
+bool check_steps(const Flags *flags, const TrainOptions *options); // refuses --num-iterations 0
 // Prints only with --json. The training loop has already reported on standard error.
 void print_train_result(const Flags *flags, const TrainResult *result);

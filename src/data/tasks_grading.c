@@ -44,6 +44,12 @@ Slice problem_question(const json_t *problem) {
     return slice_of("");
 }
 
+json_t *messages_before_answer(const json_t *problem) {
+    json_t *messages = json_copy((json_t *)problem_messages(problem));
+    json_array_remove(messages, json_array_size(messages) - 1);
+    return messages;
+}
+
 static bool is_in_number(int byte) { return isdigit(byte) || byte == '.' || byte == ','; }
 
 // Digits, points and commas after an optional minus, as GSM8K's own grader takes them. Its size is 0 if there are none.
@@ -108,21 +114,78 @@ static double value_of(Slice number) {
     return strtod(digits, NULL);
 }
 
+static Slice final_number(Slice text) {
+    Slice marked = marked_number(text);
+    return marked.size ? marked : last_number(text);
+}
+
+bool has_same_number(const json_t *problem, Slice reply) {
+    Slice wanted = final_number(problem_solution(problem));
+    Slice given = final_number(reply);
+    return wanted.size && given.size && value_of(wanted) == value_of(given);
+}
+
+bool is_exact_answer(const json_t *problem, Slice reply) {
+    return slice_equal(trimmed(problem_solution(problem)), trimmed(after_last_calculator_call(reply)));
+}
+
+bool contains_answer(const json_t *problem, Slice reply) {
+    Slice solution = trimmed(problem_solution(problem));
+    return memmem(reply.data, reply.size, solution.data, solution.size) != NULL;
+}
+
 bool is_right_answer(const json_t *problem, Slice reply) {
     Slice solution = problem_solution(problem);
-    Slice given = marked_number(reply);
-
     Slice marked = marked_number(solution);
+    Slice given = marked_number(reply);
     if (marked.size) return given.size && have_same_digits(marked, given);
+    bool is_bare_number = slice_equal(last_number(solution), trimmed(solution));
+    return is_bare_number ? has_same_number(problem, reply) : is_exact_answer(problem, reply);
+}
 
-    Slice number = last_number(solution);
-    bool is_bare_number = slice_equal(number, trimmed(solution));
-    if (is_bare_number) {
-        if (!given.size) given = last_number(reply);
-        return given.size && value_of(number) == value_of(given);
+// ---- JSON ----
+
+// The reply's first fenced block, or else all of it. A block opens with a fence that nothing but `language` follows
+// on its line, and closes with a fence that starts a line.
+static Slice code_of(Slice reply, const char *language) {
+    for (size_t at = find(reply, 0, FENCE); at < reply.size; at = find(reply, at + 1, FENCE)) {
+        size_t line_end = at + strlen(FENCE);
+        if (has_prefix(skip(reply, line_end), language)) line_end += strlen(language);
+        while (isspace(byte_at(reply, line_end)) && byte_at(reply, line_end) != '\n') line_end++;
+        if (byte_at(reply, line_end) != '\n') continue;
+        size_t end = find(reply, line_end + 1, "\n```");
+        if (end < reply.size) return trimmed((Slice){reply.data + line_end, end - line_end});
     }
+    return trimmed(reply);
+}
 
-    return slice_equal(trimmed(solution), trimmed(after_last_calculator_call(reply)));
+// json_equal, except that 1 and 1.0 are the same number.
+static bool have_same_value(json_t *a, json_t *b) {
+    if (json_is_number(a) && json_is_number(b) && json_typeof(a) != json_typeof(b))
+        return json_number_value(a) == json_number_value(b);
+    if (json_is_array(a) && json_is_array(b)) {
+        for (size_t i = 0; i < json_array_size(a); i++)
+            if (!have_same_value(json_array_get(a, i), json_array_get(b, i))) return false;
+        return json_array_size(a) == json_array_size(b);
+    }
+    if (json_is_object(a) && json_is_object(b)) {
+        for (void *member = json_object_iter(a); member; member = json_object_iter_next(a, member))
+            if (!have_same_value(json_object_iter_value(member), json_object_get(b, json_object_iter_key(member))))
+                return false;
+        return json_object_size(a) == json_object_size(b);
+    }
+    return json_equal(a, b);
+}
+
+static json_t *json_in(Slice text) { // NULL if there is none
+    json_error_t ignored = {0};
+    return json_parse(code_of(text, "json"), JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &ignored);
+}
+
+bool is_same_json(const json_t *problem, Slice reply) {
+    AUTO_JSON json_t *wanted = json_in(problem_solution(problem));
+    AUTO_JSON json_t *given = json_in(reply);
+    return have_same_value(wanted, given);
 }
 
 // ---- Programs ----
@@ -143,24 +206,10 @@ static void add_imports(Slice code, Text *out) {
     }
 }
 
-// The reply's first fenced block, or else all of it. A block opens with a fence that nothing but "python" follows on
-// its line, and closes with a fence that starts a line.
-static Slice code_of(Slice reply) {
-    for (size_t at = find(reply, 0, FENCE); at < reply.size; at = find(reply, at + 1, FENCE)) {
-        size_t line_end = at + strlen(FENCE);
-        if (has_prefix(skip(reply, line_end), "python")) line_end += strlen("python");
-        while (isspace(byte_at(reply, line_end)) && byte_at(reply, line_end) != '\n') line_end++;
-        if (byte_at(reply, line_end) != '\n') continue;
-        size_t end = find(reply, line_end + 1, "\n```");
-        if (end < reply.size) return trimmed((Slice){reply.data + line_end, end - line_end});
-    }
-    return trimmed(reply);
-}
-
 void program_of_reply(const json_t *problem, Slice reply, Text *program) {
     const json_t *question = json_array_get(problem_messages(problem), 0);
     Slice prompt = json_slice(json_member(question, "content"));
-    Slice code = code_of(reply);
+    Slice code = code_of(reply, "python");
     Slice test = json_slice(json_member(problem, "test"));
     add_imports(prompt, program);
     text_add(program, "\n");

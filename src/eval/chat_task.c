@@ -6,13 +6,18 @@
 #include "chat/fit.h"
 #include "data/tasks_grading.h"
 #include "device/hosts.h"
+#include "eval/replies.h"
 #include "eval/sandbox.h"
 #include "os/pool.h"
 #include "os/progress.h"
 #include "os/system.h"
+#include "tokenizer/special_tokens.h"
 
-// Sequences in a round, for each chip: enough to keep the engine full, and few enough to notice Ctrl-C between rounds.
-enum { ACCELERATOR_ROUND_SEQUENCES = 512, CPU_ROUND_SEQUENCES = 64 };
+// Sequences in a round, for each chip. Ctrl-C is noticed only between rounds of scoring, so on a CPU those are short.
+// A round of replies is long, because the batch empties at its end.
+enum { ACCELERATOR_ROUND_SEQUENCES = 512, CPU_ROUND_SEQUENCES = 64, ROUND_REPLIES = 2048 };
+
+enum { USUAL_MAX_TOKENS = 512, SPARE_TOKENS = 32 };
 
 typedef struct {
     EvalModel eval_model;
@@ -22,6 +27,7 @@ typedef struct {
     ChatFormat format;
     Pool *pool;          // for grading
     int64_t cut_prompts; // how many were too long for the context
+    Progress progress;   // in replies
 } TaskRun;
 
 // The problems that go to the engine together.
@@ -29,13 +35,34 @@ typedef struct {
     TaskRun *run;
     size_t first; // an index in run->problems
     size_t count;
-    bool *correct; // [count, samples]
-    Job *jobs;     // [count, samples]
-    char **errors; // [count, samples]: why a reply could not be graded, or NULL
+    MarkedReply *replies; // [count, samples]
+    Job *jobs;            // [count, samples]
+    char **errors;        // [count, samples]: why a reply could not be graded, or NULL
 } Round;
 
 TaskEvalOptions task_eval_defaults(void) {
-    return (TaskEvalOptions){.sampling = {.top_k = 50, .top_p = 1}, .max_tokens = 512, .samples = 1, .seed = 42};
+    return (TaskEvalOptions){
+        .sampling = {.top_k = 50, .top_p = 1}, .max_tokens = USUAL_MAX_TOKENS, .samples = 1, .seed = 42};
+}
+
+bool choose_max_tokens(const json_t *problems, const Tokenizer *tokenizer, Grader grader, int64_t *max_tokens) {
+    AUTO(ints_free) Ints ids = {0};
+    size_t longest = 0;
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        ids.count = 0;
+        if (!tokenizer_encode(tokenizer, problem_solution(json_array_get(problems, i)), &ids)) return false;
+        longest = MAX(longest, ids.count);
+    }
+    // Twice the answer allows for other spacing. What a model writes before its answer, such as its reasoning or its
+    // calls to the calculator, can be of any length.
+    *max_tokens = 2 * (int64_t)longest + SPARE_TOKENS;
+    ids.count = 0;
+    if (!tokenizer_encode(tokenizer, slice_of("</think>"), &ids)) return false;
+    bool may_reason = ids.count == 1 || tokenizer_special_named(tokenizer, "</think>") >= 0;
+    bool may_calculate = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_PYTHON_END]) >= 0;
+    if (may_reason || may_calculate || !grader_wants_bare_answers(grader))
+        *max_tokens = MAX(*max_tokens, USUAL_MAX_TOKENS);
+    return true;
 }
 
 Text job_reply(const Job *job, const Tokenizer *tokenizer) {
@@ -104,7 +131,9 @@ static bool choose_letters(Round *round) {
         const json_t *letters = json_object_get(problem, "letters");
         size_t chosen = likeliest_choice(&choices, first_choice, json_array_size(letters));
         Slice letter = json_slice(json_array_get(letters, chosen));
-        round->correct[i * run->options.samples] = slice_equal(letter, problem_solution(problem));
+        MarkedReply *reply = &round->replies[i * run->options.samples];
+        text_append(&reply->reply, letter.data, letter.size);
+        reply->mark = slice_equal(letter, problem_solution(problem)) ? 1 : 0;
         first_choice += json_array_size(letters);
     }
     return true;
@@ -138,79 +167,119 @@ static bool make_jobs(Round *round) {
 }
 
 // A task for the thread pool.
-static void grade_reply(void *context, int64_t index, int worker) {
+static void test_program(void *context, int64_t index, int worker) {
     (void)worker;
     const Round *round = context;
-    const TaskRun *run = round->run;
-    const json_t *problem = problem_in(round, index / run->options.samples);
-    AUTO(text_free) Text reply = job_reply(&round->jobs[index], run->eval_model.tokenizer);
-    if (run->task->grading != BY_TEST) {
-        round->correct[index] = is_right_answer(problem, text_slice(&reply));
-        return;
-    }
+    MarkedReply *reply = &round->replies[index];
     AUTO(text_free) Text program = {0};
-    program_of_reply(problem, text_slice(&reply), &program);
-    if (!sandbox_run(text_slice(&program), HUMAN_EVAL_LIMITS, &round->correct[index]))
+    program_of_reply(reply->problem, text_slice(&reply->reply), &program);
+    bool passed;
+    if (!sandbox_run(text_slice(&program), HUMAN_EVAL_LIMITS, &passed))
         round->errors[index] = format_string("%s", error_message());
+    reply->mark = passed ? 1 : 0;
 }
 
-static bool generate_and_grade(Round *round, size_t job_count) {
+// Like engine_run, but it shows its progress.
+static bool finish_jobs(Round *round, size_t job_count) {
+    TaskRun *run = round->run;
+    Engine *engine = run->eval_model.engine;
+    for (size_t i = 0; i < job_count; i++)
+        if (!engine_submit(engine, &round->jobs[i])) return false;
+    while (!engine_is_idle(engine)) {
+        if (lone_host_interrupted(run->eval_model.model->device)) return fail_interrupted();
+        if (!engine_step(engine)) return false;
+        int64_t done = (int64_t)round->first * run->options.samples;
+        for (size_t i = 0; i < job_count; i++) done += round->jobs[i].is_done;
+        if (done < run->progress.total)
+            progress_show(&run->progress, done, "%s: %lld of %lld replies written", run->task->name, (long long)done,
+                          (long long)run->progress.total);
+    }
+    return true;
+}
+
+static bool write_replies(Round *round, size_t job_count) {
+    TaskRun *run = round->run;
     if (!make_jobs(round)) return false;
-    if (!engine_run_unless(round->run->eval_model.engine, round->jobs, job_count, lone_host_interrupted)) return false;
-    pool_run(round->run->pool, (int64_t)job_count, grade_reply, round);
+    if (!finish_jobs(round, job_count)) {
+        for (size_t i = 0; i < job_count; i++)
+            if (round->jobs[i].prompt_size) engine_cancel(run->eval_model.engine, &round->jobs[i]); // it was submitted
+        return false;
+    }
+    for (size_t i = 0; i < job_count; i++)
+        round->replies[i].reply = job_reply(&round->jobs[i], run->eval_model.tokenizer);
+    if (run->task->grading != BY_TEST) return grade_replies(run->options.grader, run->pool, round->replies, job_count);
+    pool_run(run->pool, (int64_t)job_count, test_program, round);
     for (size_t i = 0; i < job_count; i++)
         if (round->errors[i]) return fail("%s", round->errors[i]);
     return true;
 }
 
-static bool write_replies(Round *round) {
-    size_t job_count = round->count * round->run->options.samples;
-    round->jobs = NEW(Job, job_count);
-    round->errors = NEW(char *, job_count);
-    bool ok = generate_and_grade(round, job_count);
-    for (size_t i = 0; i < job_count; i++) {
-        free(round->errors[i]);
-        job_free(&round->jobs[i]);
-    }
-    free(round->errors);
-    free(round->jobs);
-    return ok;
-}
-
 // ---- A whole task ----
 
-// Evaluates `count` problems from `first`. Each that has a right reply among its first k + 1 adds one to
-// solved_within[k].
-static bool run_round(TaskRun *run, size_t first, size_t count, double *solved_within) {
-    int64_t samples = run->options.samples;
-    size_t reply_count = count * samples;
-    AUTO_FREE bool *correct = NEW(bool, reply_count);
-    Round round = {.run = run, .first = first, .count = count, .correct = correct};
-    bool ok = run->task->grading == BY_LETTER ? choose_letters(&round) : write_replies(&round);
-    if (!ok) return false;
-    for (size_t i = 0; i < count; i++) {
-        bool is_solved = false;
-        for (int64_t k = 0; k < samples; k++) {
-            if (correct[i * samples + k]) is_solved = true;
-            if (is_solved) solved_within[k]++;
-        }
-    }
-    return hosts_carry_on(run->eval_model.model->device);
+static void keep_reply(const Round *round, size_t index) {
+    const TaskRun *run = round->run;
+    const MarkedReply *reply = &round->replies[index];
+    size_t samples = (size_t)run->options.samples;
+    json_t *graded =
+        json_pack("{s:s, s:I, s:I}", "task", run->task->name, "problem",
+                  (json_int_t)(round->first + index / samples + 1), "sample", (json_int_t)(index % samples + 1));
+    Finish finish = round->jobs[index].finish;
+    bool was_cut = finish == FINISH_LENGTH || finish == FINISH_CONTEXT;
+    json_object_update_new(graded, graded_reply_new(reply->problem, text_slice(&reply->reply), reply->mark, was_cut));
+    json_array_append_new(run->options.replies, graded);
 }
 
-static bool run_rounds(TaskRun *run, size_t total, double *solved_within) {
+// Each problem adds the best mark of its first k + 1 replies to best_within[k].
+static void add_marks(const Round *round, double *best_within) {
+    int64_t samples = round->run->options.samples;
+    for (size_t i = 0; i < round->count; i++) {
+        double best = round->replies[i * samples].mark;
+        for (int64_t k = 0; k < samples; k++) {
+            best = MAX(best, round->replies[i * samples + k].mark);
+            best_within[k] += best;
+            if (round->run->options.replies) keep_reply(round, i * samples + k);
+        }
+    }
+}
+
+// Evaluates `count` problems from `first`.
+static bool run_round(TaskRun *run, size_t first, size_t count, double *best_within) {
+    size_t reply_count = count * run->options.samples;
+    AUTO_FREE MarkedReply *replies = NEW(MarkedReply, reply_count);
+    AUTO_FREE Job *jobs = NEW(Job, reply_count);
+    AUTO_FREE char **errors = NEW(char *, reply_count);
+    Round round = {.run = run, .first = first, .count = count, .replies = replies, .jobs = jobs, .errors = errors};
+    for (size_t i = 0; i < reply_count; i++) replies[i].problem = problem_in(&round, i / run->options.samples);
+
+    bool ok = run->task->grading == BY_LETTER ? choose_letters(&round) : write_replies(&round, reply_count);
+    if (ok) add_marks(&round, best_within);
+    for (size_t i = 0; i < reply_count; i++) {
+        text_free(&replies[i].reply);
+        job_free(&jobs[i]);
+        free(errors[i]);
+    }
+    return ok && hosts_carry_on(run->eval_model.model->device);
+}
+
+static size_t problems_in_round(const TaskRun *run, size_t done) {
+    if (run->options.grader.command && done == 0) return 1; // so that a faulty command shows at once
     const Device *device = run->eval_model.model->device;
+    int64_t sequences = device->is_accelerator ? ACCELERATOR_ROUND_SEQUENCES : CPU_ROUND_SEQUENCES;
+    bool stops_within_round = run->task->grading != BY_LETTER && device->hosts == 1;
+    if (stops_within_round) sequences = ROUND_REPLIES;
+    return (size_t)divide_up(sequences * device->replicas, run->options.samples);
+}
+
+static bool run_rounds(TaskRun *run, size_t total, double *best_within) {
     int64_t samples = run->options.samples;
-    int64_t sequences_per_chip = device->is_accelerator ? ACCELERATOR_ROUND_SEQUENCES : CPU_ROUND_SEQUENCES;
-    size_t problems_per_round = (size_t)divide_up(sequences_per_chip * device->replicas, samples);
-    Progress progress = progress_start(0, (int64_t)total);
+    run->progress = progress_start(0, (int64_t)total * samples);
     size_t done = 0;
     while (done < total) {
-        size_t count = MIN(problems_per_round, total - done);
-        if (!run_round(run, done, count, solved_within)) return false;
+        size_t count = MIN(problems_in_round(run, done), total - done);
+        if (!run_round(run, done, count, best_within)) return false;
         done += count;
-        progress_show(&progress, (int64_t)done, "%s: %.0f right of %zu", run->task->name, solved_within[samples - 1],
-                      done);
+        progress_show(&run->progress, (int64_t)done * samples, "%s: %g right of %zu", run->task->name,
+                      best_within[samples - 1], done);
     }
     return true;
 }
@@ -219,7 +288,9 @@ bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *pro
                    double *pass_at) {
     size_t total = json_array_size(problems);
     if (options.max_problems > 0) total = MIN(total, (size_t)options.max_problems);
-    int grading_threads = task->grading == BY_TEST ? (int)options.threads : 1; // only running programs is slow
+    if (task->grading != BY_ANSWER) options.grader = (Grader){0};
+    bool runs_programs = task->grading == BY_TEST || options.grader.command; // no other grading is slow
+    int grading_threads = runs_programs ? (int)options.threads : 1;
     TaskRun run = {
         .eval_model = eval_model,
         .task = task,
@@ -228,10 +299,10 @@ bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *pro
         .format = chat_format_of(eval_model.tokenizer),
         .pool = pool_new(grading_threads),
     };
-    AUTO_FREE double *solved_within = NEW(double, options.samples);
-    bool ok = run_rounds(&run, total, solved_within);
+    AUTO_FREE double *best_within = NEW(double, options.samples);
+    bool ok = run_rounds(&run, total, best_within);
     pool_free(run.pool);
-    for (int64_t k = 0; k < options.samples; k++) pass_at[k] = solved_within[k] / (double)total;
+    for (int64_t k = 0; k < options.samples; k++) pass_at[k] = best_within[k] / (double)total;
     if (run.cut_prompts)
         note("%s: cut %lld prompts to fit the context of %lld tokens", task->name, (long long)run.cut_prompts,
              (long long)eval_model.model->config.context);

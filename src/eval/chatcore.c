@@ -45,7 +45,8 @@ bool chatcore_run(const ChatCore *chatcore, EvalModel eval_model, TaskEvalOption
         if (!problems) continue;
         const ChatTask *task = CHATCORE_TASKS[i];
         TaskEvalOptions task_options = options;
-        if (task->grading == BY_LETTER) task_options = (TaskEvalOptions){.samples = 1, .max_problems = max_choices};
+        if (task->grading == BY_LETTER)
+            task_options = (TaskEvalOptions){.samples = 1, .max_problems = max_choices, .replies = options.replies};
         if (!evaluate_task(eval_model, task, problems, task_options, pass_at)) return fail_in("%s", task->name);
         double accuracy = pass_at[task_options.samples - 1]; // any of a problem's replies may be the right one
         json_object_set_new(accuracies, task->name, json_real(accuracy));

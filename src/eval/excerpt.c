@@ -15,8 +15,8 @@ json_t *excerpt_of(Slice text, size_t characters) {
     return json_stringn(text_slice(&excerpt).data, excerpt.count);
 }
 
-void note_excerpt(const char *label, Slice text) {
-    AUTO_JSON json_t *excerpt = excerpt_of(text, NOTED_CHARACTERS);
+char *one_line_of(Slice text, size_t characters) {
+    AUTO_JSON json_t *excerpt = excerpt_of(text, characters);
     Slice rest = json_slice(excerpt);
     AUTO(text_free) Text line = {0};
     while (rest.size) {
@@ -28,5 +28,10 @@ void note_excerpt(const char *label, Slice text) {
             text_append(&line, rest.data, (size_t)size);
         rest = (Slice){rest.data + size, rest.size - (size_t)size};
     }
-    note("%s%s", label, text_slice(&line).data);
+    return format_string("%s", text_slice(&line).data);
+}
+
+void note_excerpt(const char *label, Slice text) {
+    AUTO_FREE char *line = one_line_of(text, NOTED_CHARACTERS);
+    note("%s%s", label, line);
 }

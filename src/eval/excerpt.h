@@ -8,6 +8,7 @@ enum { KEPT_CHARACTERS = 1000 }; // of a prompt or a reply, for the report
 // A JSON string of at most `characters` of the text, which must be UTF-8. "..." marks a cut.
 json_t *excerpt_of(Slice text, size_t characters);
 
-// Prints `label` and an excerpt as one note. Line ends and other control characters, which a terminal would obey,
-// become spaces.
-void note_excerpt(const char *label, Slice text);
+// An excerpt for a terminal. Line ends and other control characters, which it would obey, become spaces. The caller
+// frees it.
+char *one_line_of(Slice text, size_t characters);
+void note_excerpt(const char *label, Slice text); // prints the label and such a line

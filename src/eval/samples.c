@@ -127,6 +127,7 @@ json_t *show_samples(EvalModel eval_model, const json_t *prompts) {
     AUTO_JSON json_t *samples = json_array();
     for (size_t i = 0; i < json_array_size(prompts); i++)
         if (!add_prompt(eval_model, json_array_get(prompts, i), max_tokens, &jobs, samples)) return NULL;
+    if (!jobs.count) return json_incref(samples);
     // Beside a training run there is little memory or time for compiling, so a new engine gets a batch of one.
     if (!run_jobs(eval_model, &jobs, 1)) return NULL;
     for (size_t i = 0; i < jobs.count; i++) {

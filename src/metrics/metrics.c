@@ -273,8 +273,14 @@ static char *name_of_checkpoint(const Checkpoint *checkpoint) {
 }
 
 void record_scores(const Checkpoint *checkpoint, const json_t *scores, const char *remark) {
+    record_scores_with(checkpoint, scores, remark, NULL);
+}
+
+void record_scores_with(const Checkpoint *checkpoint, const json_t *scores, const char *remark,
+                        const json_t *examples) {
     if (json_object_size(scores) == 0) return;
-    AUTO_JSON json_t *members = json_pack("{s:O, s:s*}", "scores", scores, "remark", remark);
+    AUTO_JSON json_t *members =
+        json_pack("{s:O, s:s*, s:O*}", "scores", scores, "remark", remark, "examples", examples);
     AUTO_JSON json_t *line = new_line(line_step(checkpoint->meta), members);
     AUTO(text_free) Text text = {0};
     print_line(line, &text);

@@ -45,6 +45,8 @@ void metrics_close(Metrics *metrics);
 // Keeps an evaluation for the report. `scores` has numbers by name. `remark` may be NULL, or says why they are not
 // comparable with others.
 void record_scores(const Checkpoint *checkpoint, const json_t *scores, const char *remark);
+// The same for a chat model. `examples` has arrays of graded replies (eval/replies.h) under "right" and "wrong".
+void record_scores_with(const Checkpoint *checkpoint, const json_t *scores, const char *remark, const json_t *examples);
 
 // The lines of one of the .jsonl files, as an array of objects that each have a "step". A missing file has none.
 json_t *metrics_read(const char *folder, const char *file);

@@ -91,6 +91,9 @@ static const char *first_difference(const json_t *recipe, const json_t *saved) {
     json_object_foreach((json_t *)recipe, key, value) {
         if (!agree_on(recipe, saved, key)) return key;
     }
+    json_object_foreach((json_t *)saved, key, value) { // some keys are there only if their flag was given
+        if (!json_object_get(recipe, key)) return key;
+    }
     return NULL;
 }
 

@@ -9,6 +9,7 @@ static bool run(Flags *flags) {
     declare_pretraining(flags, &options);
     if (!flags_parse(flags)) return false;
     if (!check_tag(options.train.tag)) return false;
+    if (!check_steps(flags, &options.train)) return false;
     if (options.asks_for_fp8) note("fp8 is not supported, so training uses the usual precision");
     flags_note_ignored(flags, "fp8-recipe", "here, as fp8 is not supported");
 

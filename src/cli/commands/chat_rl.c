@@ -1,6 +1,7 @@
 // `nanochat chat-rl`: reinforcement learning on problems whose answers can be checked. The work is in
 // train/stages/rl.c.
 #include "cli/commands.h"
+#include "cli/grader_flags.h"
 #include "cli/training.h"
 #include "train/stages/rl.h"
 
@@ -8,6 +9,7 @@ static void free_flags(RlOptions *options) { train_options_free(&options->train)
 
 static void declare_flags(Flags *flags, RlOptions *options) {
     declare_start(flags, &options->train);
+    declare_grader(flags, &options->grader);
     flag_integer(flags, "num-epochs", &options->epochs, 1, INT32_MAX, "passes over the problems");
     flag_integer(flags, "examples-per-step", &options->problems_per_step, 1, 1 << 16, "problems in a step");
     flag_integer(flags, "num-samples", &options->samples, 2, 1 << 16, "replies to each");
@@ -28,6 +30,8 @@ static bool run(Flags *flags) {
     declare_flags(flags, &options);
     if (!flags_parse(flags)) return false;
     if (!check_tag(options.train.tag)) return false;
+    if (!check_steps(flags, &options.train)) return false;
+    if (!check_grader(flags, options.grader, &options.train.data)) return false;
     options.train.start.tag = options.train.tag; // --model-tag names both the input and the output
 
     AUTO(train_result_free) TrainResult result = {0};

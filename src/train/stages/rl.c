@@ -3,11 +3,10 @@
 
 #include "data/downloads.h"
 #include "data/files.h"
-#include "data/tasks_grading.h"
 #include "os/progress.h"
 #include "train/loop.h"
 
-enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28 };
+enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28, SAMPLE_PROMPTS = 3 };
 enum { HELD_OUT_DIVISOR = 20 }; // with no --val-data, 5% of the problems are for validation
 
 typedef struct {
@@ -17,6 +16,7 @@ typedef struct {
     const ChatTask *task;
     Strings files, validation_files;
     json_t *training, *validation; // arrays of problems
+    json_t *sample_prompts;        // a few of the validation problems
     Prompts prompts;               // of the training problems
     Run run;
 } Reinforcement;
@@ -28,6 +28,7 @@ RlOptions rl_defaults(void) {
                   .rates = RATES_NOT_GIVEN,
                   .warmdown_ratio = 1,
                   .eval_every = 60,
+                  .sample_every = INT32_MAX, // at the last step
                   .save_every = -1,
                   .resume_step = -1},
         .epochs = 1,
@@ -44,16 +45,13 @@ static void reinforcement_close(Reinforcement *stage) {
     batch_source_close(stage->run.batches);
     json_decref(stage->run.recipe);
     prompts_free(&stage->prompts);
+    json_decref(stage->sample_prompts);
     json_decref(stage->training);
     json_decref(stage->validation);
     strings_free(&stage->files);
     strings_free(&stage->validation_files);
     tokenizer_free(stage->tokenizer);
     checkpoint_close(&stage->start);
-}
-
-static void reward_right_answers(const json_t *problem, const Text *replies, size_t count, double *rewards) {
-    for (size_t i = 0; i < count; i++) rewards[i] = is_right_answer(problem, text_slice(&replies[i])) ? 1 : 0;
 }
 
 static StepSettings schedule(const Run *run, int64_t step) {
@@ -78,6 +76,8 @@ static bool measure_pass_at_k(const Run *run, EvalModel model, json_t *metrics) 
     options.samples = stage->options.eval_samples;
     options.max_problems = stage->options.eval_problems;
     options.seed = stage->options.train.seed;
+    options.grader = stage->options.grader;
+    options.threads = stage->options.train.device.threads;
     AUTO_FREE double *pass_at = NEW(double, options.samples);
     if (!evaluate_task(model, stage->task, stage->validation, options, pass_at)) return false;
     for (int64_t k = 1; k <= options.samples; k++) {
@@ -112,14 +112,26 @@ static void hold_out(Reinforcement *stage) {
     }
 }
 
+static bool read_files(const Reinforcement *stage, const Strings *files, uint64_t seed, json_t *problems) {
+    if (stage->task == &GSM8K) return problems_read(stage->task, files, seed, problems);
+    return grader_read_problems(stage->options.grader, files, seed, problems);
+}
+
+static void choose_sample_prompts(Reinforcement *stage) {
+    stage->sample_prompts = json_array();
+    for (size_t i = 0; i < MIN(json_array_size(stage->validation), (size_t)SAMPLE_PROMPTS); i++)
+        json_array_append(stage->sample_prompts, json_array_get(stage->validation, i));
+}
+
 static bool read_problems(Reinforcement *stage) {
     const TrainOptions *train = &stage->options.train;
     stage->training = json_array();
     stage->validation = json_array();
     if (!find_files(stage)) return false;
-    if (!problems_read(stage->task, &stage->files, train->seed, stage->training)) return false;
-    if (!problems_read(stage->task, &stage->validation_files, TASK_SEED, stage->validation)) return false;
+    if (!read_files(stage, &stage->files, train->seed, stage->training)) return false;
+    if (!read_files(stage, &stage->validation_files, TASK_SEED, stage->validation)) return false;
     if (!stage->validation_files.count && train->eval_every > 0) hold_out(stage);
+    choose_sample_prompts(stage);
     if (!prompts_render(&stage->prompts, stage->training, stage->tokenizer, train->length))
         return fail_in("%s", stage->files.items[0]);
     note("%zu problems to train on, and %zu to validate on", stage->prompts.count,
@@ -161,6 +173,14 @@ static json_t *stage_recipe(const Reinforcement *stage) {
     json_object_set_new(recipe, "top_k", json_integer(options->sampling.top_k));
     json_object_set_new(recipe, "init_lr_frac", json_real(options->initial_lr_fraction));
     json_object_set_new(recipe, "weight_decay", json_real(options->weight_decay));
+    // The default is left out, since runs that were saved before there was a choice have none.
+    const char *rule = options->grader.rule;
+    if (rule && strcmp(rule, "auto") != 0) json_object_set_new(recipe, "grader", json_string(rule));
+    // A command line may hold a key, and checkpoints get passed on, so they have only its hash.
+    if (options->grader.command) {
+        Fingerprint hash = fingerprint_of(slice_of(options->grader.command));
+        json_object_set_new(recipe, "grader", json_sprintf("command %.8s", hash.hex));
+    }
     return recipe;
 }
 
@@ -184,7 +204,8 @@ bool reinforce(const RlOptions *options, TrainResult *result) {
         .sampling = options->sampling,
         .max_tokens = options->max_tokens,
         .seed = decided->seed,
-        .reward = reward_right_answers,
+        .grader = options->grader,
+        .threads = decided->device.threads,
         .log_path = options->rollouts,
     };
     stage.run = (Run){
@@ -198,6 +219,7 @@ bool reinforce(const RlOptions *options, TrainResult *result) {
         .batches = batches_of_rollouts(&stage.prompts, rollouts),
         .schedule = schedule,
         .validate = json_array_size(stage.validation) ? measure_pass_at_k : NULL,
+        .sample_prompts = stage.sample_prompts,
         .stage_data = &stage,
     };
     config_extend_context(&stage.run.config, decided->length);

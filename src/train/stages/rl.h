@@ -8,6 +8,7 @@
 
 typedef struct {
     TrainOptions train;
+    Grader grader; // whose marks are the rewards
     int64_t epochs;
     int64_t problems_per_step;
     int64_t samples; // replies to each problem

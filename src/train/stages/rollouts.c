@@ -47,20 +47,25 @@ typedef struct {
     RolloutOptions options;
     int32_t *inputs, *targets; // [rows, length]; NULL until the first step
     float *weights;            // [rows]
+    Pool *pool;                // for grading
+    int64_t idle_steps;        // how many in a row have taught nothing
 } RolloutSource;
 
 // One step in the making.
 typedef struct {
     RolloutSource *source;
     BatchRequest request;
-    ARRAY(Job) jobs; // [problems_per_step, samples]
-    int64_t rows;    // of the batch that are filled
-    double reward;   // the mean over all the rollouts
+    ARRAY(Job) jobs;      // [problems_per_step, samples]
+    MarkedReply *replies; // likewise
+    int64_t rows;         // of the batch that are filled
+    double reward;        // the mean over all the rollouts
     Text log;
 } Rollouts;
 
 static void rollouts_free(Rollouts *rollouts) {
     for (size_t i = 0; i < rollouts->jobs.count; i++) job_free(&rollouts->jobs.items[i]);
+    for (size_t i = 0; rollouts->replies && i < rollouts->jobs.count; i++) text_free(&rollouts->replies[i].reply);
+    free(rollouts->replies);
     free(rollouts->jobs.items);
     text_free(&rollouts->log);
 }
@@ -101,16 +106,23 @@ static void log_rollout(Rollouts *rollouts, int64_t group, const Job *job, Slice
     text_printf(&rollouts->log, "%s\n", dumped);
 }
 
-static void reward_group(Rollouts *rollouts, int64_t group, const Job *jobs, double *rewards) {
-    const RolloutOptions *options = &rollouts->source->options;
-    const json_t *problem = rollouts->source->prompts->items[prompt_index(rollouts, group)].problem;
-    AUTO_FREE Text *replies = NEW(Text, options->samples);
-    for (int64_t i = 0; i < options->samples; i++) replies[i] = job_reply(&jobs[i], rollouts->request.model.tokenizer);
-    options->reward(problem, replies, (size_t)options->samples, rewards);
-    for (int64_t i = 0; i < options->samples; i++) {
-        if (options->log_path) log_rollout(rollouts, group, &jobs[i], text_slice(&replies[i]), rewards[i]);
-        text_free(&replies[i]);
+static bool grade_rollouts(Rollouts *rollouts) {
+    const RolloutSource *source = rollouts->source;
+    const Job *jobs = rollouts->jobs.items;
+    size_t count = rollouts->jobs.count;
+    MarkedReply *replies = NEW(MarkedReply, count);
+    rollouts->replies = replies;
+    for (size_t i = 0; i < count; i++) {
+        int64_t group = (int64_t)i / source->options.samples;
+        replies[i].problem = source->prompts->items[prompt_index(rollouts, group)].problem;
+        replies[i].reply = job_reply(&jobs[i], rollouts->request.model.tokenizer);
     }
+    if (!grade_replies(source->options.grader, source->pool, replies, count)) return false;
+    for (size_t i = 0; source->options.log_path && i < count; i++) {
+        int64_t group = (int64_t)i / source->options.samples;
+        log_rollout(rollouts, group, &jobs[i], text_slice(&replies[i].reply), replies[i].mark);
+    }
+    return true;
 }
 
 // Those that the model chose, as against the calculator's answers.
@@ -139,23 +151,22 @@ static void add_row(Rollouts *rollouts, const Job *job, double weight) {
 static void add_group(Rollouts *rollouts, int64_t group) {
     const RolloutOptions *options = &rollouts->source->options;
     const Job *jobs = rollouts->jobs.items + group * options->samples;
-    AUTO_FREE double *rewards = NEW(double, options->samples);
-    reward_group(rollouts, group, jobs, rewards);
+    const MarkedReply *replies = rollouts->replies + group * options->samples;
 
     double total = 0;
     int64_t sampled = 0;
     bool are_all_equal = true;
     for (int64_t i = 0; i < options->samples; i++) {
-        total += rewards[i];
+        total += replies[i].mark;
         sampled += sampled_tokens(&jobs[i]);
-        if (rewards[i] != rewards[0]) are_all_equal = false;
+        if (replies[i].mark != replies[0].mark) are_all_equal = false;
     }
     double mean = total / (double)options->samples;
     rollouts->reward += mean / (double)options->problems_per_step;
     if (are_all_equal) return; // no rollout has an advantage, so their rows would add nothing
 
     double divisor = (double)(MAX(1, sampled) * options->problems_per_step);
-    for (int64_t i = 0; i < options->samples; i++) add_row(rollouts, &jobs[i], (rewards[i] - mean) / divisor);
+    for (int64_t i = 0; i < options->samples; i++) add_row(rollouts, &jobs[i], (replies[i].mark - mean) / divisor);
 }
 
 static void fill_batch(Rollouts *rollouts) {
@@ -172,13 +183,28 @@ static void fill_batch(Rollouts *rollouts) {
                  source->targets + row * shape.length);
 }
 
+// A step in which every group's rewards are equal has no gradient. The note comes ever more rarely while that lasts.
+static void note_if_idle(Rollouts *rollouts) {
+    RolloutSource *source = rollouts->source;
+    source->idle_steps = rollouts->rows ? 0 : source->idle_steps + 1;
+    bool is_power_of_two = source->idle_steps && (source->idle_steps & (source->idle_steps - 1)) == 0;
+    if (!is_power_of_two) return;
+    const char *advice = "--rollouts FILE shows the replies";
+    if (rollouts->reward == 0) advice = "fine-tune on the answers' form first, or see the replies with --rollouts FILE";
+    if (rollouts->reward >= 1 - 1e-9) advice = "the problems may be too easy";
+    note("step %lld | no problem has both right and wrong replies (mean reward %g), so nothing is learned: %s",
+         (long long)rollouts->request.step + 1, rollouts->reward, advice);
+}
+
 static bool next_batch(BatchSource *batch_source, BatchRequest request, StepBatch *out, json_t *metrics) {
     RolloutSource *source = (RolloutSource *)batch_source;
     AUTO(rollouts_free) Rollouts rollouts = {.source = source, .request = request};
     for (int64_t group = 0; group < source->options.problems_per_step; group++) add_jobs(&rollouts, group);
     if (!engine_run_unless(request.model.engine, rollouts.jobs.items, rollouts.jobs.count, lone_host_interrupted))
         return false;
+    if (!grade_rollouts(&rollouts)) return false;
     fill_batch(&rollouts);
+    note_if_idle(&rollouts);
 
     *out = (StepBatch){
         .batch = {.inputs = source->inputs, .targets = source->targets, .weights = source->weights},
@@ -190,6 +216,8 @@ static bool next_batch(BatchSource *batch_source, BatchRequest request, StepBatc
         tokens_with_prompts += (double)rollouts.jobs.items[i].tokens.count;
     }
     json_object_set_new(metrics, "reward", json_real(rollouts.reward));
+    double mixed_share = (double)rollouts.rows / (double)rollouts.jobs.count; // of the groups: those with a gradient
+    json_object_set_new(metrics, "mixed_groups", json_real(mixed_share));
     json_object_set_new(metrics, "sequence_length", json_real(tokens_with_prompts / (double)rollouts.jobs.count));
 
     bool is_first_host = request.model.model->device->host == 0;
@@ -202,6 +230,7 @@ static void close_source(BatchSource *batch_source) {
     free(source->inputs);
     free(source->targets);
     free(source->weights);
+    pool_free(source->pool);
     free(source);
 }
 
@@ -211,5 +240,6 @@ BatchSource *batches_of_rollouts(const Prompts *prompts, RolloutOptions options)
         (BatchSource){.next_batch = next_batch, .close = close_source, .generates = true, .weighs_rows = true};
     source->prompts = prompts;
     source->options = options;
+    source->pool = pool_new(options.grader.command ? (int)options.threads : 1);
     return &source->source;
 }

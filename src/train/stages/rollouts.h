@@ -15,16 +15,14 @@ bool prompts_render(Prompts *prompts, const json_t *problems, const Tokenizer *t
 int64_t longest_prompt(const Prompts *prompts);
 void prompts_free(Prompts *prompts);
 
-// Scores `count` replies to one problem. Higher is better, and only the differences among them matter.
-typedef void RewardFunction(const json_t *problem, const Text *replies, size_t count, double *rewards);
-
 typedef struct {
     int64_t problems_per_step;
     int64_t samples; // rollouts of each problem, which are called its group
     Sampling sampling;
     int64_t max_tokens; // in a reply
     int64_t seed;
-    RewardFunction *reward;
+    Grader grader;        // its marks are the rewards, of which only the differences within a group matter
+    int64_t threads;      // for its command
     const char *log_path; // gets a line of JSON for every rollout; may be NULL
 } RolloutOptions;
 
