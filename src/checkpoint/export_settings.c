@@ -194,3 +194,10 @@ json_t *settings_for_transformers(Export job, const char *precision) {
     if (job.tokenizer) add_tokenizer_settings(job, files);
     return files;
 }
+
+json_t *settings_for_adapter(Export job) {
+    json_t *files = json_object();
+    if (job.tokenizer) add_tokenizer_settings(job, files);
+    json_object_del(files, MODEL_CONFIG_FILE);
+    return files;
+}

@@ -6,3 +6,4 @@
 
 // A new object with a member for each file: its JSON, or its text. `precision` is the weights', such as "bfloat16".
 json_t *settings_for_transformers(Export job, const char *precision);
+json_t *settings_for_adapter(Export job); // the same without config.json, which is the base's

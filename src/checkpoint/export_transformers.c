@@ -1,4 +1,5 @@
 // Writes a folder for Transformers' from_pretrained: the weights, the tokenizer, and the settings (export_settings.h).
+#include "checkpoint/adapter.h"
 #include "checkpoint/export.h"
 #include "checkpoint/export_settings.h"
 #include "checkpoint/export_weights.h"
@@ -120,34 +121,43 @@ static bool cover_earlier_files(Export job, json_t *files) {
     return true;
 }
 
-static bool may_write_all(Export job, json_t *files) {
+static bool may_write_all(Export job, json_t *files, const char *weights_name) {
     const char *name;
     const json_t *contents;
     json_object_foreach(files, name, contents) {
         AUTO_FREE char *path = path_join(job.folder, name);
         if (!export_may_write(job, path)) return false;
     }
-    AUTO_FREE char *weights_path = path_join(job.folder, WEIGHTS_FILE);
+    AUTO_FREE char *weights_path = path_join(job.folder, weights_name);
     return export_may_write(job, weights_path);
 }
 
-bool export_for_transformers(Export job) {
-    if (!export_check_format(job, EXPORT_TRANSFORMERS)) return false;
-    const char *half_precision = source_half_precision(job);
-    AUTO_JSON json_t *files = settings_for_transformers(job, half_precision ? half_precision : "float32");
+bool export_prepare_files(Export job, json_t *files, const char *weights_name) {
     if (job.tokenizer) {
         add_vocabulary_files(job.tokenizer, files);
         if (!use_original_files(job.tokenizer, files)) return false;
         if (!cover_earlier_files(job, files)) return false;
     }
-    if (!may_write_all(job, files)) return false;
-    if (!save_weights(job, half_precision)) return false;
+    return may_write_all(job, files, weights_name);
+}
 
-    // config.json goes last, as it is what makes the folder a model.
+bool export_save_files(Export job, json_t *files, const char *last) {
     const char *name;
     const json_t *contents;
     json_object_foreach(files, name, contents) {
-        if (strcmp(name, MODEL_CONFIG_FILE) != 0 && !save_file(job, name, contents)) return false;
+        if (strcmp(name, last) != 0 && !save_file(job, name, contents)) return false;
     }
-    return save_file(job, MODEL_CONFIG_FILE, json_object_get(files, MODEL_CONFIG_FILE));
+    return save_file(job, last, json_object_get(files, last));
+}
+
+bool export_for_transformers(Export job) {
+    if (!export_check_format(job, EXPORT_TRANSFORMERS)) return false;
+    if (has_adapter(job.folder))
+        return fail("%s holds an adapter, which would be applied on top of this model: choose another --output",
+                    job.folder);
+    const char *half_precision = source_half_precision(job);
+    AUTO_JSON json_t *files = settings_for_transformers(job, half_precision ? half_precision : "float32");
+    if (!export_prepare_files(job, files, WEIGHTS_FILE)) return false;
+    if (!save_weights(job, half_precision)) return false;
+    return export_save_files(job, files, MODEL_CONFIG_FILE); // which is what makes the folder a model
 }
