@@ -13,7 +13,7 @@ list_includes() {
 check_folder_order() {
     list_includes | awk '
         BEGIN {
-            count = split("base os formats jinja net graph cpu xla device tokenizer schema chat model optim checkpoint data engine eval metrics train measure server api cli", order, " ")
+            count = split("base os formats jinja net graph cpu xla device tokenizer schema chat model optim checkpoint data calibrate engine eval metrics train measure server api cli", order, " ")
             for (i = 1; i <= count; i++) rank[order[i]] = i
         }
         {

@@ -129,6 +129,7 @@ void checkpoint_close(Checkpoint *checkpoint) {
     free(checkpoint->adapter);
     free(checkpoint->hub_name);
     tensors_free(&checkpoint->factors);
+    tensors_free(&checkpoint->calibrated);
     strings_free(&checkpoint->bases);
     json_decref(checkpoint->meta);
     tensors_free(&checkpoint->weights);

@@ -21,7 +21,8 @@ typedef struct {
     bool is_ours;    // this program wrote it
     int weight_bits; // 16, 8 or 4 if it is quantized; else 0
     Config config;
-    TensorSet weights; // under our names. A LoRA run's are its base's, with its adapter merged in
+    TensorSet weights;    // under our names. A LoRA run's are its base's, with its adapter merged in
+    TensorSet calibrated; // matrices that calibrate() has rounded and packed, for an export; else empty
 
     // A step of a LoRA run holds only an adapter, and names the model that it goes on; see checkpoint_lora.c.
     LoraOptions lora;  // its rank is 0 for any other checkpoint

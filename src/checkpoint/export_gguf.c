@@ -2,7 +2,9 @@
 #include "checkpoint/export_gguf.h"
 
 #include "checkpoint/export_gguf_tokenizer.h"
+#include "checkpoint/load.h"
 #include "formats/gguf.h"
+#include "graph/packed_groups.h"
 #include "model/create.h"
 #include "model/exit.h"
 #include "model/gguf_format.h"
@@ -92,19 +94,33 @@ static void read_row(const StoredTensor *stored, const Parameter *parameter, int
     tensor_read(&view, F32, values);
 }
 
+// Our 4-bit groups are Q4_0's blocks in another order, so a calibrated matrix keeps its codes and scales.
+static bool copy_calibrated_row(const StoredTensor *calibrated, int64_t row, int64_t columns, uint8_t *encoded) {
+    for (int64_t group = 0; group < columns / GGUF_BLOCK; group++) {
+        FourBitGroup found = read_four_bit_group(calibrated->data, calibrated->shape, row, group);
+        uint8_t *block = encoded + gguf_row_bytes(GGUF_Q4_0, group * GGUF_BLOCK);
+        if (!gguf_store_q4_block(bf16_to_float(found.scale), found.codes, block)) return false;
+    }
+    return true;
+}
+
 static bool write_parameter(NewFile *file, const Checkpoint *checkpoint, const Parameter *parameter,
                             const GgufTensor *tensor) {
     const Config *config = &checkpoint->config;
     const GgufFormat *format = &config->architecture->gguf;
     const StoredTensor *stored = tensors_find(&checkpoint->weights, parameter->name);
+    const StoredTensor *calibrated = find_packed(&checkpoint->calibrated, parameter);
     size_t row_bytes = gguf_row_bytes(tensor->type, tensor->columns);
     AUTO_FREE float *values = NEW(float, tensor->columns);
     AUTO_FREE uint8_t *encoded = NEW(uint8_t, row_bytes);
     for (int64_t row = 0; row < tensor->rows; row++) {
-        read_row(stored, parameter, source_row(config, tensor, row), values);
+        int64_t our_row = source_row(config, tensor, row);
+        read_row(stored, parameter, our_row, values);
         if (tensor->is_vector && format->adjust_vector)
             format->adjust_vector(config, tensor->name, values, tensor->columns);
-        if (!gguf_encode_row(tensor->type, values, tensor->columns, encoded))
+        bool fits = calibrated ? copy_calibrated_row(calibrated, our_row, tensor->columns, encoded)
+                               : gguf_encode_row(tensor->type, values, tensor->columns, encoded);
+        if (!fits)
             return fail("%s: %s has a weight that is not finite, or too large to quantize", checkpoint->path,
                         parameter->name);
         new_file_write(file, encoded, row_bytes);

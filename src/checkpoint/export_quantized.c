@@ -55,12 +55,16 @@ static bool write_entry(NewFile *file, const Contents *contents, size_t index, P
     void *data = pages_new(type_bytes(type));
     if (!data) return false;
     bool is_packed = type.dtype == I32;
-    if (is_packed)
+    const StoredTensor *calibrated = find_packed(&contents->checkpoint->calibrated, parameter);
+    if (is_packed && calibrated)
+        tensor_read(calibrated, I32, data);
+    else if (is_packed)
         quantized_pack(contents->model, parameter, tensor, false, pool, data);
     else
         tensor_read(tensor, type.dtype, data);
     new_file_write(file, data, type_bytes(type));
     pages_free(data, type_bytes(type));
+    tensor_drop_pages(tensor); // so that only one tensor is in memory at a time
     return true;
 }
 

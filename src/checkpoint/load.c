@@ -67,7 +67,8 @@ static bool write_tensor(Variable *variable, const StoredTensor *tensor) {
     return ok;
 }
 
-static bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set, const StoredTensor *tensor) {
+bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set) {
+    const StoredTensor *tensor = tensors_find(set, parameter->name);
     // Few of a table's rows are ever read, and a frozen matrix is widened as it is multiplied. So either may stay in
     // whichever type it is stored in, with no padding.
     if (may_be_mapped(model, parameter)) {
@@ -81,7 +82,7 @@ static bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *s
 bool load_parameter(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool) {
     const StoredTensor *tensor = tensors_find(set, parameter->name);
     if (parameter->packed && !load_packed(model, parameter, set, pool)) return false;
-    if (parameter->variable && !load_unpacked(model, parameter, set, tensor)) return false;
+    if (parameter->variable && !load_unpacked(model, parameter, set)) return false;
     if (tensor && is_from_files(set)) tensor_drop_pages(tensor); // so that the model is not in memory twice
     return true;
 }

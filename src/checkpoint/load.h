@@ -9,6 +9,7 @@ Pool *loading_pool(const Model *model); // with threads only if there is anythin
 // `set` holds the parameter's tensor, its packed form, or both, in shapes that are known to fit. A model for inference
 // leaves its tables and packed matrices in the set's mapped files, if the device can read them there.
 bool load_parameter(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool);
+bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set); // only its `variable`
 
 const StoredTensor *find_packed(const TensorSet *set, const Parameter *parameter); // NULL if absent
 // NULL and an error unless the tensor has that shape. A table may lack rows of padding, down to `min_rows`.

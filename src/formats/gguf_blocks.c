@@ -54,17 +54,22 @@ static int round_to_q4(float steps) {
     return MIN(q, Q4_MAX);
 }
 
-// Four bits reach from -8 to 7, so the scale takes the sign that puts the extreme at -8. A byte's low half is from the
-// block's first 16 numbers, and its high half from the last 16.
+// A byte's low half is from the block's first 16 numbers, and its high half from the last 16.
+bool gguf_store_q4_block(float scale, const uint8_t *codes, uint8_t *out) {
+    if (!(fabsf(scale) <= F16_MAX)) return false;
+    store_16_bits(f16_from_float(scale), out);
+    for (int i = 0; i < GGUF_BLOCK / 2; i++)
+        out[SCALE_BYTES + i] = (uint8_t)(codes[i] | codes[GGUF_BLOCK / 2 + i] << 4);
+    return true;
+}
+
+// Four bits reach from -8 to 7, so the scale takes the sign that puts the extreme at -8.
 static void encode_q4_block(const float *values, uint8_t *out) {
     float scale = block_extreme(values) / -Q4_ZERO;
     float inverse = inverse_of(scale);
-    store_16_bits(f16_from_float(scale), out);
-    for (int i = 0; i < GGUF_BLOCK / 2; i++) {
-        int low = round_to_q4(values[i] * inverse);
-        int high = round_to_q4(values[GGUF_BLOCK / 2 + i] * inverse);
-        out[SCALE_BYTES + i] = (uint8_t)(low | high << 4);
-    }
+    uint8_t codes[GGUF_BLOCK];
+    for (int i = 0; i < GGUF_BLOCK; i++) codes[i] = (uint8_t)round_to_q4(values[i] * inverse);
+    gguf_store_q4_block(scale, codes, out);
 }
 
 static bool is_in_range(GgufType type, const float *values, int64_t count) {
