@@ -12,7 +12,7 @@ for group in "$@"; do
     build)
         packages="$packages gcc make libc6-dev cmake ninja-build pkg-config python3-pip ca-certificates libedit-dev libgmp-dev
             libcurl4-openssl-dev libmd-dev libmicrohttpd-dev libyaml-dev bubblewrap libseccomp-dev
-            libarchive-dev libbrotli-dev libcsv-dev liblz4-dev libmd4c-dev libmd4c-html0-dev
+            libarchive-dev libbrotli-dev libcsv-dev liblz4-dev libmd4c-dev
             libjansson-dev libpcre2-dev libsnappy-dev libutf8proc-dev libxxhash-dev libzip-dev libzstd-dev zlib1g-dev"
         ;;
     demo) packages="$packages wordnet-base" ;;

@@ -51,6 +51,15 @@ size_t conversation_first_turn(const Conversation *conversation) {
     return has_system ? 1 : 0;
 }
 
+void conversation_set_system(Conversation *conversation, Slice text) {
+    conversation_remove(conversation, 0, conversation_first_turn(conversation));
+    if (!text.data) return;
+    Message system = *conversation_add(conversation, ROLE_SYSTEM, text);
+    Message *messages = conversation->messages.items;
+    memmove(messages + 1, messages, (conversation->messages.count - 1) * sizeof *messages);
+    messages[0] = system;
+}
+
 bool conversation_alternates(const Conversation *conversation, size_t *misplaced) {
     ChatRole expected = ROLE_USER;
     for (size_t i = conversation_first_turn(conversation); i < conversation->messages.count; i++) {

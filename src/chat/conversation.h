@@ -46,6 +46,7 @@ void conversation_free(Conversation *conversation);
 
 // Where the turns begin: 1 if the first message is a system message, and otherwise 0.
 size_t conversation_first_turn(const Conversation *conversation);
+void conversation_set_system(Conversation *conversation, Slice text); // if its `data` is NULL, there is then none
 
 // Whether the user's and the assistant's messages take turns from there on. If not, `misplaced` gets the index of the
 // first message that is out of turn.

@@ -2,6 +2,7 @@
 #include "formats/record_writer.h"
 
 #include <csv.h>
+#include <float.h>
 
 static const char FORMULA_STARTS[] = "=+-@\t\r";
 
@@ -16,9 +17,17 @@ static bool needs_quotes(Slice text) {
     return text.size && (text.data[0] == ' ' || text.data[text.size - 1] == ' '); // or a reader may trim it
 }
 
+// A spreadsheet takes a signed number for a number.
+static bool is_formula(Slice text) {
+    if (!text.size || !is_any_of(text.data[0], FORMULA_STARTS)) return false;
+    bool is_signed_number = text.size > 1 && is_any_of(text.data[0], "+-");
+    for (size_t i = 1; i < text.size; i++) is_signed_number &= is_any_of(text.data[i], "0123456789.,");
+    return !is_signed_number;
+}
+
 static void add_text_cell(Text *row, Slice text) {
     AUTO(text_free) Text cell = {0};
-    if (text.size && is_any_of(text.data[0], FORMULA_STARTS)) text_add(&cell, "'");
+    if (is_formula(text)) text_add(&cell, "'");
     text_append(&cell, text.data, text.size);
     if (!needs_quotes(text)) {
         text_append(row, cell.items, cell.count);
@@ -30,10 +39,22 @@ static void add_text_cell(Text *row, Slice text) {
     text_append(row, quoted, size);
 }
 
-static void add_cell(Text *row, const json_t *value) {
+// The fewest digits that read back as the same number.
+static void add_exact_real(Text *row, double value) {
+    char shown[32];
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(shown, sizeof shown, "%.*g", digits, value);
+        if (strtod(shown, NULL) == value) break;
+    }
+    text_add(row, shown);
+}
+
+static void add_cell(const RecordWriter *writer, Text *row, const json_t *value) {
     if (!value || json_is_null(value)) return;
     if (json_is_string(value)) {
         add_text_cell(row, json_slice(value));
+    } else if (json_is_real(value) && writer->keeps_every_digit) {
+        add_exact_real(row, json_real_value(value));
     } else if (json_is_real(value)) {
         text_printf(row, "%.7g", json_real_value(value));
     } else if (json_is_integer(value)) {
@@ -50,7 +71,7 @@ static void write_row(RecordWriter *writer, const json_t *record) {
     for (const char *const *column = writer->columns; *column; column++) {
         if (column != writer->columns) text_append(&row, &writer->separator, 1);
         if (record)
-            add_cell(&row, json_object_get(record, *column));
+            add_cell(writer, &row, json_object_get(record, *column));
         else
             add_text_cell(&row, slice_of(*column));
     }

@@ -2,6 +2,7 @@
 //
 // In a table, null or a missing member is an empty cell, and a list or an object is its JSON. Text that a spreadsheet
 // would run as a formula, because it starts with = + - @, a tab or a carriage return, gets a ' in front (CWE-1236).
+// A plain number such as -5 is no formula.
 #pragma once
 
 #include "formats/json.h"
@@ -11,6 +12,7 @@ typedef struct {
     NewFile file;
     char separator;             // between a table's cells; 0 for JSON Lines
     const char *const *columns; // a table's, with NULL after the last. JSON Lines gets every member
+    bool keeps_every_digit;     // in a table, where a real number otherwise has 7. Set it after opening
 } RecordWriter;
 
 // By the path's ending: .csv and .tsv are tables, and any other is JSON Lines. `columns` must outlive the writer.

@@ -90,10 +90,8 @@ def reference(request):
     return Recorder(GOLDEN / "pytorch") if request.config.getoption("record") else Live()
 
 
-@pytest.fixture
-def sums(tmp_path):
+def write_sums(path):
     """Conversations that call the calculator."""
-    path = tmp_path / "sums.jsonl"
     with path.open("w") as file:
         for i in range(1200):
             a, b = i * 7 % 10, i // 10 % 10
@@ -102,6 +100,11 @@ def sums(tmp_path):
             messages = [{"role": "user", "content": f"{a}x{b}"}, {"role": "assistant", "content": reply}]
             print(json.dumps({"messages": messages}), file=file)
     return path
+
+
+@pytest.fixture
+def sums(tmp_path):
+    return write_sums(tmp_path / "sums.jsonl")
 
 
 class Server:
