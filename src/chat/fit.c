@@ -53,14 +53,34 @@ static bool count_turns_to_drop(const Conversation *conversation, const ChatForm
     return true;
 }
 
+// Dropping a turn changes the prompt from its start, so none of it is in the prefix cache any more. A full chat
+// therefore forgets a quarter of the context at a time. The amount is counted from the start of the conversation, so a
+// client that sends its whole history every time gets the same cut until that has grown by as much.
+enum { FORGETTING_STEPS = 4 };
+
+// `prompt` comes with the whole conversation's tokens, and leaves with those that are kept.
+static bool forget_turns(const Conversation *conversation, const ChatFormat *format, int64_t context,
+                         int64_t max_tokens, Ints *prompt, size_t *dropped) {
+    int64_t all_tokens = (int64_t)prompt->count;
+    int64_t to_forget = round_up(all_tokens - max_tokens, divide_up(context, FORGETTING_STEPS));
+    if (!count_turns_to_drop(conversation, format, all_tokens - to_forget, dropped)) return false;
+    if (!render_without_oldest(conversation, format, *dropped, prompt)) return false;
+    if (*dropped == 0 || (int64_t)prompt->count >= max_tokens / 2) return true;
+
+    // The last turn to go was long, perhaps the very text that the chat is about. It stays for as long as it fits.
+    if (!render_without_oldest(conversation, format, *dropped - 1, prompt)) return false;
+    if ((int64_t)prompt->count > max_tokens) return render_without_oldest(conversation, format, *dropped, prompt);
+    *dropped -= 1;
+    return true;
+}
+
 bool conversation_fit(Conversation *conversation, const ChatFormat *format, int64_t context, int64_t reserve,
                       Ints *prompt, size_t *dropped) {
     *dropped = 0;
     if (!render_without_oldest(conversation, format, 0, prompt)) return false;
-    if ((int64_t)prompt->count > context - reserve) {
-        if (!count_turns_to_drop(conversation, format, context - reserve, dropped)) return false;
-        if (*dropped && !render_without_oldest(conversation, format, *dropped, prompt)) return false;
-    }
+    int64_t max_tokens = context - reserve;
+    bool is_too_long = (int64_t)prompt->count > max_tokens;
+    if (is_too_long && !forget_turns(conversation, format, context, max_tokens, prompt, dropped)) return false;
     if ((int64_t)prompt->count >= context)
         return fail("the message takes %zu tokens, and the model's context is %lld", prompt->count, (long long)context);
     conversation_remove(conversation, conversation_first_turn(conversation),

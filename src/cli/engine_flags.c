@@ -11,18 +11,27 @@ enum { NOT_GIVEN = -1 };
 // For --lossless without --early-exit. It can be low, since a wrong draft costs only time.
 static const double DRAFT_CONFIDENCE = 0.3;
 
+static const double MIN_REPETITION_PENALTY = 0.01;
+
 // Roughly what the host's index of the KV cache takes.
 static const double INDEX_BYTES_PER_TOKEN = 6;
 
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
-    *sampling = (Sampling){.temperature = 0.6, .top_k = 50, .top_p = 1};
+    *sampling = (Sampling){.temperature = 0.6, .top_k = 50, .top_p = 1, .repetition_penalty = 1};
     *max_tokens = 256;
 
     flag_integer(flags, "max-tokens", max_tokens, 1, INT32_MAX, "most new tokens in a reply");
     flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000,
-              "0 always takes the likeliest token. A model may bring its own default for this, --top-k and --top-p");
+              "0 always takes the likeliest token. A model may bring its own default for this and the next six");
     flag_integer(flags, "top-k|k", &sampling->top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
     flag_real(flags, "top-p", &sampling->top_p, 0, 1, "sample among the likeliest tokens that hold this probability");
+    flag_real(flags, "min-p", &sampling->min_p, 0, 1, "drop tokens less likely than this share of the likeliest");
+    flag_real(flags, "repetition-penalty", &sampling->repetition_penalty, MIN_REPETITION_PENALTY,
+              MAX_REPETITION_PENALTY, "above 1 discourages every token of the prompt and the reply so far");
+    flag_real(flags, "presence-penalty", &sampling->presence_penalty, -MAX_PENALTY, MAX_PENALTY,
+              "taken off the logit of a token that the reply already has");
+    flag_real(flags, "frequency-penalty", &sampling->frequency_penalty, -MAX_PENALTY, MAX_PENALTY,
+              "the same, for each time that it has it");
 }
 
 static bool was_given(const Flags *flags, const char *name) { return flag_named(flags, slice_of(name))->was_given; }
@@ -33,6 +42,10 @@ bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampli
     if (!was_given(flags, "temperature")) sampling->temperature = defaults.temperature;
     if (!was_given(flags, "top-k")) sampling->top_k = defaults.top_k;
     if (!was_given(flags, "top-p")) sampling->top_p = defaults.top_p;
+    if (!was_given(flags, "min-p")) sampling->min_p = defaults.min_p;
+    if (!was_given(flags, "repetition-penalty")) sampling->repetition_penalty = defaults.repetition_penalty;
+    if (!was_given(flags, "presence-penalty")) sampling->presence_penalty = defaults.presence_penalty;
+    if (!was_given(flags, "frequency-penalty")) sampling->frequency_penalty = defaults.frequency_penalty;
     note_unsupported_settings(generation_config);
     return true;
 }
@@ -42,6 +55,9 @@ void declare_exit(Flags *flags, EngineFlags *engine) {
     flag_real(flags, "early-exit", &engine->options.confidence, 0, 1,
               "skip the later layers for a token whose probability at the exit is above this");
     flag_switch(flags, "lossless", &engine->is_lossless, "only draft from the exit, and give the whole model's tokens");
+    if (!engine->speculate) engine->speculate = "auto";
+    flag_choice(flags, "speculate", &engine->speculate, "auto|off",
+                "auto drafts from the prompt and the reply where that is faster, and changes no token");
 }
 
 void declare_engine(Flags *flags, EngineFlags *engine) {
@@ -66,6 +82,7 @@ bool decide_engine(EngineFlags engine, const Config *config, EngineOptions *opti
 
     *options = engine.options;
     options->exit = exit_mode(engine);
+    options->drafts_from_prompt = engine.speculate && strcmp(engine.speculate, "auto") == 0;
     if (options->confidence == NOT_GIVEN) options->confidence = DRAFT_CONFIDENCE;
     if (options->exit == EXIT_NEVER) return true;
     if (!check_can_exit(config)) return false;

@@ -14,8 +14,9 @@ bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampli
 typedef struct {
     EngineOptions options;
     bool is_lossless;
+    const char *speculate; // "auto" unless the command sets it
 } EngineFlags;
-void declare_exit(Flags *flags, EngineFlags *engine);   // --early-exit and --lossless
+void declare_exit(Flags *flags, EngineFlags *engine);   // --early-exit, --lossless and --speculate
 void declare_engine(Flags *flags, EngineFlags *engine); // the engine's sizes, and the exit's flags too
 
 // Checks the parsed flags against the model, and turns them into the engine's options.

@@ -4,6 +4,7 @@
 #include <assert.h>
 #include <stdlib.h>
 
+#include "engine/admission.h"
 #include "engine/decode_batch.h"
 #include "engine/prefill_batch.h"
 
@@ -29,10 +30,24 @@ void engine_free(Engine *engine) {
 }
 
 void engine_reset_cache(Engine *engine) { scheduler_reset_cache(&engine->scheduler); }
-bool engine_warm_up(Engine *engine) { return runner_warm_up(&engine->runner); }
+bool engine_warm_up(Engine *engine) { return runner_warm_up(&engine->runner, false); }
+bool engine_warm_up_plain(Engine *engine) { return runner_warm_up(&engine->runner, true); }
 EngineStats engine_stats(const Engine *engine) { return scheduler_stats(&engine->scheduler); }
 
 // ---- Step by step ----
+
+// Penalties and biases index tables with these ids.
+static bool check_ids(const Job *job, int64_t vocab_size) {
+    for (size_t i = 0; i < job->tokens.count; i++)
+        if (job->tokens.items[i] < 0 || job->tokens.items[i] >= vocab_size)
+            return fail("the prompt has token %d, and the model has %lld tokens", job->tokens.items[i],
+                        (long long)vocab_size);
+    for (size_t i = 0; i < job->bias_count; i++)
+        if (job->biases[i].token < 0 || job->biases[i].token >= vocab_size)
+            return fail("there is a bias for token %d, and the model has %lld tokens", job->biases[i].token,
+                        (long long)vocab_size);
+    return true;
+}
 
 bool engine_submit(Engine *engine, Job *job) {
     int64_t context = engine->runner.model->config.context;
@@ -42,9 +57,12 @@ bool engine_submit(Engine *engine, Job *job) {
     if ((int64_t)job->tokens.count > max_length)
         return fail("the prompt has %zu tokens, and the model's context is %lld", job->tokens.count,
                     (long long)context);
+    if (!check_ids(job, engine->runner.model->config.vocab_size)) return false;
 
-    bool has_work = job->scoring ? job->scoring->first < job->tokens.count : job->max_tokens > 0;
     job->prompt_size = job->tokens.count;
+    bool has_work = job->max_tokens > 0 || job_lacks_prompt_logprobs(job);
+    if (job->scoring) has_work = job->scoring->first < job->tokens.count;
+    job->end_token = UNUSED_TOKEN;
     job->finish = FINISH_LENGTH;
     job->is_done = !has_work;
     if (has_work) job_queue_push_back(&engine->scheduler.waiting, job);
@@ -58,21 +76,40 @@ bool engine_is_idle(const Engine *engine) { return scheduler_is_idle(&engine->sc
 static bool score_all_ready(Scheduler *scheduler) {
     bool had_tokens = true;
     while (had_tokens)
-        if (!run_chunk(scheduler, LAUNCH_SCORE, &had_tokens)) return false;
+        if (!run_chunk(scheduler, CHUNK_SCORES, &had_tokens)) return false;
     return true;
 }
 
-static bool step(Scheduler *scheduler) {
-    bool had_tokens = true;
-    for (int chunk = 0; chunk < CHUNKS_BETWEEN_DECODES && had_tokens; chunk++)
-        if (!run_chunk(scheduler, LAUNCH_PREFILL, &had_tokens)) return false;
+static bool has_long_prompt(const Scheduler *scheduler) {
+    for (int chip = 0; chip < scheduler->chips; chip++)
+        if (count_long_prompts(&scheduler->batches[chip]) > 0) return true;
+    return false;
+}
+
+// While a long prompt is under way, a step has one chunk, and short prompts may have every other one. So a request that
+// comes meanwhile waits for one of the long prompt's chunks, and gets its first token before the next.
+static bool prefill_one_turn(Scheduler *scheduler) {
+    bool had_work = false;
+    if (!scheduler->is_long_prompts_turn && !run_chunk(scheduler, CHUNK_SHORT, &had_work)) return false;
+    scheduler->is_long_prompts_turn = had_work;
+    return had_work || run_chunk(scheduler, CHUNK_LONG, &had_work);
+}
+
+// Turns are for callers who watch the replies come. For one who waits for all of them, full chunks in order are faster.
+static bool step(Scheduler *scheduler, bool takes_turns) {
+    if (takes_turns && has_long_prompt(scheduler)) return prefill_one_turn(scheduler) && run_decode(scheduler);
+    bool had_work = true;
+    for (int chunk = 0; chunk < CHUNKS_BETWEEN_DECODES && had_work; chunk++) {
+        if (!run_chunk(scheduler, CHUNK_IN_ORDER, &had_work)) return false;
+        if (takes_turns && has_long_prompt(scheduler)) break;
+    }
     // Scoring waits until prefill can do no more, so that enough jobs are ready to fill a chunk.
-    if (!had_tokens && !score_all_ready(scheduler)) return false;
+    if (!had_work && !score_all_ready(scheduler)) return false;
     return run_decode(scheduler);
 }
 
 bool engine_step(Engine *engine) {
-    if (step(&engine->scheduler)) return true;
+    if (step(&engine->scheduler, true)) return true;
     scheduler_cancel_all(&engine->scheduler);
     return false;
 }
@@ -102,7 +139,7 @@ static bool submit_and_finish(Engine *engine, Job *jobs, size_t count, bool (*is
         if (!engine_submit(engine, &jobs[i])) return false;
     while (!engine_is_idle(engine)) {
         if (is_interrupted && is_interrupted(engine->runner.model->device)) return fail_interrupted();
-        if (!step(&engine->scheduler)) return false;
+        if (!step(&engine->scheduler, false)) return false;
     }
     return true;
 }

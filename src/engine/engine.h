@@ -1,12 +1,14 @@
 // The inference engine: it generates replies to many prompts at once, or scores texts. `serve`, `generate`, `chat`, the
-// evaluations and RL all run on it. It uses three methods:
+// evaluations and RL all run on it. It uses four methods:
 //
 //   - Continuous batching. A reply joins the batch as soon as there is space for it, and leaves as soon as it ends. No
 //     reply waits for the longest one in its batch.
 //   - Chunked prefill. Prompts are computed a chunk at a time, between the steps of the replies under way, so that a
-//     long prompt does not stall those replies.
+//     long prompt does not stall those replies. It takes turns with short prompts too.
 //   - Preemption by recomputation. When the KV cache is full, the newest replies give up their blocks and go back to
 //     the queue. Whatever the cache has lost of them by their next turn is computed again.
+//   - Speculative decoding. A few replies at a time may guess their next tokens, and have the model check the guesses
+//     in one pass (drafting.h).
 //
 // Its terms:
 //
@@ -29,14 +31,15 @@ typedef struct Engine Engine;
 Engine *engine_new(const Model *model, const DecodingRules *rules, EngineOptions options);
 void engine_free(Engine *engine);
 void engine_reset_cache(Engine *engine); // needed after the weights change; the engine must be idle
-// Compiles every program that replies without logprobs can need. Otherwise each is compiled on its first use.
+// Compiles every program that replies can need. Otherwise each is compiled on its first use.
 bool engine_warm_up(Engine *engine);
+bool engine_warm_up_plain(Engine *engine); // only for jobs with no logprobs, constraint, bias, penalty or min-p
 EngineStats engine_stats(const Engine *engine);
 
 // ---- Step by step, for jobs that come and go ----
 
 // Queues the job, which must stay at its address until it is done. Refuses a prompt that is empty or longer than the
-// context.
+// context, and ids that the model lacks.
 bool engine_submit(Engine *engine, Job *job);
 void engine_cancel(Engine *engine, Job *job); // does nothing if the job is done
 bool engine_is_idle(const Engine *engine);    // no job is waiting or running

@@ -7,21 +7,23 @@
 #include "engine/programs/sampler.h"
 #include "graph/ops.h"
 
+static const double MIN_REPETITION_PENALTY = 1e-20; // keeps a logit that it divides finite
+
 static bool is_dense(const Layout *layout) { return layout->row_blocks > 0; }
 
 // ---- The layout ----
 
 // The longest list of block refs that a launch can need for layers with this window.
 static int64_t max_block_refs(const Layout *layout, int64_t window, int64_t context, int64_t max_sequences) {
-    int64_t new_tokens = layout_is_decode(layout) ? layout->steps : layout->size; // of one sequence
+    int64_t new_tokens = is_decode(layout->kind) ? layout->steps : layout->size; // of one sequence
     int64_t attended_tokens = MIN(context, window + new_tokens);
     int64_t blocks_each = max_blocks_for(attended_tokens);
     if (is_dense(layout)) return layout->size * MIN(blocks_each, layout->row_blocks);
     return MIN(layout->size, max_sequences) * blocks_each;
 }
 
-Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t max_sequences) {
-    int64_t N = shape.size;
+Layout layout_of(const Config *config, LaunchShape shape, int64_t max_sequences) {
+    int64_t N = shape.size, steps = shape.steps;
     Layout layout = {.kind = shape.kind, .size = N, .steps = steps, .row_blocks = shape.row_blocks};
     int64_t words[FIELD_COUNT] = {
         [FIELD_TOKENS] = N,
@@ -36,6 +38,13 @@ Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t
         [FIELD_CONFIDENCE] = 1,
         [FIELD_TOP_LOGPROBS] = 1,
     };
+    if (is_general(shape.kind)) {
+        layout.mask_words = mask_words(config->vocab_size);
+        words[FIELD_WANTS_LOGPROBS] = 1;
+        words[FIELD_ADJUSTMENTS] = N * ADJUSTMENTS;
+        words[FIELD_MASKS] = N * layout.mask_words;
+    }
+    if (shape.kind == LAUNCH_VERIFY) words[FIELD_DRAFTS] = (steps - 1) * N;
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
         layout.windows[kind] = window_of_kind(config, kind);
         layout.max_block_refs[kind] = max_block_refs(&layout, layout.windows[kind], config->context, max_sequences);
@@ -83,10 +92,10 @@ static void clear_block_refs(HostFeed feed, LayerKind kind) {
 
 void feed_clear(HostFeed feed) {
     const Layout *layout = feed.layout;
-    memset(feed.words, 0, layout->at[FIELD_SLOTS] * sizeof *feed.words); // every field before the block tables
+    memset(feed.words, 0, layout->at[FIELD_MASKS] * sizeof *feed.words); // a mask counts only if its row says so
     for (int32_t row = 0; row < layout->size; row++) {
         host_field(feed, FIELD_POSITIONS)[row] = NO_POSITION;
-        host_field(feed, FIELD_SEQUENCES)[row] = layout_is_decode(layout) ? row : 0;
+        host_field(feed, FIELD_SEQUENCES)[row] = is_decode(layout->kind) ? row : 0;
         set_sampling(feed, row, (Sampling){.top_p = 1}); // greedy with no filter, which costs the sampler least
     }
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
@@ -113,7 +122,7 @@ typedef struct {
 // Where the span's keys and values are written.
 static void set_slots(HostFeed feed, LayerKind kind, SequenceSpan span) {
     // Slots are [S, N]. In prefill the next position is in the next row, and in decode it is in the next step.
-    int64_t stride = layout_is_decode(feed.layout) ? feed.layout->size : 1;
+    int64_t stride = is_decode(feed.layout->kind) ? feed.layout->size : 1;
     int32_t *slots = host_field(feed, FIELD_SLOTS + kind) + span.first_row;
     for (int64_t position = span.begin; position < span.end; position++)
         slots[(position - span.begin) * stride] = block_table_slot(span.table, kind, position);
@@ -177,6 +186,29 @@ static void set_keys(HostFeed feed, int64_t row, Random random, int64_t steps) {
     }
 }
 
+static void set_adjustments(HostFeed feed, int64_t row, const Job *job) {
+    Sampling sampling = job->sampling;
+    double repetition = sampling.repetition_penalty == 0 ? 1 : MAX(sampling.repetition_penalty, MIN_REPETITION_PENALTY);
+    bool has_mask = job->allowed != ALLOW_ANY;
+    float settings[ADJUSTMENTS] = {
+        [ADJUST_MIN_P] = (float)sampling.min_p,
+        [ADJUST_REPETITION] = (float)repetition,
+        [ADJUST_FREQUENCY] = (float)sampling.frequency_penalty,
+        [ADJUST_PRESENCE] = (float)sampling.presence_penalty,
+        [ADJUST_HAS_PENALTIES] = has_penalties(sampling),
+        [ADJUST_HAS_BIASES] = job->bias_count > 0,
+        [ADJUST_HAS_MASK] = has_mask,
+    };
+    memcpy(host_field(feed, FIELD_ADJUSTMENTS) + row * ADJUSTMENTS, settings, sizeof settings);
+    int64_t words = feed.layout->mask_words;
+    if (has_mask) memcpy(host_field(feed, FIELD_MASKS) + row * words, job->mask, words * sizeof *job->mask);
+}
+
+void feed_want_top_logprobs(HostFeed feed, int64_t count) {
+    int32_t *top_logprobs = host_field(feed, FIELD_TOP_LOGPROBS);
+    *top_logprobs = (int32_t)MAX(*top_logprobs, count);
+}
+
 void feed_add_row(HostFeed feed, int64_t row, const BlockTable *table, const Job *job, int64_t budget) {
     int64_t begin = table->length;
     set_token(feed, row, row, job->tokens.items, begin);
@@ -184,8 +216,15 @@ void feed_add_row(HostFeed feed, int64_t row, const BlockTable *table, const Job
     host_field(feed, FIELD_BUDGETS)[row] = (int32_t)budget;
     set_sampling(feed, row, job->sampling);
     set_keys(feed, row, job->random, budget);
-    int32_t *top_logprobs = host_field(feed, FIELD_TOP_LOGPROBS); // the most that any row wants
-    *top_logprobs = (int32_t)MAX(*top_logprobs, job->top_logprobs);
+    if (is_general(feed.layout->kind)) set_adjustments(feed, row, job);
+    if (job->wants_logprobs) {
+        *host_field(feed, FIELD_WANTS_LOGPROBS) = 1;
+        feed_want_top_logprobs(feed, job->top_logprobs);
+    }
+}
+
+void feed_add_drafts(HostFeed feed, int64_t row, const int32_t *drafts, int64_t count) {
+    for (int64_t i = 0; i < count; i++) host_field(feed, FIELD_DRAFTS)[i * feed.layout->size + row] = drafts[i];
 }
 
 // ---- Reading it in the graph ----
@@ -201,7 +240,7 @@ CacheView feed_cache_view(Feed feed, Value *pools) {
     CacheView view = {
         .pools = pools,
         .sequences = feed_field(feed, FIELD_SEQUENCES, TYPE(I32, layout->size)),
-        .tiles = layout_is_decode(layout) ? layout->size : 1,
+        .tiles = is_decode(layout->kind) ? layout->size : 1,
         .is_dense = is_dense(layout),
     };
     for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {

@@ -11,13 +11,34 @@
 
 // ---- The layout ----
 
+// Most replies need only the plain decode program, which is kept as lean as can be. The kinds after it are general:
+// they also apply masks, biases, penalties and min-p, and can give Logprobs.
 typedef enum {
-    LAUNCH_PREFILL, // N tokens of any sequences, end to end, into the cache
-    LAUNCH_SCORE,   // the same, and how likely each one's target is
-    LAUNCH_DECODE,  // N sequences, each for up to S more tokens
-    LAUNCH_DECODE_WITH_LOGPROBS,
+    LAUNCH_PREFILL,               // N tokens of any sequences, end to end, into the cache
+    LAUNCH_SCORE,                 // the same, and how likely each one's target is
+    LAUNCH_PREFILL_WITH_LOGPROBS, // the same, and each target's Logprobs
+    LAUNCH_DECODE,                // N sequences, each for up to S more tokens
+    LAUNCH_DECODE_GENERAL,
+    LAUNCH_VERIFY,    // S positions of each sequence in one pass, with drafts from the host
+    LAUNCH_SPECULATE, // the same, with drafts that it first gets from the early exit
     LAUNCH_KINDS
 } LaunchKind;
+static inline bool is_decode(LaunchKind kind) { return kind >= LAUNCH_DECODE; }
+static inline bool is_general(LaunchKind kind) { return kind >= LAUNCH_DECODE_GENERAL; }
+static inline bool has_drafts(LaunchKind kind) { return kind >= LAUNCH_VERIFY; }
+
+// A row's settings in a general program.
+typedef enum {
+    ADJUST_MIN_P,
+    ADJUST_REPETITION,
+    ADJUST_FREQUENCY,
+    ADJUST_PRESENCE,
+    // Each is 1 or 0.
+    ADJUST_HAS_PENALTIES,
+    ADJUST_HAS_BIASES,
+    ADJUST_HAS_MASK,
+    ADJUSTMENTS
+} Adjustment;
 
 // In the order that they lie in. Each is i32 unless it says f32.
 typedef enum {
@@ -34,6 +55,11 @@ typedef enum {
     FIELD_STOPS,        // [STOP_TOKENS]: a sequence that samples one of these takes no more steps
     FIELD_CONFIDENCE,   // one f32: the probability that the early exit must exceed
     FIELD_TOP_LOGPROBS, // one number: how many of the likeliest tokens to report
+    // Only in the general programs.
+    FIELD_WANTS_LOGPROBS, // one number: 1 if any row does
+    FIELD_ADJUSTMENTS,    // f32 [N, ADJUSTMENTS]
+    FIELD_DRAFTS,         // [S - 1, N], in LAUNCH_VERIFY: the inputs after the first
+    FIELD_MASKS,          // [N, mask_words]: see constraint.h
     // The block tables, in the form that attention takes. Each field is there once for each LayerKind: add the kind.
     FIELD_SLOTS,                                            // [S, N]: where each token's keys and values are written
     FIELD_BLOCK_REFS = FIELD_SLOTS + LAYER_KINDS,           // BlockRefs (graph/layers.h): the blocks that are read
@@ -49,6 +75,7 @@ enum { NO_POSITION = -1 };
 typedef struct {
     LaunchKind kind;
     int64_t size;       // N
+    int64_t steps;      // S
     int64_t row_blocks; // for dense attention, the most block refs that a row has; otherwise 0
 } LaunchShape;
 
@@ -57,13 +84,13 @@ typedef struct {
     int64_t size;                        // N
     int64_t steps;                       // S
     int64_t row_blocks;                  // as in LaunchShape
+    int64_t mask_words;                  // of one row
     int64_t windows[LAYER_KINDS];        // how far back attention looks, in tokens
     int64_t max_block_refs[LAYER_KINDS]; // the length of the list
     int64_t at[FIELD_COUNT + 1];         // each field's first word, and then the total
 } Layout;
-Layout layout_of(const Config *config, LaunchShape shape, int64_t steps, int64_t max_sequences);
+Layout layout_of(const Config *config, LaunchShape shape, int64_t max_sequences);
 static inline int64_t layout_words(const Layout *layout) { return layout->at[FIELD_COUNT]; }
-static inline bool layout_is_decode(const Layout *layout) { return layout->kind >= LAUNCH_DECODE; }
 
 // ---- Writing it on the host, for one chip ----
 
@@ -80,6 +107,8 @@ void feed_add_span(HostFeed feed, int64_t first_row, const BlockTable *table, co
                    int64_t end);
 // For decode: puts the job's first uncached token in a row, to be followed by up to `budget` sampled ones.
 void feed_add_row(HostFeed feed, int64_t row, const BlockTable *table, const Job *job, int64_t budget);
+void feed_add_drafts(HostFeed feed, int64_t row, const int32_t *drafts, int64_t count); // one less than its budget
+void feed_want_top_logprobs(HostFeed feed, int64_t count); // a launch finds the most that any row wants
 
 // ---- Reading it in the graph ----
 

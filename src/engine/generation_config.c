@@ -29,7 +29,11 @@ bool read_sampling_defaults(const json_t *config, Sampling *sampling) {
     double top_k = (double)sampling->top_k;
     if (!read_number(config, "top_k", -1, INT32_MAX, &top_k)) return false;
     sampling->top_k = MAX(0, (int64_t)top_k); // some files write -1 for all tokens
-    return read_number(config, "top_p", 0, 1, &sampling->top_p);
+    return read_number(config, "top_p", 0, 1, &sampling->top_p) &&
+           read_number(config, "min_p", 0, 1, &sampling->min_p) &&
+           read_number(config, "repetition_penalty", 0, MAX_REPETITION_PENALTY, &sampling->repetition_penalty) &&
+           read_number(config, "frequency_penalty", -MAX_PENALTY, MAX_PENALTY, &sampling->frequency_penalty) &&
+           read_number(config, "presence_penalty", -MAX_PENALTY, MAX_PENALTY, &sampling->presence_penalty);
 }
 
 // Each with the number at which it has no effect. A list has none when it is empty.
@@ -37,11 +41,7 @@ static const struct {
     const char *name;
     double neutral;
 } UNSUPPORTED_SETTINGS[] = {
-    {"repetition_penalty", 1},
-    {"presence_penalty", 0},
-    {"frequency_penalty", 0},
     {"no_repeat_ngram_size", 0},
-    {"min_p", 0},
     {"top_h", 1},
     {"typical_p", 1},
     {"epsilon_cutoff", 0},

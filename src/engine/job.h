@@ -6,6 +6,7 @@
 #include "engine/constraint.h"
 #include "engine/programs/sampler.h"
 #include "engine/rules.h"
+#include "model/config.h"
 
 // The penalties change the logits, in this order, after any LogitBias. Then come the temperature and the filters.
 typedef struct {
@@ -21,6 +22,8 @@ typedef struct {
     double frequency_penalty; // taken off a token's logit for each time that it is there
     double presence_penalty;  // taken off once if it is there
 } Sampling;
+enum { MAX_REPETITION_PENALTY = 100, MAX_PENALTY = 2 }; // the second is for the other two, in either direction
+bool has_penalties(Sampling sampling);
 
 typedef struct {
     int32_t token;
@@ -80,8 +83,10 @@ typedef struct {
     ARRAY(Logprobs) logprobs; // for each token of the reply, if wants_logprobs
     // For each token of the prompt but the first. They are all there before the reply has a token, or the job ends.
     ARRAY(Logprobs) prompt_logprobs;
-    Allowed allowed; // what the constraint says of the next token
-    uint32_t *mask;
+    int32_t end_token;     // the one that was sampled to end the reply, or else UNUSED_TOKEN
+    Logprobs end_logprobs; // its own, if wants_logprobs
+    Allowed allowed;       // what the constraint says of the next token
+    uint32_t *mask;        // unless that is ALLOW_ANY: the tokens that may be sampled, with any end tokens
     bool was_admitted;
     Scoring *scoring; // from engine_score; NULL for a job that generates
 } Job;
@@ -90,7 +95,14 @@ void job_free(Job *job); // frees its arrays
 static inline int64_t job_reply_size(const Job *job) { return (int64_t)(job->tokens.count - job->prompt_size); }
 int64_t job_tokens_left(const Job *job, int64_t context); // how many more the reply may have
 
+static inline bool job_lacks_prompt_logprobs(const Job *job) {
+    return job->wants_prompt_logprobs && job->prompt_logprobs.count + 1 < job->prompt_size;
+}
+bool job_is_plain(const Job *job); // its next token needs no more than the plain decode program has (feed.h)
+
+// Sets `allowed` and `mask` for the reply's first token. job_accept does so for the others.
+void job_ask_constraint(Job *job, const DecodingRules *rules, int64_t vocab_size);
 // Adds a sampled token to the reply, and then any that the rules force after it. Sets is_done if the reply has ended.
 // `logprobs` may be NULL.
-bool job_accept(Job *job, const DecodingRules *rules, int64_t context, int32_t token, const Logprobs *logprobs);
+bool job_accept(Job *job, const DecodingRules *rules, const Config *config, int32_t token, const Logprobs *logprobs);
 void job_mark_cancelled(Job *job); // unless it is done already

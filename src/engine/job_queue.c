@@ -3,8 +3,6 @@
 
 void job_queue_free(JobQueue *queue) { free(queue->slots.items); }
 
-Job *job_queue_front(const JobQueue *queue) { return job_queue_size(queue) ? queue->slots.items[queue->head] : NULL; }
-
 static void move_head_to(JobQueue *queue, size_t head) {
     size_t size = (size_t)job_queue_size(queue);
     RESERVE(&queue->slots, head + size);
@@ -21,10 +19,12 @@ void job_queue_push_front(JobQueue *queue, Job *job) {
     queue->slots.items[queue->head] = job;
 }
 
-Job *job_queue_pop_front(JobQueue *queue) {
-    Job *job = queue->slots.items[queue->head];
+Job *job_queue_take(JobQueue *queue, int64_t index) {
+    Job **front = queue->slots.items + queue->head;
+    Job *job = front[index];
+    memmove(front + 1, front, index * sizeof(Job *));
     queue->head++;
-    // The jobs move down only once half of the slots are free, so a pop takes constant time on average.
+    // The jobs move down only once half of the slots are free, so that takes constant time on average.
     if (queue->head > queue->slots.count / 2) move_head_to(queue, 0);
     return job;
 }

@@ -5,8 +5,13 @@
 
 #include "engine/scheduler.h"
 
-// Schedules one chunk and computes it. `had_tokens` gets whether there was anything to compute.
-//
-// With LAUNCH_PREFILL, waiting jobs are admitted to fill the chunk. With LAUNCH_SCORE, the chunk has the tokens to be
-// scored, of the jobs whose prefill is complete.
-bool run_chunk(Scheduler *scheduler, LaunchKind kind, bool *had_tokens);
+// What a chunk is spent on. All but the last admit waiting jobs to fill it.
+typedef enum {
+    CHUNK_IN_ORDER, // the oldest prompts first
+    CHUNK_SHORT,    // the same, but of the prompts that are not long (Sequence.is_long)
+    CHUNK_LONG,     // one long prompt first: by turns the oldest, and the one with least left
+    CHUNK_SCORES,   // the tokens to be scored, of the jobs whose prefill is complete
+} ChunkKind;
+
+// Schedules one chunk and computes it. `had_work` gets whether it computed any token, or made a job ready to decode.
+bool run_chunk(Scheduler *scheduler, ChunkKind kind, bool *had_work);

@@ -10,24 +10,34 @@ static const DecodingRules NO_RULES = {.pause_token = UNUSED_TOKEN};
 
 // Several steps a launch spread the cost of starting it. On the cpu device that cost is nothing, so the host may as
 // well see each token at once.
-static int64_t default_steps(const Device *device, ExitMode exit) {
-    if (exit == EXIT_LOSSLESS) return SPECULATIVE_STEPS;
-    return device->compiles_quickly ? 1 : XLA_STEPS;
+static int64_t default_steps(const Device *device) { return device->compiles_quickly ? 1 : XLA_STEPS; }
+
+// An end token that the model lacks can't be sampled, and has no place in a mask.
+static DecodingRules copy_rules(const DecodingRules *rules, int64_t vocab_size) {
+    DecodingRules copy = *rules;
+    copy.end_tokens = (Ints){0};
+    for (size_t i = 0; i < rules->end_tokens.count; i++) {
+        int32_t token = rules->end_tokens.items[i];
+        if (token >= 0 && token < vocab_size) PUSH(&copy.end_tokens, token);
+    }
+    return copy;
 }
 
 Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions options) {
+    const Device *device = model->device;
+    int64_t speculated_steps = options.steps ? MIN(options.steps, MAX_VERIFIED_STEPS) : SPECULATIVE_STEPS;
     if (options.rows == 0) options.rows = DEFAULT_ENGINE_ROWS;
-    if (options.steps == 0) options.steps = default_steps(model->device, options.exit);
+    if (options.steps == 0) options.steps = default_steps(device);
     options.steps = MIN(options.steps, MAX_STEPS);
     Runner runner = {
         .model = model,
         .options = options,
-        .rules = rules ? *rules : NO_RULES,
-        .prefill_buckets = prefill_buckets(model->device, &options),
-        .decode_buckets = decode_buckets(model->device, &options),
+        .rules = copy_rules(rules ? rules : &NO_RULES, model->config.vocab_size),
+        .verified_steps = verified_steps_buckets(device),
+        .speculated_steps = speculated_steps,
+        .table_memory = {.max_rows = device->replicas * options.rows, .vocab_size = model->config.vocab_size},
     };
-    runner.rules.end_tokens = (Ints){0};
-    if (rules) ints_append(&runner.rules.end_tokens, rules->end_tokens.items, rules->end_tokens.count);
+    for (LaunchKind kind = 0; kind < LAUNCH_KINDS; kind++) runner.buckets[kind] = size_buckets(device, &options, kind);
     choose_cache_size(model, &options, runner.blocks);
     runner.cache = kv_cache_new(model, runner.blocks);
     return runner;
@@ -35,6 +45,7 @@ Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions 
 
 static void launch_free(Launch *launch) {
     program_free(launch->program);
+    token_tables_free(&launch->tables);
     free(launch->feeds);
     free(launch->tokens);
     free(launch->logprobs);
@@ -45,42 +56,64 @@ static void launch_free(Launch *launch) {
 void runner_free(Runner *runner) {
     for (size_t i = 0; i < runner->launches.count; i++) launch_free(runner->launches.items[i]);
     free(runner->launches.items);
-    free(runner->prefill_buckets.items);
-    free(runner->decode_buckets.items);
+    for (LaunchKind kind = 0; kind < LAUNCH_KINDS; kind++) free(runner->buckets[kind].items);
+    free(runner->verified_steps.items);
+    table_memory_free(&runner->table_memory);
     ints_free(&runner->rules.end_tokens);
     kv_cache_free(&runner->cache);
 }
 
 // ---- A program for each shape ----
 
-static bool is_decode(LaunchKind kind) { return kind == LAUNCH_DECODE || kind == LAUNCH_DECODE_WITH_LOGPROBS; }
+static int64_t max_steps_of(const Runner *runner, LaunchKind kind) {
+    if (kind == LAUNCH_VERIFY) return MAX_VERIFIED_STEPS;
+    if (kind == LAUNCH_SPECULATE) return runner->speculated_steps;
+    return is_decode(kind) ? runner->options.steps : 1;
+}
+
+// On a processor, dense attention is an extra program for short texts, which only plain decoding is worth.
+static bool may_be_dense(const Device *device, LaunchKind kind, int64_t size) {
+    if (!is_decode(kind) || size > FEW_ROWS || !device->prefers_few_ops) return false;
+    return device->is_accelerator || kind == LAUNCH_DECODE;
+}
 
 LaunchShape launch_shape(const Runner *runner, LaunchKind kind, int64_t size, int64_t blocks) {
-    LaunchShape shape = {.kind = kind, .size = size};
-    bool may_be_dense = is_decode(kind) && size <= FEW_ROWS && runner->model->device->prefers_few_ops;
-    if (may_be_dense) shape.row_blocks = length_bucket(runner->model, &runner->options, blocks);
+    LaunchShape shape = {.kind = kind, .size = size, .steps = max_steps_of(runner, kind)};
+    if (may_be_dense(runner->model->device, kind, size))
+        shape.row_blocks = length_bucket(runner->model, shape.steps, blocks);
     return shape;
 }
 
-static Launch *compile_launch(const Runner *runner, LaunchShape shape) {
+static bool compile_program(Runner *runner, Launch *launch) {
     const Model *model = runner->model;
-    int64_t steps = is_decode(shape.kind) ? runner->options.steps : 1;
-    Launch launch = {.layout = layout_of(&model->config, shape, steps, runner->options.rows)};
-    Graph *graph = engine_graph(model, &runner->cache, &launch.layout, runner->options.exit);
-    launch.program = program_compile(model->device, graph);
-    if (!launch.program) return NULL;
+    const Layout *layout = &launch->layout;
+    if (is_general(layout->kind) &&
+        !token_tables_init(&launch->tables, &runner->table_memory, model->device, layout->size))
+        return false;
+    Graph *graph = engine_graph(model, &runner->cache, &launch->tables, layout, runner->options.exit);
+    launch->program = program_compile(model->device, graph);
+    return launch->program;
+}
 
-    int64_t chips = model->device->replicas;
-    int64_t outputs = steps * chips * shape.size;
-    launch.feeds = NEW(int32_t, chips * layout_words(&launch.layout));
-    if (is_decode(shape.kind)) launch.tokens = NEW(int32_t, outputs);
-    if (shape.kind == LAUNCH_DECODE_WITH_LOGPROBS) launch.logprobs = NEW(Logprobs, outputs);
-    if (shape.kind == LAUNCH_SCORE) launch.scores = NEW(TokenScore, outputs);
-    return duplicate(&launch, sizeof launch);
+static Launch *compile_launch(Runner *runner, LaunchShape shape) {
+    Launch *launch = NEW(Launch, 1);
+    launch->layout = layout_of(&runner->model->config, shape, runner->options.rows);
+    if (!compile_program(runner, launch)) {
+        launch_free(launch);
+        return NULL;
+    }
+    int64_t chips = runner->model->device->replicas;
+    int64_t outputs = shape.steps * chips * shape.size;
+    launch->feeds = NEW(int32_t, chips * layout_words(&launch->layout));
+    if (is_decode(shape.kind)) launch->tokens = NEW(int32_t, outputs);
+    if (is_general(shape.kind) || shape.kind == LAUNCH_PREFILL_WITH_LOGPROBS) launch->logprobs = NEW(Logprobs, outputs);
+    if (shape.kind == LAUNCH_SCORE) launch->scores = NEW(TokenScore, outputs);
+    return launch;
 }
 
 static bool has_shape(const Layout *layout, LaunchShape shape) {
-    return layout->kind == shape.kind && layout->size == shape.size && layout->row_blocks == shape.row_blocks;
+    return layout->kind == shape.kind && layout->size == shape.size && layout->steps == shape.steps &&
+           layout->row_blocks == shape.row_blocks;
 }
 
 static Launch *find_or_compile(Runner *runner, LaunchShape shape) {
@@ -118,44 +151,66 @@ Launch *launch_begin(Runner *runner, LaunchShape shape) {
     return launch;
 }
 
-bool launch_run(const Launch *launch, int64_t steps) {
+bool launch_run(Launch *launch, int64_t steps, bool fetches_logprobs) {
+    if (is_general(launch->layout.kind) && !token_tables_send(&launch->tables)) return false;
     // In the order that programs/programs.h gives. An output whose pointer is NULL is not copied to the host.
     void *fetches[2 * MAX_STEPS] = {0};
     if (launch->scores) fetches[0] = launch->scores;
     int64_t rows = launch->program->device->replicas * launch->layout.size;
+    int64_t first_logprobs = launch->tokens ? launch->layout.steps : 0;
     for (int64_t step = 0; step < steps; step++) {
         if (launch->tokens) fetches[step] = launch->tokens + step * rows;
-        if (launch->logprobs) fetches[launch->layout.steps + step] = launch->logprobs + step * rows;
+        if (fetches_logprobs) fetches[first_logprobs + step] = launch->logprobs + step * rows;
     }
     return program_run(launch->program, FEEDS(launch->feeds), fetches);
 }
 
 // ---- Compiling ahead ----
 
-// Compiles one size, for each bucket of lengths that it has. Returns the longest one's launch, or NULL on failure.
-static Launch *compile_all_lengths(Runner *runner, LaunchKind kind, int64_t size) {
-    LaunchShape shape = launch_shape(runner, kind, size, 1);
-    for (;;) {
-        Launch *launch = launch_begin(runner, shape);
-        if (!launch) return NULL;
-        if (shape.row_blocks == 0) return launch; // attention loops, so this program takes any length
-        LaunchShape longer = launch_shape(runner, kind, size, shape.row_blocks + 1);
-        if (longer.row_blocks == shape.row_blocks) return launch;
-        shape = longer;
-    }
-}
-
-static bool compile_all_sizes(Runner *runner, LaunchKind kind, const Buckets *buckets) {
-    for (size_t i = 0; i < buckets->count; i++) {
-        Launch *launch = compile_all_lengths(runner, kind, buckets->items[i]);
-        if (!launch) return false;
-        // The smallest also runs once, on padding alone, so that a cache too large for the memory fails now.
-        if (i == 0 && !launch_run(launch, 1)) return false;
+// Only LAUNCH_VERIFY has a choice of steps.
+static bool compile_all_steps(Runner *runner, LaunchShape shape) {
+    if (shape.kind != LAUNCH_VERIFY) return find_or_compile(runner, shape);
+    for (size_t i = 0; i < runner->verified_steps.count; i++) {
+        shape.steps = runner->verified_steps.items[i];
+        if (!find_or_compile(runner, shape)) return false;
     }
     return true;
 }
 
-bool runner_warm_up(Runner *runner) {
-    if (!compile_all_sizes(runner, LAUNCH_PREFILL, &runner->prefill_buckets)) return false;
-    return compile_all_sizes(runner, LAUNCH_DECODE, &runner->decode_buckets);
+// Compiles one size, for each bucket of lengths that it has. `shape` gets the longest one's.
+static bool compile_all_lengths(Runner *runner, LaunchKind kind, int64_t size, LaunchShape *shape) {
+    *shape = launch_shape(runner, kind, size, 1);
+    for (;;) {
+        if (!compile_all_steps(runner, *shape)) return false;
+        if (shape->row_blocks == 0) return true; // attention loops, so this program takes any length
+        LaunchShape longer = launch_shape(runner, kind, size, shape->row_blocks + 1);
+        if (longer.row_blocks == shape->row_blocks) return true;
+        *shape = longer;
+    }
+}
+
+static bool run_on_padding(Runner *runner, LaunchShape shape) {
+    Launch *launch = launch_begin(runner, shape);
+    return launch && launch_run(launch, 1, false);
+}
+
+static bool compile_all_sizes(Runner *runner, LaunchKind kind) {
+    const Buckets *buckets = &runner->buckets[kind];
+    for (size_t i = 0; i < buckets->count; i++) {
+        LaunchShape shape;
+        if (!compile_all_lengths(runner, kind, buckets->items[i], &shape)) return false;
+        // The smallest of the usual kinds also run once, so that a cache too large for the memory fails now.
+        bool is_usual = kind == LAUNCH_PREFILL || kind == LAUNCH_DECODE;
+        if (i == 0 && is_usual && !run_on_padding(runner, shape)) return false;
+    }
+    return true;
+}
+
+bool runner_warm_up(Runner *runner, bool is_plain_only) {
+    for (LaunchKind kind = 0; kind < LAUNCH_KINDS; kind++) {
+        bool is_on_request = kind == LAUNCH_PREFILL_WITH_LOGPROBS || kind == LAUNCH_DECODE_GENERAL;
+        if (kind == LAUNCH_SCORE || (is_on_request && is_plain_only)) continue;
+        if (!compile_all_sizes(runner, kind)) return false;
+    }
+    return true;
 }

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "engine/buckets.h"
+#include "engine/token_tables.h"
 
 // What a score launch finds for one target token.
 typedef struct {
@@ -18,7 +19,8 @@ typedef struct {
 typedef struct {
     Layout layout;
     Program *program;
-    int32_t *feeds; // [chips, layout_words]
+    int32_t *feeds;     // [chips, layout_words]
+    TokenTables tables; // only in a general program
     // Each output is NULL unless this kind of launch gives it.
     int32_t *tokens;    // [S, chips, N]
     Logprobs *logprobs; // [S, chips, N]
@@ -31,19 +33,25 @@ typedef struct {
     DecodingRules rules;
     int64_t blocks[LAYER_KINDS]; // the cache's size on each chip
     KvCache cache;
-    Buckets prefill_buckets, decode_buckets;
+    Buckets buckets[LAUNCH_KINDS]; // their sizes
+    Buckets verified_steps;        // for LAUNCH_VERIFY
+    int64_t speculated_steps;      // for LAUNCH_SPECULATE
+    TableMemory table_memory;
     ARRAY(Launch *) launches; // one for each shape compiled so far
 } Runner;
 
 Runner runner_new(const Model *model, const DecodingRules *rules, EngineOptions options); // `rules` may be NULL
 void runner_free(Runner *runner);
-bool runner_warm_up(Runner *runner); // compiles prefill and plain decode for every bucket
+// Compiles every program that replies can need, or only those for jobs that are plain (job_is_plain).
+bool runner_warm_up(Runner *runner, bool is_plain_only);
+static inline bool runner_verifies(const Runner *runner) { return runner->buckets[LAUNCH_VERIFY].count > 0; }
 
 // `size` is a bucket. `blocks` is how many the longest sequence holds, which matters only to dense attention.
+// The shape has the most steps that its kind can have.
 LaunchShape launch_shape(const Runner *runner, LaunchKind kind, int64_t size, int64_t blocks);
 
 Launch *launch_begin(Runner *runner, LaunchShape shape); // every row starts as padding. NULL if compiling fails
 HostFeed launch_feed(const Launch *launch, int chip);
 // Runs the program, and fetches the outputs of its first `steps` steps. Prefill has no outputs, so it is not waited
 // for.
-bool launch_run(const Launch *launch, int64_t steps);
+bool launch_run(Launch *launch, int64_t steps, bool fetches_logprobs);

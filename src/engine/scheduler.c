@@ -1,4 +1,4 @@
-// Admits, preempts, retires and cancels jobs.
+// Preempts, retires and cancels jobs.
 #include "engine/scheduler.h"
 
 #include <assert.h>
@@ -34,65 +34,6 @@ void scheduler_reset_cache(Scheduler *scheduler) {
     }
 }
 
-// ---- Admission ----
-
-// Preemption throws work away. So a job is admitted only if the cache can hold all its tokens, and one more block for
-// each running sequence.
-static bool has_space_for(const Scheduler *scheduler, const ReplicaBatch *batch, const Job *job) {
-    const Runner *runner = scheduler->runner;
-    if (batch->count == runner->options.rows) return false;
-    if (batch->count == 0) return true; // the cache always holds one whole context
-    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
-        if (runner->blocks[kind] == 0) continue; // the model has no layer of this kind
-        int64_t tokens_held = (int64_t)job->tokens.count;
-        if (kind == LAYERS_SHORT) tokens_held = MIN(tokens_held, window_of(scheduler, kind) + CHUNK_TOKENS);
-        int64_t needed = max_blocks_for(tokens_held) + batch->count;
-        int64_t available = runner->blocks[kind] - blocks_in_use(batch->cache, kind);
-        if (needed > available) return false;
-    }
-    return true;
-}
-
-// Cache-aware routing: a job goes to the chip that has most of its prompt cached, unless that chip is much busier. One
-// running sequence counts against a chip as much as one cached block counts for it.
-static int choose_chip(const Scheduler *scheduler, const Job *job, const int64_t *token_budgets) {
-    int best = NO_CHIP;
-    int64_t min_cost = INT64_MAX;
-    for (int chip = 0; chip < scheduler->chips; chip++) {
-        const ReplicaBatch *batch = &scheduler->batches[chip];
-        if (token_budgets[chip] <= 0 || !has_space_for(scheduler, batch, job)) continue;
-        if (scheduler->chips == 1) return chip; // with no choice to make, the search of the cache is saved
-        int64_t cached_tokens = prefix_cache_match(batch->cache, job->tokens.items, prefill_end(job));
-        int64_t cost = batch->count * CACHE_BLOCK - cached_tokens;
-        if (cost < min_cost) {
-            best = chip;
-            min_cost = cost;
-        }
-    }
-    return best;
-}
-
-int scheduler_admit(Scheduler *scheduler, const int64_t *token_budgets) {
-    if (!scheduler_has_waiting(scheduler)) return NO_CHIP;
-    int chip = choose_chip(scheduler, job_queue_front(&scheduler->waiting), token_budgets);
-    if (chip == NO_CHIP) return NO_CHIP;
-
-    Job *job = job_queue_pop_front(&scheduler->waiting);
-    ReplicaBatch *batch = &scheduler->batches[chip];
-    BlockTable table = block_table_open(batch->cache, job->tokens.items, prefill_end(job));
-    batch->sequences[batch->count] = (Sequence){.job = job, .table = table};
-    batch->count++;
-
-    // The job may be back from a preemption. In mid-reply, what it finds cached is its own work, which is not reuse.
-    // A text that was partly scored is scored again from its start.
-    if (job_reply_size(job) == 0) {
-        job->reused = table.length;
-        scheduler->totals.reused += table.length;
-    }
-    if (job->scoring) scoring_reset(job->scoring);
-    return chip;
-}
-
 // ---- Preemption by recomputation ----
 
 // The job keeps its tokens, and goes to the front of the queue. When it is admitted again, its prompt and its reply so
@@ -124,6 +65,7 @@ static void retire_from(ReplicaBatch *batch) {
             continue;
         }
         block_table_slide(batch->cache, &sequence->table);
+        if (sequence->table.length >= prefill_end(sequence->job)) sequence->is_long = false;
         sequence->begin = 0;
         sequence->end = 0;
         batch->sequences[kept] = *sequence;
@@ -144,7 +86,7 @@ void scheduler_cancel(Scheduler *scheduler, Job *job) {
 }
 
 void scheduler_cancel_all(Scheduler *scheduler) {
-    while (scheduler_has_waiting(scheduler)) job_mark_cancelled(job_queue_pop_front(&scheduler->waiting));
+    while (scheduler_has_waiting(scheduler)) job_mark_cancelled(job_queue_take(&scheduler->waiting, 0));
     for (int chip = 0; chip < scheduler->chips; chip++) {
         const ReplicaBatch *batch = &scheduler->batches[chip];
         for (int64_t i = 0; i < batch->count; i++) job_mark_cancelled(batch->sequences[i].job);

@@ -5,10 +5,11 @@
 //             <------
 //             preempt
 //
-// prefill_batch.h and decode_batch.h choose what the running jobs compute in each launch.
+// admission.h admits. prefill_batch.h and decode_batch.h choose what the running jobs compute in each launch.
 #pragma once
 
 #include "engine/job_queue.h"
+#include "engine/prompt_lookup.h"
 #include "engine/runner.h"
 #include "engine/stats.h"
 
@@ -18,7 +19,10 @@ typedef struct {
     BlockTable table;
     int64_t last_decoded_at; // when it last took part in a decode, counted in launches
     int64_t begin, end;      // the positions that it is scheduled to compute; equal if there are none
+    bool is_long;            // it came with over LONG_PROMPT tokens to prefill, and has some left
+    PromptLookup lookup;
 } Sequence;
+enum { LONG_PROMPT = 2 * CHUNK_TOKENS };
 static inline int64_t scheduled_tokens(const Sequence *sequence) { return sequence->end - sequence->begin; }
 
 // What one chip is running. Each chip has a replica of the model, and a KV cache of its own.
@@ -34,6 +38,9 @@ typedef struct {
     ReplicaBatch *batches; // one for each chip
     int chips;
     EngineStats totals; // only the totals are kept here: scheduler_stats adds the rest
+    int64_t long_turns; // chunks that long prompts have had (prefill_batch.h)
+    bool is_long_prompts_turn;
+    double exit_account; // see drafting.h
 } Scheduler;
 
 Scheduler scheduler_new(Runner *runner);          // borrows it
@@ -50,11 +57,10 @@ static inline int64_t prefill_end(const Job *job) {
     return (int64_t)first_predicted - 1;
 }
 
-// Moves the first waiting job to the end of a chip's batch, and returns that chip. `token_budgets` has, for each chip,
-// how many more tokens its chunk can take; a chip with none is passed over. Returns NO_CHIP if no job waits, or if no
-// chip has space for it.
-enum { NO_CHIP = -1 };
-int scheduler_admit(Scheduler *scheduler, const int64_t *token_budgets);
+// A sequence is ready to decode when all its tokens but the last are in the cache.
+static inline bool is_ready_to_decode(const Sequence *sequence) {
+    return !sequence->job->scoring && sequence->table.length == prefill_end(sequence->job);
+}
 
 // Gives the batch's sequence at `index` enough blocks for `length` tokens. While the cache is too full for that, it
 // preempts the batch's newest sequence. Returns false if the sequence at `index` was itself preempted.

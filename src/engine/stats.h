@@ -9,7 +9,9 @@ typedef struct {
     int64_t reused;    // tokens of prompts that were found in the prefix cache
     int64_t sampled;   // tokens that decode sampled
     int64_t exited;    // the sampled tokens that came from the early exit
-    int64_t padding;   // tokens computed only to fill a bucket
+    int64_t drafted;   // guesses at a token that the model checked, from the prompt or from the early exit
+    int64_t accepted;  // those that were right, each of which saved a step
+    int64_t padding;   // tokens computed only to fill a bucket, or in vain
     int64_t launches;  // programs run
     int64_t evictions; // times that a sequence was preempted because the cache was full
     DeviceStats device;

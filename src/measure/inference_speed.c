@@ -31,13 +31,13 @@ static bool same_tokens(const Job *a, const Job *b) {
 
 // ---- Prefill and decoding ----
 
-// Runs `count` jobs at once, from an empty cache. `speed` gets the tokens that went through the model in a second.
+// Runs `count` jobs at once. Their prompts are the same at each call, and are not computed again if they are cached.
+// `speed` gets the tokens that went through the model in a second.
 static bool time_jobs(Engine *engine, Workload workload, int64_t count, double *speed) {
     AUTO_FREE Job *jobs = NEW(Job, count);
     Random random = {0};
     for (int64_t i = 0; i < count; i++)
         jobs[i] = greedy_job(random_prompt(workload.model, workload.prompt_tokens, &random), workload.new_tokens);
-    engine_reset_cache(engine);
 
     double started = seconds_now();
     bool ok = engine_run(engine, jobs, count);
@@ -45,31 +45,45 @@ static bool time_jobs(Engine *engine, Workload workload, int64_t count, double *
 
     double tokens = 0;
     for (int64_t i = 0; i < count; i++) {
-        tokens += (double)jobs[i].tokens.count - 1; // the last token is never an input
+        tokens += (double)jobs[i].tokens.count - 1 - (double)jobs[i].reused; // the last token is never an input
         job_free(&jobs[i]);
     }
     *speed = tokens / seconds;
     return ok;
 }
 
-static bool time_prefill_and_decode(Engine *engine, Workload workload, double *prefill, double *decode) {
-    Workload only_prompt = workload;
-    only_prompt.new_tokens = 1;
-    if (!time_jobs(engine, only_prompt, 1, prefill)) return false;
+static bool time_prefill(Engine *engine, Workload workload, double *speed) {
+    workload.new_tokens = 1;
+    engine_reset_cache(engine);
+    return time_jobs(engine, workload, 1, speed);
+}
 
-    Workload only_replies = workload;
-    only_replies.prompt_tokens = 1;
-    return time_jobs(engine, only_replies, workload.options.rows * workload.model->device->replicas, decode);
+static bool time_decode(Engine *engine, Workload workload, double *speed) {
+    int64_t count = workload.options.rows * workload.model->device->replicas;
+    workload.prompt_tokens = MAX(1, workload.filled_tokens);
+    Workload only_prompts = workload;
+    only_prompts.new_tokens = 1;
+    engine_reset_cache(engine);
+    if (workload.filled_tokens > 0 && !time_jobs(engine, only_prompts, count, speed)) return false;
+
+    EngineStats before = engine_stats(engine);
+    if (!time_jobs(engine, workload, count, speed)) return false;
+    if (workload.filled_tokens > 0 && engine_stats(engine).read > before.read)
+        return fail_usage("the KV cache cannot hold --filled-tokens for the whole batch: raise --cache-tokens");
+    return true;
 }
 
 bool measure_inference(Workload workload, double *prefill, double *decode) {
     // XLA compiles a program for each bucket of lengths, so its warm-up needs whole replies.
     Workload warm_up = workload;
-    if (workload.model->device->compiles_quickly) warm_up.new_tokens = 1;
+    if (workload.model->device->compiles_quickly) {
+        warm_up.new_tokens = 1;
+        warm_up.filled_tokens = 0;
+    }
 
     Engine *engine = engine_new(workload.model, NULL, workload.options);
-    bool ok = time_prefill_and_decode(engine, warm_up, prefill, decode);
-    if (ok) ok = time_prefill_and_decode(engine, workload, prefill, decode);
+    bool ok = time_prefill(engine, warm_up, prefill) && time_decode(engine, warm_up, decode) &&
+              time_prefill(engine, workload, prefill) && time_decode(engine, workload, decode);
     engine_free(engine);
     return ok;
 }
@@ -118,7 +132,7 @@ bool measure_exit(Workload workload, const Ints *prompts, size_t count, ExitRepo
     ExitComparison comparison = {0};
     comparison.with_exit = engine_new(workload.model, NULL, workload.options);
     comparison.plain = engine_new(workload.model, NULL, plain_options);
-    bool ok = engine_warm_up(comparison.with_exit) && engine_warm_up(comparison.plain);
+    bool ok = engine_warm_up_plain(comparison.with_exit) && engine_warm_up_plain(comparison.plain);
     for (size_t i = 0; i < count && ok; i++) ok = compare_on_prompt(&comparison, &prompts[i], workload.new_tokens);
 
     double timed_tokens = comparison.tokens - (double)count; // each reply's first token comes before its clock starts
@@ -156,7 +170,7 @@ static double excess_blocks(const Engine *engine) {
 }
 
 static bool time_batch(Engine *engine, Job *jobs, size_t count, BatchReport *report) {
-    if (!engine_warm_up(engine)) return false;
+    if (!engine_warm_up_plain(engine)) return false;
     double started = seconds_now();
     for (size_t i = 0; i < count; i++)
         if (!engine_submit(engine, &jobs[i])) return false;

@@ -7,10 +7,11 @@ typedef struct {
     const Model *model;
     EngineOptions options;
     int64_t prompt_tokens, new_tokens; // both are cut to the model's context
+    int64_t filled_tokens;             // for measure_inference: how long each text is before its decoding is timed
 } Workload;
 
 // In tokens per second. Prefill is timed on one prompt of random tokens. Decoding is timed on options.rows replies at
-// once on each chip, to prompts of one token.
+// once on each chip, to prompts of one token or of filled_tokens.
 bool measure_inference(Workload workload, double *prefill, double *decode);
 
 // What the early exit gains and costs. Each prompt gets a greedy reply with the workload's exit, and then one with

@@ -144,6 +144,7 @@ static void record_serving(const Launch *single, const Launch *batch, const Laun
 }
 
 static const Launch *compile_launch(Runner *runner, LaunchKind kind, int64_t size) {
+    if (kind == LAUNCH_DECODE && size <= largest_bucket(&runner->buckets[LAUNCH_SPECULATE])) kind = LAUNCH_SPECULATE;
     return launch_begin(runner, launch_shape(runner, kind, size, max_blocks_for(ESTIMATED_LENGTH)));
 }
 

@@ -45,18 +45,62 @@ TEST(a_long_chat_loses_its_oldest_whole_turns) {
         total += forgotten;
         ints_append(&conversation_add_empty(&chat, ROLE_ASSISTANT)->ids, (int32_t[]){'x'}, 1);
     }
-    const int32_t expected[] = {BOS,      USER_START,      'S', '\n',          '\n',       'P',
-                                USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'Q',
+    // Three turns fit. A fourth makes it forget a quarter of the context, which takes two.
+    const int32_t expected[] = {BOS,      USER_START,      'S', '\n',          '\n',       'Q',
                                 USER_END, ASSISTANT_START, 'x', ASSISTANT_END, USER_START, 'R',
                                 USER_END, ASSISTANT_START};
     assert_int_equal(prompt.count, COUNT_OF(expected));
     assert_memory_equal(prompt.items, expected, sizeof expected);
-    assert_int_equal(total, 197);
+    assert_int_equal(total, 198);
     conversation_add(&chat, ROLE_USER, slice_of("0123456789012345678901234567890123456789"));
     REFUSED(conversation_fit(&chat, &format, 40, 1, &prompt, &forgotten), "context is 40");
-    assert_int_equal(chat.messages.count, 1 + 3 * 2 + 1); // nothing was dropped
+    assert_int_equal(chat.messages.count, 1 + 2 * 2 + 1); // nothing was dropped
     tokenizer_free(tokenizer);
 }
 
-RUN_TESTS(ONCE(an_emoji_in_four_tokens_is_one_character), ONCE(calculator_calls_are_visible),
-          ONCE(a_long_chat_loses_its_oldest_whole_turns))
+static void add_turn(Conversation *chat, int number, size_t reply_size) {
+    AUTO_FREE char *question = format_string("%d", number);
+    conversation_add(chat, ROLE_USER, slice_of(question));
+    if (reply_size == 0) return;
+    Ints *reply = &conversation_add_empty(chat, ROLE_ASSISTANT)->ids;
+    for (size_t i = 0; i < reply_size; i++) PUSH(reply, 'x');
+}
+
+TEST(a_client_that_sends_its_whole_history_mostly_keeps_the_same_start) {
+    enum { CONTEXT = 1000, RESERVE = 250, TURNS = 150, REPLY = 13 }; // a turn has up to 20 tokens
+    Tokenizer *tokenizer = golden_tokenizer();
+    ChatFormat format = chat_format_of(tokenizer);
+    size_t last_forgotten = 0;
+    int new_starts = 0;
+    for (int turns = 0; turns < TURNS; turns++) {
+        AUTO(conversation_free) Conversation chat = {0};
+        for (int turn = 0; turn <= turns; turn++) add_turn(&chat, turn, turn < turns ? REPLY : 0);
+        AUTO(ints_free) Ints prompt = {0};
+        size_t forgotten;
+        OK(conversation_fit(&chat, &format, CONTEXT, RESERVE, &prompt, &forgotten));
+        if (forgotten) assert_in_range(prompt.count, CONTEXT / 2 - 20, CONTEXT - RESERVE);
+        new_starts += forgotten != last_forgotten;
+        last_forgotten = forgotten;
+    }
+    assert_in_range(new_starts, 8, 9); // once for each 250 tokens after the first 750, where a turn at a time takes 110
+    tokenizer_free(tokenizer);
+}
+
+TEST(a_long_turn_stays_for_as_long_as_it_fits) {
+    Tokenizer *tokenizer = golden_tokenizer();
+    ChatFormat format = chat_format_of(tokenizer);
+    AUTO(conversation_free) Conversation chat = {0};
+    add_turn(&chat, 0, 60);
+    add_turn(&chat, 1, 700);
+    add_turn(&chat, 2, 0);
+    AUTO(ints_free) Ints prompt = {0};
+    size_t forgotten;
+    OK(conversation_fit(&chat, &format, 1000, 250, &prompt, &forgotten));
+    assert_int_equal(forgotten, 1);
+    assert_in_range(prompt.count, 700, 750);
+    tokenizer_free(tokenizer);
+}
+
+RUN_TESTS(ONCE(a_client_that_sends_its_whole_history_mostly_keeps_the_same_start),
+          ONCE(a_long_turn_stays_for_as_long_as_it_fits), ONCE(an_emoji_in_four_tokens_is_one_character),
+          ONCE(calculator_calls_are_visible), ONCE(a_long_chat_loses_its_oldest_whole_turns))

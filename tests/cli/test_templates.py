@@ -331,13 +331,13 @@ def test_any_of_the_end_tokens_ends_a_reply(on_each_device, tmp_path):
 
 def test_sampling_defaults_come_from_generation_config(nanochat, tmp_path):
     bare = chat_model(tmp_path / "bare")
-    model = chat_model(tmp_path / "model", do_sample=True, temperature=1.7, top_k=9, top_p=0.8, min_p=0.1, num_beams=1)
+    model = chat_model(tmp_path / "model", do_sample=True, temperature=1.7, top_k=9, top_p=0.8, top_h=0.1, num_beams=1)
     flags = ["--temperature=1.7", "--top-k=9", "--top-p=0.8"]
     assert generated(nanochat, model) == generated(nanochat, bare, *flags) != generated(nanochat, bare)
     assert generated(nanochat, model, "--top-k=50") == generated(nanochat, bare, *flags, "--top-k=50")
     chat = ["chat", "-p", "How", "--max-tokens=10", "--model"]
     assert nanochat.json(*chat, bare, *flags) == nanochat.json(*chat, model)
-    assert nanochat.log.count("min_p") == 1 and "num_beams" not in nanochat.log
+    assert nanochat.log.count("top_h") == 1 and "num_beams" not in nanochat.log
     unsampled = chat_model(tmp_path / "unsampled", do_sample=False, temperature=1.7)
     assert generated(nanochat, unsampled) == generated(nanochat, bare, "--temperature=0")
     wrong = chat_model(tmp_path / "wrong", top_p="most")

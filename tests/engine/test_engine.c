@@ -165,7 +165,7 @@ TEST(exits_do_not_depend_on_the_batch_and_drafts_change_nothing) {
     const EngineOptions pairs[][2] = {
         {{.rows = 1, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT},
          {.rows = 4, .steps = 4, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT}},
-        {{.rows = 1}, {.rows = 4, .exit = EXIT_LOSSLESS, .confidence = SOME_EXIT}},
+        {{.rows = 1}, {.rows = 4, .exit = EXIT_LOSSLESS, .confidence = SOME_EXIT, .never_backs_off = true}},
     };
     for (int i = 0; i < COUNT_OF(pairs); i++) {
         Job expected[FEW], actual[FEW];
@@ -219,7 +219,8 @@ TEST(no_program_copies_the_cache) {
     for (ExitMode exit = EXIT_NEVER; exit <= EXIT_LOSSLESS; exit++) {
         Runner runner = runner_new(model, NULL, (EngineOptions){.rows = 1024, .cache_tokens = 1 << 18, .exit = exit});
         int64_t pool_bytes = (int64_t)type_bytes(runner.cache.pools[0]->type);
-        const LaunchShape shapes[] = {{.kind = LAUNCH_DECODE, .size = 1},
+        const LaunchShape shapes[] = {{.kind = exit == EXIT_LOSSLESS ? LAUNCH_SPECULATE : LAUNCH_DECODE, .size = 1},
+                                      {.kind = LAUNCH_VERIFY, .size = 1},
                                       {.kind = LAUNCH_DECODE, .size = 4},
                                       {.kind = LAUNCH_PREFILL, .size = 16}};
         int shape_count = exit == EXIT_NEVER ? COUNT_OF(shapes) : 1;

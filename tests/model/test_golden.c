@@ -38,7 +38,8 @@ static void check_chunks(const Model *model, const int *chunks) {
     OK(block_table_reserve(blocks, &table, LENGTH));
     Program *program = NULL;
     for (int32_t start = 0; *chunks; start += *chunks++) {
-        Layout layout = layout_of(&model->config, (LaunchShape){.kind = LAUNCH_PREFILL, .size = *chunks}, 1, 1);
+        Layout layout =
+            layout_of(&model->config, (LaunchShape){.kind = LAUNCH_PREFILL, .size = *chunks, .steps = 1}, 1);
         if (!start || chunks[0] != chunks[-1]) {
             program_free(program);
             program = compile_chunk(model, &cache, &layout);

@@ -43,6 +43,7 @@ static void declare_model_and_engine(Flags *flags, Bench *bench) {
                  "measure random weights of this depth, not a saved model");
     flag_integer(flags, "vocab-size", &bench->vocab_size, 2, MAX_VOCAB_SIZE, "and this vocabulary");
     flag_text(flags, "window-pattern", &bench->sizes.window_pattern, "and these windows");
+    bench->engine.speculate = "off"; // replies to random tokens repeat themselves, which would flatter drafts
     declare_engine(flags, &bench->engine);
     declare_inference(flags, &bench->loaded);
 }
@@ -133,13 +134,19 @@ bool bench_infer(Flags *flags) {
     Bench bench = {.workload = {.prompt_tokens = 512, .new_tokens = 128}, .engine = {.options = {.rows = 1}}};
     int64_t prompt_count = 8;
     flag_integer(flags, "prompt-tokens", &bench.workload.prompt_tokens, 1, 1 << 20, "to prefill");
-    flag_integer(flags, "max-tokens", &bench.workload.new_tokens, 1, 1 << 20, "to decode, from an empty context");
+    flag_integer(flags, "max-tokens", &bench.workload.new_tokens, 1, 1 << 20, "to decode");
+    flag_integer(flags, "filled-tokens", &bench.workload.filled_tokens, 0, 1 << 20,
+                 "decode after a prompt of this length (default: from an empty context)");
     flag_list(flags, "data", &bench.data, "with --early-exit, documents whose starts are the prompts");
     flag_integer(flags, "prompts", &prompt_count, 1, 1 << 20, "and how many");
     declare_model_and_engine(flags, &bench);
     if (!flags_parse(flags)) return false;
 
     if (!bench_open(&bench)) return false;
+    int64_t context = bench.loaded.model->config.context;
+    if (bench.workload.filled_tokens > 0 && bench.workload.filled_tokens + bench.workload.new_tokens > context + 1)
+        return fail_usage("--filled-tokens and --max-tokens together exceed the model's context of %lld",
+                          (long long)context);
     double prefill, decode; // in tokens per second
     if (!measure_inference(bench.workload, &prefill, &decode)) return false;
     if (!flags->json) printf("prefill %.1f tokens/s, decode %.1f tokens/s\n", prefill, decode);

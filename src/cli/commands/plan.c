@@ -53,14 +53,14 @@ static bool decide_recipe(const PlanFlags *given, Recipe *recipe) {
 
 static bool prepare_training(const Flags *flags, const PlanFlags *given, Recipe *recipe) {
     if (given->storage.quant) return fail_usage("--quant needs --serving");
-    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|batch-size|launch-steps|early-exit|lossless",
+    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|batch-size|launch-steps|early-exit|lossless|speculate",
                        "without --serving");
     return decide_recipe(given, recipe);
 }
 
 // Also completes the request, with the options of the model and of the engine.
 static bool prepare_serving(const Flags *flags, PlanFlags *given, Recipe *recipe) {
-    flags_note_ignored(flags, "price", "with --serving");
+    flags_note_ignored(flags, "price|speculate", "with --serving");
     given->pretraining.train.steps = 1; // nothing is trained, but a recipe needs a length
     if (!decide_recipe(given, recipe)) return false;
     given->request.model = inference_options(given->storage, &given->pretraining.train.device);

@@ -3,16 +3,16 @@
 
 #include <string.h>
 
-bool decoding_wants_logprobs(const Decoding *decoding) {
-    return decoding->feed.layout->kind == LAUNCH_DECODE_WITH_LOGPROBS;
-}
-
 Value decoding_row_field(const Decoding *decoding, Field field) {
     return feed_field(decoding->feed, field, TYPE(I32, decoding_rows(decoding)));
 }
 
-Value decoding_sampling(const Decoding *decoding) {
-    return feed_field(decoding->feed, FIELD_SAMPLING, TYPE(F32, decoding_rows(decoding), SAMPLING_SETTINGS));
+// A field of f32 [N, columns], as [R, columns].
+static Value settings_of_rows(const Decoding *decoding, Field field, int64_t columns, int64_t R) {
+    int64_t N = decoding_rows(decoding);
+    Value settings = feed_field(decoding->feed, field, TYPE(F32, N, columns));
+    if (R == N) return settings;
+    return RESHAPE(op_broadcast(RESHAPE(settings, N, 1, columns), TYPE(F32, N, R / N, columns)), R, columns);
 }
 
 Value decoding_keys(const Decoding *decoding) {
@@ -20,23 +20,37 @@ Value decoding_keys(const Decoding *decoding) {
     return feed_field(decoding->feed, FIELD_KEYS, type);
 }
 
+Region *optional_work_begin(const Decoding *decoding, Value is_needed, Value *value) {
+    return decoding->model->device->is_accelerator ? NULL : if_begin(is_needed, value, 1);
+}
+
+void optional_work_end(Region *branch, Value *value) {
+    if (branch) region_end(branch, value);
+}
+
 // The unrolled sampler does more arithmetic in order to have no loop. That pays only for a few rows on an accelerator,
 // where a loop is costly and there is arithmetic to spare.
-Value decoding_sample(const Decoding *decoding, Value logits, Value sampling, Value keys) {
-    SamplerInputs inputs = sampler_inputs(sampling, keys);
+Value decoding_sample(const Decoding *decoding, Value logits, Value keys) {
     int64_t rows = logits->type.dims[0];
+    SamplerInputs inputs = sampler_inputs(settings_of_rows(decoding, FIELD_SAMPLING, SAMPLING_SETTINGS, rows), keys);
+    if (decoding_is_general(decoding))
+        inputs.min_p = op_slice(settings_of_rows(decoding, FIELD_ADJUSTMENTS, ADJUSTMENTS, rows), 1, ADJUST_MIN_P, 1);
     if (decoding->model->device->is_accelerator && rows <= FEW_ROWS) return sample_tokens_unrolled(logits, inputs);
     return sample_tokens(logits, inputs);
 }
 
 Value decoding_sample_step(const Decoding *decoding, Value logits, Value step) {
     Value keys = at_step(decoding_keys(decoding), step); // [N, KEY_WORDS]
-    return decoding_sample(decoding, logits, decoding_sampling(decoding), keys);
+    return decoding_sample(decoding, logits, keys);
 }
 
 Value decoding_logprobs(const Decoding *decoding, Value logits, Value tokens) {
-    Value top_count = feed_field(decoding->feed, FIELD_TOP_LOGPROBS, SCALAR(I32));
-    return token_logprobs(logits, tokens, top_count);
+    Value wants = feed_field(decoding->feed, FIELD_WANTS_LOGPROBS, SCALAR(I32));
+    Value logprobs = op_constant(logits->graph, TYPE(F32, logits->type.dims[0], LOGPROBS_WORDS), 0);
+    Region *branch = optional_work_begin(decoding, op_less(op_scalar_like(wants, 0), wants), &logprobs);
+    logprobs = token_logprobs(logits, tokens, feed_field(decoding->feed, FIELD_TOP_LOGPROBS, SCALAR(I32)));
+    optional_work_end(branch, &logprobs);
+    return logprobs;
 }
 
 Decoded decoding_empty_result(const Decoding *decoding) {

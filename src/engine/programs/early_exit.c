@@ -25,7 +25,8 @@ static Value top_probability_exceeds(Value logits, Value threshold) {        // 
     return op_less(product, op_scalar_like(threshold, 1));
 }
 
-ExitPrediction run_to_exit(const Decoding *decoding, const Pass *pass, Value eligible) {
+ExitPrediction run_to_exit(const Decoding *decoding, const StepLoop *loop, Value eligible) {
+    const Pass *pass = &loop->pass;
     const Config *config = &pass->model->config;
     Residual residual = pass_embed(pass);
     pass_layers(pass, 0, exit_layers(config), &residual);
@@ -38,7 +39,8 @@ ExitPrediction run_to_exit(const Decoding *decoding, const Pass *pass, Value eli
     Value results[] = {[LOGITS] = no_logits, [IS_CONFIDENT] = candidates};
     Region *branch = if_begin(op_any(candidates), results, COUNT_OF(results));
     results[LOGITS] = pass_logits(pass, hidden);
-    results[IS_CONFIDENT] = op_and(candidates, top_probability_exceeds(results[LOGITS], threshold));
+    Value adjusted = step_loop_adjust(loop, decoding, results[LOGITS]);
+    results[IS_CONFIDENT] = op_and(candidates, top_probability_exceeds(adjusted, threshold));
     region_end(branch, results);
     return (ExitPrediction){.residual = residual, .is_confident = results[IS_CONFIDENT], .logits = results[LOGITS]};
 }
@@ -80,7 +82,7 @@ static Value finish_model_if(Value condition, const Pass *pass, ExitPrediction p
 }
 
 Value early_exit_logits(const Decoding *decoding, const StepLoop *loop, Value *exited) {
-    ExitPrediction prediction = run_to_exit(decoding, &loop->pass, loop->live);
+    ExitPrediction prediction = run_to_exit(decoding, loop, loop->live);
     *exited = prediction.is_confident;
     Value needs_whole_model = op_any(op_and(loop->live, op_not(prediction.is_confident)));
 

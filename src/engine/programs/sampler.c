@@ -80,6 +80,7 @@ Value sample_tokens(Value logits, SamplerInputs inputs) {
     Value wanted_mass = op_mul(inputs.top_p, op_sum(weights, 1));
     Value has_top_p = op_less(inputs.top_p, op_scalar_like(zero, 1));
     weights = keep_largest(weights, has_top_p, wanted_mass, BY_MASS);
+    if (inputs.min_p) weights = op_keep(op_less_equal(inputs.min_p, weights), weights, 0);
 
     Value drawn = argmax(gumbel_scores(weights, inputs.key)); // [R, 1]
     tokens = op_select(is_random, drawn, tokens);

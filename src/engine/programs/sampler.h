@@ -3,6 +3,7 @@
 //     weights = exp((logits - max(logits)) / temperature)    the probabilities, scaled so that the largest is 1
 //     top-k:  zero all but the k largest weights
 //     top-p:  zero all but the largest weights that together make up the share p of what is left
+//     min-p:  zero the weights below p
 //     token = argmax(weights / exponential noise)            the Gumbel-max trick: gumbel.h
 //
 // Top-k and top-p usually sort the vocabulary, which is slow on an accelerator. Here each is a threshold, found by
@@ -18,11 +19,12 @@ typedef struct {
     Value temperature; // f32 [R, 1]; 0 takes the likeliest token
     Value top_k;       // f32 [R, 1]; 0 keeps all. Tokens that tie with the k-th are kept too
     Value top_p;       // f32 [R, 1]; 1 keeps all
+    Value min_p;       // f32 [R, 1]; 0 keeps all. May be NULL
     Value key;         // i32 [R, KEY_WORDS]: 64 random bits from the host, fresh for every token
 } SamplerInputs;
 enum { KEY_WORDS = 2 };
 
-// From a matrix with these columns, f32 [R, SAMPLING_SETTINGS].
+// All but min_p, from a matrix with these columns, f32 [R, SAMPLING_SETTINGS].
 enum { SETTING_TEMPERATURE, SETTING_TOP_K, SETTING_TOP_P, SAMPLING_SETTINGS };
 SamplerInputs sampler_inputs(Value settings, Value key);
 

@@ -8,12 +8,19 @@
 
 Value token_logprobs(Value logits, Value tokens, Value count) {
     Graph *graph = logits->graph;
+    int64_t R = logits->type.dims[0];
+    Value all = op_log_softmax(logits); // [R, V]
+    // Clients compare a token's number with the best of the list, so XLA must not compute the two in different ways.
+    op_barrier(&all, 1);
+    Value is_token = op_equal(op_iota(graph, logits->type.dims[1]), RESHAPE(tokens, R, 1));
+    Value own = op_sum(op_keep(is_token, all, 0), 1); // [R, 1]
+
     enum { GOES_ON, FOUND, REMAINING, RESULT, STATE_COUNT };
     Value state[STATE_COUNT];
     state[FOUND] = op_constant(graph, SCALAR(I32), 0);
     state[GOES_ON] = op_less(state[FOUND], count);
-    state[REMAINING] = op_log_softmax(logits);                                        // [R, V]
-    state[RESULT] = op_pad(op_logprobs(logits, tokens), 1, 0, LOGPROBS_WORDS - 1, 0); // [R, LOGPROBS_WORDS]
+    state[REMAINING] = all;
+    state[RESULT] = op_pad(own, 1, 0, LOGPROBS_WORDS - 1, 0); // [R, LOGPROBS_WORDS]
 
     Region *loop = while_begin(state, STATE_COUNT);
     Value best = argmax(state[REMAINING]); // [R, 1]

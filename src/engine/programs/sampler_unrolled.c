@@ -89,6 +89,7 @@ Value sample_tokens_unrolled(Value logits, SamplerInputs inputs) {
     Value top_p_threshold = find_threshold(weights, wanted_share, top_k_threshold);
     Value weight_bits = op_bitcast(weights, I32);
     Value is_kept = op_less_equal(op_max(top_k_threshold, top_p_threshold), weight_bits);
+    if (inputs.min_p) is_kept = op_and(is_kept, op_less_equal(with_trial_axis(inputs.min_p), weights));
     weights = op_keep(is_kept, weights, 0);
 
     Value noisy = with_trial_axis(gumbel_scores(RESHAPE(weights, R, V), inputs.key));

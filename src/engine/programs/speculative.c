@@ -1,27 +1,17 @@
-// Speculative decoding. Decoding a few rows is limited by reading the weights, so a layer takes little longer for
-// several tokens than for one. A launch has three phases:
+// Speculative decoding with the early exit. verify.h gives the method. A launch has three phases:
 //
 //     draft   Guess the next tokens one by one with the early exit, for as long as it is confident.
 //     verify  Run the later layers once, on all those positions together, and sample the whole model's token at each.
 //     accept  Keep the whole model's tokens up to and including the first that differs from its draft.
 //
-// For example, after the token A:
-//
-//     step           0  1  2  3
-//     input          A  B  C  D
-//     draft          B  C  D  -     the exit was not confident after D
-//     whole model    B  C  X  Y
-//     accepted       B  C  X  -     Y follows D, which was wrong
-//
-// A draft and its verification sample with the same random key. So a good draft usually matches even at a temperature,
-// and the accepted tokens are exactly those of plain decoding, with no rejection sampling. The keys and values of a
-// wrong draft do reach the cache, but lie past the sequence's length, and the next launch overwrites them.
+// A draft and its verification sample with the same random key, so a good draft usually matches even at a temperature.
 //
 // Shapes: N sequences, up to S steps, width C, and V in the vocabulary.
 #include "engine/programs/speculative.h"
 
 #include "engine/programs/early_exit.h"
 #include "engine/programs/step_loop.h"
+#include "engine/programs/verify.h"
 #include "model/head.h"
 
 // What drafting records at each step, so that verifying need not run the early layers again.
@@ -41,7 +31,7 @@ static Value is_present(Value x) { return op_less_equal(op_scalar_like(x, 0), x)
 static Value sample_drafts(const Decoding *decoding, const StepLoop *loop, ExitPrediction prediction) { // i32 [N]
     Value tokens = loop->tokens;
     Region *branch = if_begin(op_any(prediction.is_confident), &tokens, 1);
-    tokens = decoding_sample_step(decoding, prediction.logits, loop->step);
+    tokens = decoding_sample_step(decoding, step_loop_adjust(loop, decoding, prediction.logits), loop->step);
     region_end(branch, &tokens);
     return tokens;
 }
@@ -62,7 +52,7 @@ static Drafts draft(const Decoding *decoding) {
     // A draft gains something only if the row has another step, to take it as the input.
     Value budgets = decoding_row_field(decoding, FIELD_BUDGETS);
     Value has_next_step = op_less(op_offset(loop.step, 1), budgets);
-    ExitPrediction prediction = run_to_exit(decoding, &loop.pass, op_and(loop.live, has_next_step));
+    ExitPrediction prediction = run_to_exit(decoding, &loop, op_and(loop.live, has_next_step));
     Value tokens = sample_drafts(decoding, &loop, prediction);
     Value this_step[RECORDS] = {
         [INPUT_TOKENS] = loop.tokens,
@@ -85,24 +75,9 @@ static Drafts draft(const Decoding *decoding) {
 
 // ---- Verify ----
 
-// The first `steps` of [S, N] or [S, N, X], as [N * steps] or [N * steps, X]. Attention on the cache needs each
-// sequence's tokens to be neighbours.
-static Value by_sequence(Value by_step, int64_t steps) {
-    const int64_t *dims = by_step->type.dims;
-    Value part = op_slice(by_step, 0, 0, steps);
-    if (part->type.rank == 2) return RESHAPE(TRANSPOSE(part, 1, 0), steps * dims[1]);
-    return RESHAPE(TRANSPOSE(part, 1, 0, 2), steps * dims[1], dims[2]);
-}
-
 static Value whole_model_logits(const Decoding *decoding, const Drafts *drafts, int64_t steps) { // [N * steps, V]
     Value positions = by_sequence(drafts->positions, steps);
-    Value was_live = is_present(positions);
-    CacheView cache = feed_cache_view(decoding->feed, decoding->pools);
-    cache.sequences = by_sequence(op_broadcast(cache.sequences, drafts->inputs->type), steps);
-    for (LayerKind kind = 0; kind < LAYER_KINDS; kind++) {
-        Value slots = by_sequence(cache.kinds[kind].slots, steps);
-        cache.kinds[kind].slots = op_keep(was_live, slots, NO_SLOT);
-    }
+    CacheView cache = cache_view_by_sequence(decoding, positions);
     // Only the embedding reads the previous tokens, and drafting has already run that.
     Pass pass = pass_over_cache(decoding->model, by_sequence(drafts->inputs, steps), NULL, positions, &cache);
     Residual residual;
@@ -116,26 +91,16 @@ static Value whole_model_logits(const Decoding *decoding, const Drafts *drafts, 
 // If the condition holds, replaces the first `steps` of `result` with the whole model's tokens and logprobs.
 static Decoded verify_if(Value condition, const Decoding *decoding, const Drafts *drafts, int64_t steps,
                          Decoded result) {
-    int64_t N = decoding_rows(decoding);
-    bool wants_logprobs = decoding_wants_logprobs(decoding);
     enum { TOKENS, LOGPROBS };
     Value outputs[] = {[TOKENS] = result.tokens, [LOGPROBS] = result.logprobs};
-    CacheBranch branch =
-        later_layers_branch(&decoding->model->config, decoding->pools, outputs, wants_logprobs ? 2 : 1);
+    CacheBranch branch = later_layers_branch(&decoding->model->config, decoding->pools, outputs, COUNT_OF(outputs));
 
     cache_branch_begin(&branch, condition);
     Value logits = whole_model_logits(decoding, drafts, steps);
+    Decoded verified = sample_each_position(decoding, logits, by_sequence(drafts->inputs, steps));
     Value first_step = op_scalar_like(outputs[TOKENS], 0);
-    Value sampling = op_broadcast(decoding_sampling(decoding), TYPE(F32, steps, N, SAMPLING_SETTINGS));
-    sampling = by_sequence(sampling, steps);
-    Value keys = by_sequence(decoding_keys(decoding), steps);
-    Value tokens = decoding_sample(decoding, logits, sampling, keys);  // [N * steps]
-    Value tokens_by_step = TRANSPOSE(RESHAPE(tokens, N, steps), 1, 0); // [steps, N]
-    outputs[TOKENS] = op_update_slice(outputs[TOKENS], 0, first_step, tokens_by_step);
-    if (wants_logprobs) {
-        Value logprobs = RESHAPE(decoding_logprobs(decoding, logits, tokens), N, steps, LOGPROBS_WORDS);
-        outputs[LOGPROBS] = op_update_slice(outputs[LOGPROBS], 0, first_step, TRANSPOSE(logprobs, 1, 0, 2));
-    }
+    outputs[TOKENS] = op_update_slice(outputs[TOKENS], 0, first_step, verified.tokens);
+    outputs[LOGPROBS] = op_update_slice(outputs[LOGPROBS], 0, first_step, verified.logprobs);
     cache_branch_end(&branch);
     return (Decoded){outputs[TOKENS], outputs[LOGPROBS]};
 }
@@ -159,8 +124,8 @@ static Value accept_tokens(const Drafts *drafts, Value verified) {
         Value token = op_slice(verified, 0, step, 1); // [1, N]
         Value position = op_slice(drafts->positions, 0, step, 1);
         Value draft_was_right = op_equal(token, op_slice(drafts->tokens, 0, step, 1));
-        is_valid = op_and(is_valid, is_present(position));
-        accepted[step] = op_keep(is_valid, mark_exited(draft_was_right, token), NO_TOKEN);
+        Value outcome = op_keep(is_valid, mark_exited(draft_was_right, token), DISCARDED);
+        accepted[step] = op_keep(is_present(position), outcome, NO_TOKEN);
         is_valid = op_and(is_valid, draft_was_right);
     }
     return op_concat(accepted, (int)S, 0);

@@ -3,10 +3,20 @@
 
 #include <string.h>
 
-// The loop's variables. The cache's pools start at POOLS, and the caller's carried values follow the pools.
+#include "engine/programs/adjust_logits.h"
+
+// The loop's variables. The cache's pools start at POOLS, and the caller's carried values follow the pools. Last, if
+// penalties may need them, come the tokens that were sampled so far, i32 [S, N].
 enum { ANY_LIVE, STEP, TOKENS, PREVIOUS, LIVE, POOLS };
 
 static void copy_values(Value *to, const Value *from, int count) { memcpy(to, from, count * sizeof(Value)); }
+
+static bool keeps_samples(const Decoding *decoding) {
+    return decoding_is_general(decoding) && decoding_steps(decoding) > 1;
+}
+static int samples_index(const StepLoop *loop, const Decoding *decoding) {
+    return POOLS + decoding->pool_count + loop->carried_count;
+}
 
 static Value has_budget(const Decoding *decoding, Value step) { // bool [N]
     return op_less(step, decoding_row_field(decoding, FIELD_BUDGETS));
@@ -27,7 +37,7 @@ static void prepare_pass(StepLoop *loop, const Decoding *decoding) {
 void step_loop_begin(StepLoop *loop, const Decoding *decoding, Value *carried, int carried_count) {
     Graph *graph = decoding_graph(decoding);
     int first_carried = POOLS + decoding->pool_count;
-    int state_count = first_carried + carried_count;
+    int state_count = first_carried + carried_count + keeps_samples(decoding);
     Value *state = ARENA_NEW(&graph->arena, Value, state_count);
     state[STEP] = op_constant(graph, SCALAR(I32), 0);
     state[TOKENS] = decoding_row_field(decoding, FIELD_TOKENS);
@@ -36,6 +46,7 @@ void step_loop_begin(StepLoop *loop, const Decoding *decoding, Value *carried, i
     state[ANY_LIVE] = op_any(state[LIVE]);
     copy_values(state + POOLS, decoding->pools, decoding->pool_count);
     copy_values(state + first_carried, carried, carried_count);
+    if (keeps_samples(decoding)) state[state_count - 1] = decoding_empty_result(decoding).tokens;
 
     Region *region = while_begin(state, state_count);
     region->rounds = (int)decoding_steps(decoding);
@@ -50,6 +61,13 @@ void step_loop_begin(StepLoop *loop, const Decoding *decoding, Value *carried, i
         .carried_count = carried_count,
     };
     prepare_pass(loop, decoding);
+}
+
+Value step_loop_adjust(const StepLoop *loop, const Decoding *decoding, Value logits) {
+    if (!keeps_samples(decoding)) return adjust_logits(decoding, logits, NULL);
+    int64_t N = decoding_rows(decoding), earlier_steps = decoding_steps(decoding) - 1;
+    Value samples = op_slice(loop->state[samples_index(loop, decoding)], 0, 0, earlier_steps);
+    return adjust_logits(decoding, logits, RESHAPE(TRANSPOSE(samples, 1, 0), N, 1, earlier_steps));
 }
 
 static Value without_stopped_rows(const Decoding *decoding, Value live, Value tokens) { // bool [N]
@@ -71,6 +89,10 @@ void step_loop_end(StepLoop *loop, const Decoding *decoding, Value next_tokens, 
     state[LIVE] = without_stopped_rows(decoding, live, next_tokens);
     state[ANY_LIVE] = op_any(state[LIVE]);
     copy_values(state + first_carried, loop->carried, loop->carried_count);
+    if (keeps_samples(decoding)) {
+        Value *samples = &state[samples_index(loop, decoding)];
+        *samples = with_step(*samples, loop->step, next_tokens);
+    }
 
     region_end(loop->region, state);
     copy_values(loop->carried, state + first_carried, loop->carried_count);

@@ -33,3 +33,6 @@ typedef struct {
 // to the body's view of them, by the caller to their new values, and by step_loop_end to their values after the loop.
 void step_loop_begin(StepLoop *loop, const Decoding *decoding, Value *carried, int carried_count);
 void step_loop_end(StepLoop *loop, const Decoding *decoding, Value next_tokens, Value goes_on); // i32 and bool [N]
+
+// adjust_logits for this step, [N, V], with the tokens that the earlier steps sampled.
+Value step_loop_adjust(const StepLoop *loop, const Decoding *decoding, Value logits);
