@@ -2,9 +2,10 @@
 // again and again until none does. The rest of the row is padding, so no conversation is ever divided between rows.
 //
 // A whole epoch is planned at once, from the seed and the epoch's number. So the saved state is just two numbers.
-#include "data/chats.h"
+#include "data/chats_packing.h"
 
 #include "base/random.h"
+#include "data/chats.h"
 
 enum { LOOKAHEAD = 100 }; // conversations that best fit chooses among
 
@@ -71,10 +72,14 @@ static void plan_epoch(ChatPacker *packer) {
     }
 }
 
+static int32_t row_begin(const ChatPacker *packer, int32_t row) {
+    return row > 0 ? packer->row_ends.items[row - 1] : 0;
+}
+
 static void fill_planned_row(const ChatPacker *packer, int32_t row, int32_t *inputs, int32_t *targets) {
     AUTO(ints_free) Ints ids = {0};
     AUTO(ints_free) Ints loss_mask = {0};
-    int32_t begin = row > 0 ? packer->row_ends.items[row - 1] : 0;
+    int32_t begin = row_begin(packer, row);
     int32_t end = packer->row_ends.items[row];
     for (int32_t i = begin; i < end; i++) {
         Chat chat = packer->chats->chats.items[packer->order.items[i]];
@@ -87,21 +92,34 @@ static void fill_planned_row(const ChatPacker *packer, int32_t row, int32_t *inp
     fill_row(ids.items, loss_mask.items, (int64_t)ids.count, packer->source.length, inputs, targets);
 }
 
+// Begins the next epoch if this one is over. False if there are no more rows.
+static bool reach_next_row(ChatPacker *packer) {
+    bool epoch_is_over = (size_t)packer->next_row == packer->row_ends.count;
+    if (!epoch_is_over) return true;
+    if (packer->one_pass || packer->row_ends.count == 0) return false;
+    packer->epoch++;
+    packer->next_row = 0;
+    note_new_epoch(packer->epoch + 1);
+    plan_epoch(packer);
+    return true;
+}
+
 static bool next_chat_row(RowSource *source, int32_t *inputs, int32_t *targets, bool *ended) {
     ChatPacker *packer = (ChatPacker *)source;
-    bool epoch_is_over = (size_t)packer->next_row == packer->row_ends.count;
-    bool has_no_rows = packer->row_ends.count == 0;
-    *ended = epoch_is_over && (packer->one_pass || has_no_rows);
+    *ended = !reach_next_row(packer);
     if (*ended) return true;
-    if (epoch_is_over) {
-        packer->epoch++;
-        packer->next_row = 0;
-        note_new_epoch(packer->epoch + 1);
-        plan_epoch(packer);
-    }
     fill_planned_row(packer, packer->next_row, inputs, targets);
     packer->next_row++;
     return true;
+}
+
+void take_packed_chats(RowSource *source, int64_t rows, Ints *indices) {
+    ChatPacker *packer = (ChatPacker *)source;
+    for (int64_t i = 0; i < rows && reach_next_row(packer); i++) {
+        int32_t begin = row_begin(packer, packer->next_row);
+        ints_append(indices, packer->order.items + begin, packer->row_ends.items[packer->next_row] - begin);
+        packer->next_row++;
+    }
 }
 
 static void save_chat_packer(const RowSource *source, Ints *state) {

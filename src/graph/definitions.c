@@ -67,7 +67,7 @@ typedef struct {
     AttentionOptions options;
     int64_t batch, groups, group_size, queries, keys, block_size; // B, G, H / G, T, S
     Value q, k, v;                                                // [B, G, H/G, T, D], and twice [B, G, S, D]
-
+    RowLayout layout;
 } Attention;
 
 typedef struct {
@@ -82,7 +82,7 @@ static Value by_group(const Attention *a, Value x) { // [B, T, H, D] -> [B, G, H
 
 static Attention attention_of(Value node) {
     Value q = node->inputs[0], k = node->inputs[1], v = node->inputs[2];
-    Attention a = {.options = node->attributes.attention};
+    Attention a = {.options = node->attributes.attention, .layout = attention_layout(node)};
     a.batch = q->type.dims[0];
     a.queries = q->type.dims[1];
     a.keys = k->type.dims[1];
@@ -104,21 +104,37 @@ static Value by_head(const Attention *a, const Block *block, Value rows) { // [B
     return RESHAPE(rows, a->batch, a->groups * a->group_size, block->queries, rows->type.dims[3]);
 }
 
-static Block block_at(const Attention *a, int64_t first_query) {
+// bool [rows, keys], or with a layout [B, 1, rows, keys]
+static Value visible_keys(const Attention *a, const Block *block) {
     Graph *graph = a->q->graph;
+    int64_t rows = a->group_size * block->queries;
+    Value query = op_offset(op_iota(graph, block->queries), (double)(block->first_query - block->first_key));
+    query = RESHAPE(op_broadcast(query, TYPE(I32, a->group_size, block->queries)), rows, 1);
+    Value distance = op_sub(query, op_iota(graph, block->keys)); // [rows, keys]
+    Value visible = op_less_equal(op_scalar_like(distance, 0), distance);
+    if (a->layout.ends) { // the keys then start at 0
+        Value ends = RESHAPE(op_slice(a->layout.ends, 1, 0, block->keys), a->batch, 1, 1, block->keys);
+        visible = op_and(visible, op_less(query, ends));
+        if (a->options.window >= a->keys) return visible;
+        Value of_keys = op_reshape(op_slice(a->layout.positions, 1, 0, block->keys), ends->type);
+        Value of_queries = op_slice(a->layout.positions, 1, block->first_query, block->queries);
+        of_queries = op_broadcast(RESHAPE(of_queries, a->batch, 1, block->queries),
+                                  TYPE(I32, a->batch, a->group_size, block->queries));
+        distance = op_sub(RESHAPE(of_queries, a->batch, 1, rows, 1), of_keys);
+    }
+    return op_and(visible, op_less_equal(distance, op_scalar_like(distance, (double)MIN(a->options.window, a->keys))));
+}
+
+static Block block_at(const Attention *a, int64_t first_query) {
     Block block = {.first_query = first_query, .queries = MIN(a->block_size, a->queries - first_query)};
-    block.first_key = MAX(0, first_query - a->options.window);
+    // A shared beginning can be within a query's window from anywhere earlier in the row.
+    block.first_key = a->layout.ends ? 0 : MAX(0, first_query - a->options.window);
     block.keys = first_query + block.queries - block.first_key;
     block.q = block_rows(a, &block, a->q);
     block.k = op_slice(a->k, 2, block.first_key, block.keys);
     block.v = op_slice(a->v, 2, block.first_key, block.keys);
 
-    Value query = op_offset(op_iota(graph, block.queries), (double)(first_query - block.first_key));
-
-    query = RESHAPE(op_broadcast(query, TYPE(I32, a->group_size, block.queries)), a->group_size * block.queries, 1);
-    Value distance = op_sub(query, op_iota(graph, block.keys)); // [rows, keys]
-    Value visible = op_and(op_less_equal(op_scalar_like(distance, 0), distance),
-                           op_less_equal(distance, op_scalar_like(distance, (double)MIN(a->options.window, a->keys))));
+    Value visible = visible_keys(a, &block);
     Value scores = op_scale(op_matmul(block.q, block.k, TRANSPOSE_B | RESULT_F32), a->options.scale);
     block.scores = op_keep(visible, scores, -INFINITY);
     return block;

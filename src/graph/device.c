@@ -19,6 +19,7 @@ void device_share_host_memory(Device *device, int64_t available_bytes) {
 bool device_is_asynchronous(const Device *device) { return device->backend->finish; }
 
 Value device_fused_attention(Device *device, const RotaryAttention *attention) {
+    if (attention->layout.ends) return NULL; // the kernels know only the causal mask
     return device->backend->fused_attention ? device->backend->fused_attention(device, attention) : NULL;
 }
 

@@ -19,7 +19,18 @@ Value op_rope(Value x, Value cos, Value sin) {
     return graph_add(x->graph, OP_ROPE, x->type, INPUTS(x, cos, sin), NO_ATTRIBUTES);
 }
 
+enum { LAYOUT_INPUTS = 2 }; // a layout's values are a node's last inputs, and its only integers
+
+RowLayout attention_layout(Value node) {
+    const Value *last = node->inputs + node->input_count - LAYOUT_INPUTS;
+    return last[0]->type.dtype == I32 ? (RowLayout){.positions = last[0], .ends = last[1]} : (RowLayout){0};
+}
+
 Value op_attention(Value q, Value k, Value v, AttentionOptions options) {
+    return op_attention_in_layout(q, k, v, (RowLayout){0}, options);
+}
+
+Value op_attention_in_layout(Value q, Value k, Value v, RowLayout layout, AttentionOptions options) {
     const int64_t *dims = q->type.dims, *key_dims = k->type.dims;
     bool fits = q->type.rank == 4 && same_type(k->type, v->type) &&
                 same_type(k->type, TYPE(q->type.dtype, dims[0], key_dims[1], key_dims[2], dims[3])) &&
@@ -27,7 +38,12 @@ Value op_attention(Value q, Value k, Value v, AttentionOptions options) {
     if (!fits)
         return graph_fail(q->graph, "queries %s cannot attend to %s", shape_name(q->type).text,
                           shape_name(k->type).text);
-    Value node = graph_add(q->graph, OP_ATTENTION, SCALAR(F32), INPUTS(q, k, v), (Attributes){.attention = options});
+    Type tokens = TYPE(I32, dims[0], dims[1]);
+    if (layout.ends && !(same_type(layout.ends->type, tokens) && same_type(layout.positions->type, tokens)))
+        return graph_fail(q->graph, "the layout of rows must be i32 %s", shape_name(tokens).text);
+    Value inputs[] = {q, k, v, layout.positions, layout.ends};
+    int count = COUNT_OF(inputs) - (layout.ends ? 0 : LAYOUT_INPUTS);
+    Value node = graph_add(q->graph, OP_ATTENTION, SCALAR(F32), inputs, count, (Attributes){.attention = options});
     Value results[2];
     graph_add_results(node, (Type[]){q->type, TYPE(F32, dims[0], dims[2], dims[1])}, results, 2);
     return results[0];
@@ -44,8 +60,10 @@ void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]) {
     Value v = attention_node->inputs[2];
     Value y = attention_node->results[0], log_sums = attention_node->results[1];
 
-    Value node = graph_add(q->graph, OP_ATTENTION_GRADIENT, SCALAR(F32), INPUTS(q, k, v, y, log_sums, dy),
-                           attention_node->attributes);
+    RowLayout layout = attention_layout(attention_node);
+    Value inputs[] = {q, k, v, y, log_sums, dy, layout.positions, layout.ends};
+    int count = COUNT_OF(inputs) - (layout.ends ? 0 : LAYOUT_INPUTS);
+    Value node = graph_add(q->graph, OP_ATTENTION_GRADIENT, SCALAR(F32), inputs, count, attention_node->attributes);
     graph_add_results(node, (Type[]){q->type, k->type, v->type}, dq_dk_dv, 3);
 }
 
@@ -81,7 +99,7 @@ Value op_rope_qk_norm(const RotaryAttention *attention, Value q_or_k) {
 
 Value op_rotary_attention(const RotaryAttention *attention) {
     Value q = op_rope_qk_norm(attention, attention->q), k = op_rope_qk_norm(attention, attention->k);
-    return op_attention(q, k, attention->v, attention->options);
+    return op_attention_in_layout(q, k, attention->v, attention->layout, attention->options);
 }
 
 Value op_log_softmax(Value logits) {

@@ -14,14 +14,28 @@ Value op_rope(Value x, Value cos, Value sin);
 // Causal attention of q [B, T, H, D] on k and v [B, T, G, D], where G divides H.
 // Returns [B, T, H, D]; the node's second result is each query's log-sum-exp, f32 [B, H, T].
 Value op_attention(Value q, Value k, Value v, AttentionOptions options);
+
+// Several sequences in a row, kept apart. A token is seen by the queries from its own index up to its `end`. That is
+// the end of its sequence or, if the next sequences begin with the same tokens and so share them, of the last of those:
+//
+//     index       0    1    2    3    4    5
+//     token       You  are  a    cat  my   dog      "You are a cat" and "You are my dog"
+//     position    0    1    2    3    2    3
+//     end         6    6    4    4    6    6
+typedef struct {
+    Value positions, ends; // i32 [B, T]; both NULL if each row is one sequence
+} RowLayout;
+Value op_attention_in_layout(Value q, Value k, Value v, RowLayout layout, AttentionOptions options);
+RowLayout attention_layout(Value node); // of an attention node, or of its gradient's
 void op_attention_gradient(Value attention_node, Value dy, Value dq_dk_dv[3]);
 
 // Attention with the rotary and the norm of its queries and keys, which a device may do in one kernel.
 typedef struct {
     Value q, k, v;    // [B, T, H, D], and twice [B, T, G, D]
-    Value cos, sin;   // f32 [T, D/2]; NULL for no rotary
+    Value cos, sin;   // f32 [T, D/2], or with a layout [B, T, D/2]; NULL for no rotary
     NormOptions norm; // a gain of 0 for none
     AttentionOptions options;
+    RowLayout layout;
 } RotaryAttention;
 Value op_rope_qk_norm(const RotaryAttention *attention, Value q_or_k);
 Value op_rotary_attention(const RotaryAttention *attention); // from the ops above

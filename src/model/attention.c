@@ -40,11 +40,15 @@ Value pass_attention(const Pass *pass, int64_t layer, Value q, Value k, Value v)
     RotaryAttention attention = {
         .norm = {.epsilon = (float)config->norm_epsilon, .gain = (float)config->qk_gain},
         .options = {.window = layer_config.window, .scale = layer_config.scale},
+        .layout = pass->layout,
     };
     if (layer_config.has_rope) {
-        Value angles = rope_angles(pass->model, layer_config.rope_table, pass->positions, !pass->cache);
-        attention.cos = op_slice(angles, 1, 0, D / 2);     // [T, D / 2]
-        attention.sin = op_slice(angles, 1, D / 2, D / 2); // [T, D / 2]
+        bool is_packed = pass->layout.ends != NULL;
+        Value angles = rope_angles(pass->model, layer_config.rope_table, pass->positions, !pass->cache && !is_packed);
+        if (is_packed) angles = RESHAPE(angles, B, T, D); // each row has its own
+        int channels = angles->type.rank - 1;
+        attention.cos = op_slice(angles, channels, 0, D / 2);     // [T, D / 2]
+        attention.sin = op_slice(angles, channels, D / 2, D / 2); // [T, D / 2]
     }
     attention.q = RESHAPE(q, B, T, H, D);
     attention.k = RESHAPE(k, B, T, G, D);

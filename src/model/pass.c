@@ -14,6 +14,20 @@ Pass pass_over_rows(const Model *model, Value tokens) {
     return pass;
 }
 
+Pass pass_over_packed_rows(const Model *model, Value tokens, Value previous, RowLayout layout) {
+    int64_t count = type_count(tokens->type);
+    return (Pass){
+        .model = model,
+        .graph = tokens->graph,
+        .batch = tokens->type.dims[0],
+        .length = tokens->type.dims[1],
+        .tokens = RESHAPE(tokens, count),
+        .previous = RESHAPE(previous, count),
+        .positions = RESHAPE(layout.positions, count),
+        .layout = layout,
+    };
+}
+
 Pass pass_over_cache(const Model *model, Value tokens, Value previous, Value positions, const CacheView *cache) {
     return (Pass){
         .model = model,

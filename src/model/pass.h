@@ -13,7 +13,8 @@ struct Pass {
     int64_t batch, length;  // B and T
     Value tokens;           // i32 [N]
     Value previous;         // i32 [N]: the token before each, or -1. As an input, it keeps chunked prefill exact
-    Value positions;        // i32 [T]
+    Value positions;        // i32 [T], or with a layout [N]
+    RowLayout layout;       // if several sequences share a row
     const CacheView *cache; // NULL if the rows are whole sequences, as in training
     bool recomputes;        // activation checkpointing: the backward pass computes each layer again
     bool skips_adapter;     // the frozen weights alone, as under PEFT's disable_adapter()
@@ -25,6 +26,8 @@ struct Pass {
 
 // Whole sequences, one a row: tokens is i32 [B, T].
 Pass pass_over_rows(const Model *model, Value tokens);
+// Whole sequences, several a row, each of which is computed as if it were alone. Each value is i32 [B, T].
+Pass pass_over_packed_rows(const Model *model, Value tokens, Value previous, RowLayout layout);
 // The next tokens of any sequences whose earlier ones are in the KV cache, end to end. Each value is i32 [N].
 Pass pass_over_cache(const Model *model, Value tokens, Value previous, Value positions, const CacheView *cache);
 

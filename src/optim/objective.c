@@ -20,19 +20,25 @@ static Value gate_loss(const Pass *pass, Value hidden, Loss at_exit, Value targe
     return op_sum_all(op_mul(op_mul(error, error), error_weights));
 }
 
-Objective pass_objective(const Pass *pass, Value targets, Value weights) {
+Value at_targets(Value hidden, Targets targets) {
+    return targets.sources ? op_gather_rows(hidden, targets.sources) : hidden;
+}
+
+Objective pass_objective(const Pass *pass, Targets targets) {
     const Config *config = &pass->model->config;
     int exit_layer = config->has_exit ? exit_layers(config) : 0;
     Residual residual = pass_embed(pass);
     pass_layers(pass, 0, exit_layer, &residual);
     Residual at_exit = residual;
     pass_layers(pass, exit_layer, (int)config->layers, &residual);
-    Value loss = pass_loss(pass, pass_finish(pass, residual), targets, weights).total;
-    if (!config->has_exit) return (Objective){.loss = loss, .minimized = loss};
+    Loss loss = pass_loss(pass, at_targets(pass_finish(pass, residual), targets), targets.ids, targets.weights);
+    Objective objective = {.loss = loss.total, .minimized = loss.total, .each = loss.each};
+    if (!config->has_exit) return objective;
 
-    Value hidden = exit_hidden(pass, at_exit); // [N, C]
-    Loss exit_loss = pass_loss(pass, hidden, targets, weights);
-    Value gate_error = gate_loss(pass, hidden, exit_loss, targets, weights);
+    Value hidden = at_targets(exit_hidden(pass, at_exit), targets); // [K, C]
+    Loss exit_loss = pass_loss(pass, hidden, targets.ids, targets.weights);
+    Value gate_error = gate_loss(pass, hidden, exit_loss, targets.ids, targets.weights);
     Value extra = op_add(op_scale(exit_loss.total, EXIT_LOSS_WEIGHT), gate_error);
-    return (Objective){.loss = loss, .minimized = op_add(loss, extra)};
+    objective.minimized = op_add(loss.total, extra);
+    return objective;
 }

@@ -1,10 +1,11 @@
-// Where a stage's batches come from: a stream of rows (pretraining, fine-tuning), or the model's own replies (RL).
-// The loop treats them alike.
+// Where a stage's batches come from: a stream of rows (pretraining, upstream's mixture), lists of examples (a user's
+// conversations or pairs), or the model's own replies (RL). The loop treats them alike.
 #pragma once
 
 #include "data/rows.h"
 #include "eval/chat_task.h"
 #include "train/batch.h"
+#include "train/packed/examples.h"
 
 typedef struct {
     int64_t step, end_step; // this one, counted from 0, and the run's length. Steps are asked for in order
@@ -15,10 +16,11 @@ typedef struct {
 // Everything in it is the source's, and lasts until the next call.
 typedef struct {
     Batch batch;
-    Batch following;        // the next step's, if that is known already; else its `inputs` are NULL
-    const Ints *data_state; // the position in `rows` after this batch; NULL if the source has no rows
-    int64_t tokens;         // that were read or generated for it
-    double reward;          // the mean over its replies, if the source `generates`
+    const Examples *examples; // in place of that, for a run that has `packing`
+    Batch following;          // the next step's, if that is known already; else its `inputs` are NULL
+    const Ints *data_state;   // the position in `rows` after this batch; NULL if the source has no rows
+    int64_t tokens;           // that were read or generated for it
+    double reward;            // the mean over its replies, if the source `generates`
 } StepBatch;
 
 typedef struct BatchSource BatchSource;

@@ -8,6 +8,7 @@
 #include "train/loop_state.h"
 
 static const double SECONDS_BETWEEN_SAVES = 600; // without --save-every
+enum { STEPS_BEFORE_ESTIMATE = 4 };
 
 static void record_speed(Loop *loop, int64_t tokens, double seconds) {
     if (loop->result->losses.count == 2) { // the first step also pays for touching memory, so it is left out
@@ -19,12 +20,24 @@ static void record_speed(Loop *loop, int64_t tokens, double seconds) {
     loop->result->tokens_per_second = (double)loop->timed_tokens / loop->timed_seconds;
 }
 
+// Once, when the speed has settled. The progress line keeps it up to date.
+static void note_time_estimate(const Loop *loop) {
+    if (loop->result->losses.count != STEPS_BEFORE_ESTIMATE || loop->run->pace) return;
+    double seconds_each = loop->timed_seconds / (STEPS_BEFORE_ESTIMATE - 1);
+    double minutes = seconds_each * (double)(loop->options->steps - loop->step) / 60;
+    if (minutes >= 120)
+        note("At %.3g seconds a step, the rest will take about %.1f hours", seconds_each, minutes / 60);
+    else if (minutes >= 0.5)
+        note("At %.3g seconds a step, the rest will take about %.1f minutes", seconds_each, minutes);
+}
+
 static void report_step(Loop *loop, Progress *progress, const StepBatch *batch, float loss, double seconds,
                         json_t *metrics) {
     TrainResult *result = loop->result;
     PUSH(&result->losses, loss);
     if (result->has_rewards) PUSH(&result->rewards, (float)batch->reward);
     record_speed(loop, batch->tokens, seconds);
+    note_time_estimate(loop);
     json_object_set_new(metrics, "train/loss", json_real(loss));
     json_object_set_new(metrics, "train/dt", json_real(seconds));
     json_object_set_new(metrics, "train/tok_per_sec", json_from_double((double)batch->tokens / seconds));
@@ -58,8 +71,9 @@ static bool take_step(Loop *loop, Progress *progress, bool *clock_says_save) {
     outcome.signals[SIGNAL_STOP] = interrupted();
     outcome.signals[SIGNAL_SAVE] = loop->options->save_every <= 0 && started - loop->saved_at > SECONDS_BETWEEN_SAVES;
     const Batch *following = batch.following.inputs ? &batch.following : NULL;
-    if (!train_step_run(loop->train_step, batch.batch, following, settings, &outcome))
-        return loop_fail_without_saving(loop);
+    bool stepped = batch.examples ? loop_step_on_examples(loop, batch.examples, settings, &outcome, metrics)
+                                  : train_step_run(loop->train_step, batch.batch, following, settings, &outcome);
+    if (!stepped) return loop_fail_without_saving(loop);
     if (!isfinite(outcome.loss))
         return fail(
             "the loss became %s at step %lld, so the run stopped and saved nothing more: try lower learning rates",

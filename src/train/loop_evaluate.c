@@ -44,13 +44,15 @@ static bool run_evaluation(Loop *loop, Evaluation *evaluation, json_t *metrics) 
 }
 
 static bool validate(Loop *loop, json_t *metrics) {
+    if (loop->run->validation_examples) return loop_validate_examples(loop, metrics);
     if (loop->run->validate) return run_evaluation(loop, loop->run->validate, metrics);
     return measure_bits_per_byte(loop, metrics);
 }
 
 bool loop_evaluate(Loop *loop) {
     const Run *run = loop->run;
-    bool validates = (run->open_validation || run->validate) && is_due(loop, loop->options->eval_every);
+    bool has_validation = run->open_validation || run->validate || run->validation_examples;
+    bool validates = has_validation && is_due(loop, loop->options->eval_every);
     bool benchmarks = run->benchmark && loop->step > 0 && is_due(loop, loop->options->benchmark_every);
     loop->evaluation_pending = validates || benchmarks;
     if (!loop->evaluation_pending || should_stop(loop)) return true;

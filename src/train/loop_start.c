@@ -9,6 +9,7 @@
 #include "os/progress.h"
 #include "train/loop_state.h"
 #include "train/older_runs.h"
+#include "train/saved_run.h"
 
 void loop_close(Loop *loop) {
     saver_close(&loop->saver);
@@ -81,13 +82,6 @@ static bool check_hosts_agree(Loop *loop) {
     return true;
 }
 
-static char *tag_of(const Run *run) {
-    const Config *config = &run->config;
-    if (run->options->tag) return format_string("%s", run->options->tag);
-    if (config->architecture->is_upstreams) return format_string("d%lld", (long long)config->layers);
-    return format_string("%s-%lld", config->architecture->name, (long long)config->layers);
-}
-
 // A run that is resumed with no --run keeps its name, so that its curves stay whole.
 static char *choose_metrics_name(const Loop *loop) {
     Stage stage = loop->run->stage;
@@ -124,10 +118,11 @@ bool loop_open(Loop *loop, Run *run, TrainResult *result) {
         .run = run,
         .options = options,
         .result = result,
-        .tag = tag_of(run),
+        .tag = run_tag(options, &run->config),
         .saver = {.folder = &loop->folder},
         .saved_step = -1,
         .validated_step = -1,
+        .lowest_loss = INFINITY,
     };
     *result = (TrainResult){.has_rewards = run->batches->generates, .validation_bpb = NAN, .scores = json_object()};
     if (!config_check(&run->config)) return fail_usage("--max-seq-len: %s", error_message());
@@ -176,9 +171,30 @@ static bool restore_position(Loop *loop, RowSource *rows) {
     return true;
 }
 
+// `model` has the starting weights, and if it has an adapter, that is still zero.
+static bool score_start(const Loop *loop, const Model *model) {
+    const Run *run = loop->run;
+    if (!run->score_start) return true;
+    PackedStep *scorer = packed_step_new(model, run->tokenizer, *run->packing);
+    bool ok = run->score_start(run, scorer, loop->step);
+    packed_step_free(scorer);
+    return ok;
+}
+
+// The starting weights are loaded just as a fresh run loads them, so that their scores have the same bits.
+static bool score_start_again(const Loop *loop) {
+    const Run *run = loop->run;
+    if (!run->score_start) return true;
+    Model *model = checkpoint_model(run->start, &run->config, loop->device, method_model_options(run->method));
+    bool ok = model && score_start(loop, model);
+    model_free(model);
+    return ok;
+}
+
 static bool resume(Loop *loop) {
     const Checkpoint *resumed = &loop->folder.resumed;
     const Run *run = loop->run;
+    if (!score_start_again(loop)) return false;
     const Checkpoint *weights = checkpoint_is_lora(resumed) ? run->start : resumed;
     loop->model = checkpoint_model(weights, &run->config, loop->device, method_model_options(run->method));
     if (!loop->model) return false;
@@ -200,6 +216,7 @@ static bool begin(Loop *loop) {
         loop->model = model_new(&run->config, loop->device, options);
     if (!loop->model) return false;
     if (!run->start && !model_initialize(loop->model, loop->options->seed)) return false;
+    if (!score_start(loop, loop->model)) return false;
     if (!model_initialize_adapter(loop->model, loop->options->seed)) return false;
     loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
     if (!run->start_with_optimizer || run->method.lora.rank || run->method.adamw.is_used) return true;
@@ -225,7 +242,10 @@ static void announce(const Loop *loop) {
     BatchShape shape = loop->train_step->shape;
     note("Training %.2fM parameters on %s in %s: %lld steps of %s%lld tokens, %lld x %lld at a time%s",
          (double)model_stats(&loop->run->config).parameters / 1e6, loop->device->description,
-         dtype_name(loop->device->dtype), (long long)loop->options->steps, loop->engine ? "up to " : "",
+         dtype_name(loop->device->dtype), (long long)loop->options->steps,
+         loop->engine         ? "up to "
+         : loop->run->packing ? "about "
+                              : "",
          (long long)loop->options->step_tokens, (long long)shape.micro_rows, (long long)shape.length,
          shape.recompute ? ", with recomputation" : "");
 }
@@ -240,7 +260,9 @@ bool loop_prepare(Loop *loop) {
     if (!loop->device->compiles_quickly) note("Compiling for %s, unless that is cached", loop->device->description);
     // The engine comes first, so that the micro-batch is chosen to fit beside its memory.
     if (run->batches->generates) loop->engine = text_engine_new(loop->model, run->tokenizer, (EngineOptions){0});
-    if (run->batches->weighs_rows)
+    if (run->packing)
+        loop->train_step = train_step_new_packed(loop->optimizer, run->tokenizer, *run->packing);
+    else if (run->batches->weighs_rows)
         loop->train_step = train_step_new_weighted(loop->optimizer, run->shape);
     else
         loop->train_step = train_step_new(loop->optimizer, run->shape);

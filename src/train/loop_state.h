@@ -1,5 +1,5 @@
 // The state of the training loop, which its files share: loop_start.c sets it up, loop.c takes the steps,
-// loop_evaluate.c measures the model, and loop_save.c saves it.
+// loop_evaluate.c measures the model, and loop_save.c saves it. loop_examples.c has what differs for a user's examples.
 #pragma once
 
 #include "device/hosts.h"
@@ -37,6 +37,9 @@ typedef struct {
     bool evaluation_pending;            // this step's evaluations are due, and not yet done
     bool stopping;                      // a signal came, to this host or another
     bool tracing;
+    double lowest_loss; // in validation on examples, since this process began
+    int64_t lowest_loss_step;
+    bool has_warned_of_rise;
     double timed_seconds; // these two give the mean speed
     int64_t timed_tokens;
 } Loop;
@@ -48,6 +51,11 @@ void loop_close(Loop *loop);
 
 bool loop_evaluate(Loop *loop);            // whatever is due at this step. A signal cuts it short, and is no failure
 bool loop_trace(Loop *loop, bool is_over); // for --profile: call it before each step, and after the last
+
+// For a run whose batches are examples. Both add to `metrics`.
+bool loop_step_on_examples(Loop *loop, const Examples *batch, StepSettings settings, StepResult *outcome,
+                           json_t *metrics);
+bool loop_validate_examples(Loop *loop, json_t *metrics);
 
 // If saving fails, the error of each of these says which step is safe.
 bool loop_save(Loop *loop, bool in_background);

@@ -5,6 +5,7 @@
 #include "checkpoint/checkpoint.h"
 #include "train/batch_source.h"
 #include "train/options.h"
+#include "train/packed/step.h"
 
 typedef struct Run Run;
 
@@ -26,15 +27,19 @@ struct Run {
 
     Device *device; // if the stage had to open it first, and so closes it; else NULL
     BatchSource *batches;
+    const PackingOptions *packing; // if those are lists of examples; else NULL
     StepSettings (*schedule)(const Run *run, int64_t step);
 
     // Any of these may be NULL.
     RowSource *(*open_validation)(const Run *run); // for bits per byte, every `eval_every` steps
     Evaluation *validate;                          // in place of that
+    const Examples *validation_examples;           // or, with `packing`, in place of both
     Evaluation *benchmark;                         // every `benchmark_every` steps
     const json_t *sample_prompts;                  // every `sample_every` steps; see show_samples
     // For a run that must end at a given time. After each step it may move the last one, which is in `steps`.
     bool (*pace)(const Run *run, Device *device, int64_t step, int64_t *steps);
+    // Gets a scorer with the weights of `start`, before any step. A resumed run has taken `first_step` already.
+    bool (*score_start)(const Run *run, PackedStep *scorer, int64_t first_step);
     // Our data state for the position at which a checkpoint of upstream's left off; false if there is none.
     bool (*upstream_position)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);
 

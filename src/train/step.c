@@ -20,7 +20,7 @@ static Program *compile_accumulate(const TrainStep *train_step) {
 
     Pass pass = pass_over_rows(model, inputs);
     pass.recomputes = shape.recompute;
-    Objective objective = pass_objective(&pass, targets, op_broadcast(weights, tokens));
+    Objective objective = pass_objective(&pass, (Targets){.ids = targets, .weights = op_broadcast(weights, tokens)});
     graph_assign(train_step->loss, op_add(graph_read(graph, train_step->loss), objective.loss));
     optimizer_accumulate(train_step->optimizer, objective.minimized);
     return program_compile(model->device, graph);
@@ -46,6 +46,7 @@ int64_t train_step_memory_bytes(const TrainStep *train_step) {
         code += train_step->accumulate->code_bytes;
         temporaries = MAX(temporaries, train_step->accumulate->temporary_bytes); // the two never run at once
     }
+    if (train_step->packed) temporaries = MAX(temporaries, train_step->packed->peak_bytes);
     return train_step->update->device->variable_bytes + code + temporaries;
 }
 
@@ -53,13 +54,21 @@ static bool check_fits(const TrainStep *train_step) {
     return check_device_holds(train_step->update->device, train_step_memory_bytes(train_step));
 }
 
+// A step that has only its update so far.
+static TrainStep *begin_train_step(Optimizer *optimizer) {
+    Device *device = optimizer->model->device;
+    TrainStep *train_step = NEW(TrainStep, 1);
+    train_step->optimizer = optimizer;
+    train_step->loss = variable_new(device, SCALAR(F32));
+    if (check_device_holds(device, device->variable_bytes)) train_step->update = compile_update(train_step);
+    if (train_step->update && check_fits(train_step)) return train_step;
+    train_step_free(train_step);
+    return NULL;
+}
+
 // Compiling takes minutes on a TPU, so a guess at the shape goes first. Only the compiler's own figures decide.
 static bool compile_to_fit(TrainStep *train_step, BatchShape wanted) {
     const Model *model = train_step->optimizer->model;
-    if (!check_device_holds(model->device, model->device->variable_bytes)) return false;
-    train_step->update = compile_update(train_step);
-    if (!train_step->update || !check_fits(train_step)) return false;
-
     train_step->shape = guess_fitting_shape(model, wanted);
     if (!train_step->shape.micro_rows) { // the guess may be wrong, so the smallest is still tried
         train_step->shape.micro_rows = MAX(1, wanted.micro_rows);
@@ -82,10 +91,9 @@ static TrainStep *make_train_step(Optimizer *optimizer, BatchShape shape, bool w
     Device *device = optimizer->model->device;
     if (!check_batch_shape(shape.rows * shape.length, shape.length, shape.micro_rows, device->replicas, &shape))
         return NULL;
-    TrainStep *train_step = NEW(TrainStep, 1);
-    train_step->optimizer = optimizer;
+    TrainStep *train_step = begin_train_step(optimizer);
+    if (!train_step) return NULL;
     train_step->weighs_rows = weighs_rows;
-    train_step->loss = variable_new(device, SCALAR(F32));
     if (compile_to_fit(train_step, shape)) return train_step;
     train_step_free(train_step);
     return NULL;
@@ -100,8 +108,27 @@ TrainStep *train_step_new_weighted(Optimizer *optimizer, BatchShape shape) {
     return make_train_step(optimizer, shape, true);
 }
 
+TrainStep *train_step_new_packed(Optimizer *optimizer, const Tokenizer *tokenizer, PackingOptions options) {
+    TrainStep *train_step = begin_train_step(optimizer);
+    if (!train_step) return NULL;
+    train_step->packed = packed_step_new(optimizer->model, tokenizer, options);
+    if (!packed_step_prepare_training(train_step->packed, optimizer, train_step->loss)) {
+        train_step_free(train_step);
+        return NULL;
+    }
+    PackedProgram largest = train_step->packed->largest;
+    train_step->shape = (BatchShape){
+        .length = largest.shape.room.length,
+        .rows = largest.shape.rows * optimizer->model->device->replicas,
+        .micro_rows = largest.shape.rows,
+        .recompute = largest.recomputes,
+    };
+    return train_step;
+}
+
 void train_step_free(TrainStep *train_step) {
     if (!train_step) return;
+    packed_step_free(train_step->packed);
     program_free(train_step->accumulate);
     program_free(train_step->update);
     variable_free(train_step->loss);
@@ -136,13 +163,20 @@ static bool start_micro_batches(const TrainStep *train_step, Batch batch, int64_
     return true;
 }
 
+static bool start_update(TrainStep *train_step, StepSettings settings, StepResult *result) {
+    UpdateFeed feed = optimizer_advance(train_step->optimizer, settings);
+    StepResult raised = *result;
+    return program_start(train_step->update, FEEDS(&feed, raised.signals), FETCHES(result));
+}
+
+bool train_step_update(TrainStep *train_step, StepSettings settings, StepResult *result) {
+    return start_update(train_step, settings, result) && program_finish(train_step->update);
+}
+
 bool train_step_run(TrainStep *train_step, Batch batch, const Batch *next, StepSettings settings, StepResult *result) {
     int64_t first_row = train_step->has_head_start ? rows_at_once(train_step) : 0;
     if (!start_micro_batches(train_step, batch, first_row, train_step->shape.rows)) return false;
-
-    UpdateFeed feed = optimizer_advance(train_step->optimizer, settings);
-    StepResult raised = *result;
-    if (!program_start(train_step->update, FEEDS(&feed, raised.signals), FETCHES(result))) return false;
+    if (!start_update(train_step, settings, result)) return false;
 
     // An accelerator would be idle while the host reads the loss and prepares the next step, so it gets a head start.
     train_step->has_head_start = next && device_is_asynchronous(train_step->update->device);

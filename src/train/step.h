@@ -8,6 +8,7 @@
 
 #include "optim/optimizer.h"
 #include "train/batch.h"
+#include "train/packed/step.h"
 #include "train/step_memory.h"
 
 // The hosts of a pod must stop and save at the same step, though a signal or the clock may reach only one of them. So
@@ -23,6 +24,7 @@ typedef struct {
     BatchShape shape; // as chosen
     Variable *loss;   // summed over the micro-batches
     Program *accumulate, *update;
+    PackedStep *packed;  // in place of `accumulate`, if the batches are examples
     bool weighs_rows;    // its batches have weights
     bool has_head_start; // the coming step's first micro-batch is already running
 } TrainStep;
@@ -32,8 +34,11 @@ typedef struct {
 TrainStep *train_step_new(Optimizer *optimizer, BatchShape shape);
 // For batches with weights. Their rows are rounded up to whole micro-batches; one with no targets costs nothing.
 TrainStep *train_step_new_weighted(Optimizer *optimizer, BatchShape shape);
+// For batches of examples: packed_step_accumulate, and then train_step_update.
+TrainStep *train_step_new_packed(Optimizer *optimizer, const Tokenizer *tokenizer, PackingOptions options);
 void train_step_free(TrainStep *train_step);
 int64_t train_step_memory_bytes(const TrainStep *train_step); // at the peak, on each device
 
 // `next`, if given, must be the next call's batch. The devices start on it before the host waits for this step's loss.
 bool train_step_run(TrainStep *train_step, Batch batch, const Batch *next, StepSettings settings, StepResult *result);
+bool train_step_update(TrainStep *train_step, StepSettings settings, StepResult *result); // its second half alone

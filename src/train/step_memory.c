@@ -13,7 +13,7 @@ enum { CPU_MICRO_TOKENS = 4096, TPU_MICRO_TOKENS = 8192, GPU_MICRO_TOKENS = 6553
 
 enum { BYTES_PER_LOGIT = 6 }; // in f32, and its gradient in bf16
 
-static int64_t useful_micro_tokens(const Device *device) {
+int64_t useful_micro_tokens(const Device *device) {
     if (device->is_gpu) return GPU_MICRO_TOKENS;
     return device->is_accelerator ? TPU_MICRO_TOKENS : CPU_MICRO_TOKENS;
 }

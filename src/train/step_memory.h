@@ -10,6 +10,8 @@ bool check_training_memory(const Config *config, TrainMethod method, Device *dev
 
 bool check_device_holds(const Device *device, int64_t bytes); // an ERROR_MEMORY that gives both sizes, if it doesn't
 
+int64_t useful_micro_tokens(const Device *device); // a larger micro-batch would only cost memory
+
 // The largest micro-batch that is likely to fit. Its micro_rows is 0 if there is none.
 BatchShape guess_fitting_shape(const Model *model, BatchShape wanted);
 // What to try after `shape` did not fit: fewer rows, unless `wanted` fixes them, and then recomputation. Its micro_rows

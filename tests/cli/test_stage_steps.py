@@ -16,7 +16,18 @@ from references import loss_and_gradients, torch
 from safetensors.numpy import load_file
 from test_data import jsonl
 from test_rl import read_lines
-from test_tasks import ASSISTANT_END, ASSISTANT_START, BOS, USER_END, USER_START, chat, encode
+from test_tasks import (
+    ASSISTANT_END,
+    ASSISTANT_START,
+    BOS,
+    GSM8K,
+    SMOLTALK,
+    USER_END,
+    USER_START,
+    chat,
+    encode,
+    put_tasks,
+)
 
 PYTHON_START, PYTHON_END, OUTPUT_START, OUTPUT_END = range(326, 330)
 LAYERS, HEADS, HEAD, VOCAB = 4, 2, 16, 330
@@ -115,13 +126,14 @@ def test_the_reference_gives_the_golden_scores():
     assert found.tolist() == pytest.approx(CASES["score"]["logprobs"][:99], abs=1e-4)
 
 
-def test_a_step_of_fine_tuning(on_each_device, reference, tmp_path):
+def test_a_step_of_fine_tuning(on_each_device, reference):
+    """On upstream's mixture, whose conversations see those before them in their row."""
     nanochat = on_each_device
     records = [
         chat("The cat sells maps, and our neighbour carries 12 lanterns to the hazy old ferry, by the quay.", "It will")
     ]
     records += [{"question": "2 by 3?", "answer": "It is <<2*3=6>>6\n#### 6"}, chat("Hi", "Hello")]
-    (tmp_path / "chats.jsonl").write_bytes(jsonl(records))
+    put_tasks(nanochat, {f"{SMOLTALK}/train": [records[0], records[2]], f"{GSM8K}/train": [records[1]]})
 
     def tokens(trained, *pieces):
         ids = [i for piece in pieces for i in (encode(nanochat, piece) if isinstance(piece, str) else [piece])]
@@ -137,7 +149,7 @@ def test_a_step_of_fine_tuning(on_each_device, reference, tmp_path):
     assert len(packed) <= 65 and 65 - 13 < len(long) <= 65
 
     flags = ["--max-seq-len=64", "--total-batch-size=128", "--device-batch-size=1", "--eval-every=-1"]
-    result = nanochat.json("chat-sft", "--data", tmp_path / "chats.jsonl", *flags)
+    result = nanochat.json("chat-sft", "--mmlu-epochs=0", "--gsm8k-epochs=1", "--chatcore-every=-1", *flags)
     start = GOLDEN / "weights.safetensors"
 
     def by_pytorch():

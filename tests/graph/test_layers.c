@@ -34,6 +34,30 @@ static Value attention_log_sums(Trial *t) {
 
 static int32_t *last_leaf(const Trial *t) { return t->data[t->leaf_count - 1]; }
 
+// Each token follows the one before it, or now and then an earlier one of the same sequence, or starts afresh.
+static void draw_layout(Trial *t, int64_t length, int32_t *positions, int32_t *ends) {
+    AUTO_FREE int32_t *sequence = NEW(int32_t, length); // the indices of its tokens
+    int32_t size = 0;
+    for (int32_t i = 0; i < length; i++) {
+        if (pick(t, 0, 19) == 0) size = (int32_t)pick(t, 0, size);
+        positions[i] = size;
+        sequence[size++] = i;
+        for (int32_t at = 0; at < size; at++) ends[sequence[at]] = i + 1;
+    }
+}
+
+static Value attention_in_packed_rows(Trial *t) {
+    int64_t batch = pick(t, 1, 2), length = pick(t, 1, 200), groups = pick(t, 1, 2), size = awkward_size(t, 17);
+    Value q = floats(t, TYPE(F32, batch, length, groups * pick(t, 1, 3), size), -1, 1);
+    Value k = floats(t, TYPE(F32, batch, length, groups, size), -1, 1), v = floats(t, k->type, -1, 1);
+    RowLayout layout = {.positions = integers(t, TYPE(I32, batch, length), 0, 0)};
+    int32_t *positions = last_leaf(t);
+    layout.ends = integers(t, layout.positions->type, 0, 0);
+    for (int64_t row = 0; row < batch; row++)
+        draw_layout(t, length, positions + row * length, last_leaf(t) + row * length);
+    return op_attention_in_layout(q, k, v, layout, (AttentionOptions){pick(t, 0, 1) ? pick(t, 0, 30) : 1 << 20, 0.7F});
+}
+
 // Sequences in part-filled blocks from anywhere in the pool, with padding among the queries and rubbish after the list.
 static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
     enum { BLOCKS = 9, MAX_BLOCK_REFS = 24 };
@@ -110,13 +134,14 @@ static Loss loss_with(Trial *t, Value (*leaf)(Trial *, Type, double, double)) {
     Value targets = integers(t, TYPE(I32, rows), -vocab / 2 - 1, vocab - 1),
           weights = leaf(t, TYPE(F32, rows), -0.1, 0.2);
     float cap = pick(t, 0, 2) ? 2.5F : 0;
-    return op_linear_cross_entropy(x, head, targets, weights, (LossOptions){vocab, cap, pick(t, 1, rows + 9), false});
+    LossOptions options = {.vocab_size = vocab, .cap = cap, .chunk_rows = pick(t, 1, rows + 9)};
+    return op_linear_cross_entropy(x, head, targets, weights, options);
 }
 
 static Value total_loss(Trial *t) { return loss_with(t, floats).total; }
 static Value each_loss(Trial *t) { return loss_with(t, fixed_floats).each; }
 
 RUN_TESTS(OP_TEST(rms_norm), OP_TEST(rope), OP_TEST(short_attention), OP_TEST(attention_over_several_blocks),
-          OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks), OP_TEST(dense_attention_on_blocks),
-          OP_TEST(attention_log_sums), OP_TEST(packed_matmul), OP_TEST(rows_in_bf16), OP_TEST(total_loss),
-          OP_TEST(each_loss))
+          OP_TEST(attention_in_packed_rows), OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks),
+          OP_TEST(dense_attention_on_blocks), OP_TEST(attention_log_sums), OP_TEST(packed_matmul),
+          OP_TEST(rows_in_bf16), OP_TEST(total_loss), OP_TEST(each_loss))

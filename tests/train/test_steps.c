@@ -4,7 +4,7 @@
 #include "data/rows.h"
 #include "model/stats.h"
 #include "train/stages/recipe.h"
-#include "train/stages/sft.h"
+#include "train/stages/tuning_settings.h"
 
 enum { LENGTH = 128, ROWS = 3, TABLE_SIZE = 384 * 32 };
 
@@ -130,13 +130,13 @@ TEST(pretraining_schedules) {
 }
 
 TEST(fine_tuning_schedule) {
-    SftOptions options = sft_defaults();
-    options.train.steps = 8;
+    TuningOptions options = {.train = {.steps = 8, .warmdown_ratio = 0.5}, .initial_lr_fraction = 0.8};
     const double factors[] = {1, 1, 1, 1, 1, 0.75, 0.5, 0.25};
-    for (int step = 0; step < 8; step++) NEAR(sft_settings(&options, step).lr_factor, 0.8 * factors[step], 1e-12);
-    NEAR(sft_settings(&options, 150).momentum, 0.90, 1e-12);
-    NEAR(sft_settings(&options, 400).momentum, 0.95, 1e-12);
-    NEAR(sft_settings(&options, 1).weight_decay, 0, 0);
+    for (int step = 0; step < 8; step++)
+        NEAR(tuning_step_settings(&options, step).lr_factor, 0.8 * factors[step], 1e-12);
+    NEAR(tuning_step_settings(&options, 150).momentum, 0.90, 1e-12);
+    NEAR(tuning_step_settings(&options, 400).momentum, 0.95, 1e-12);
+    NEAR(tuning_step_settings(&options, 1).weight_decay, 0, 0);
 }
 
 RUN_TESTS(ON_BOTH(recomputed_micro_batches_give_the_gradient_of_the_whole_batch),

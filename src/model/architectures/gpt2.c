@@ -58,10 +58,11 @@ static Value layer_norm(const Pass *pass, Value x, const char *name) {
 }
 
 static Value embed(const Pass *pass) {
-    int64_t B = pass->batch, T = pass->length, C = pass->model->config.width;
-    Value tokens = RESHAPE(pass_embedding(pass, pass->tokens, EMBEDDING), B, T, C);
-    Value positions = pass_embedding(pass, pass->positions, POSITIONS); // [T, C]
-    return RESHAPE(op_add(tokens, positions), B * T, C);
+    int64_t N = pass->batch * pass->length, C = pass->model->config.width;
+    int64_t P = pass->positions->type.dims[0]; // T if all rows have the same positions, or else N
+    Value tokens = RESHAPE(pass_embedding(pass, pass->tokens, EMBEDDING), N / P, P, C);
+    Value positions = pass_embedding(pass, pass->positions, POSITIONS); // [P, C]
+    return RESHAPE(op_add(tokens, positions), N, C);
 }
 
 static Value attention(const Pass *pass, int layer, Value x) {

@@ -1,0 +1,29 @@
+// What supervised fine-tuning (sft.c) and DPO (dpo.c) share: from options and a starting model to a Run.
+#pragma once
+
+#include "train/run.h"
+#include "train/stages/tuning_settings.h"
+
+typedef struct {
+    Stage stage;
+    TuningOptions options;
+    Checkpoint start;
+    Tokenizer *tokenizer;
+    json_t *saved; // the recipe of the run that this one resumes; NULL if there is none
+
+    Strings files, validation_files;
+    Chats training, validation; // for DPO, with the chosen replies
+    Chats rejected, validation_rejected;
+    int64_t held_out_tokens; // the most that were moved from one to the other
+
+    Examples examples, validation_examples;
+    PackingOptions packing;
+    Run run; // its stage_data is this
+} Tuning;
+
+// Checks the options, and opens the starting model. Close it even if this fails.
+bool tuning_open(Tuning *tuning, Stage stage, const TuningOptions *options);
+void tuning_close(Tuning *tuning);
+
+bool tuning_read_data(Tuning *tuning); // --data, or failing that upstream's mixture; tuning_data.c has it
+bool tuning_plan_run(Tuning *tuning);  // decides the other settings, and fills in `run`
