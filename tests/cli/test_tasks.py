@@ -51,7 +51,7 @@ SPLITS = {
 
 def shards_of(rows):
     halves = [rows[: len(rows) // 2], rows[len(rows) // 2 :]]
-    return [parquet({key: [row[key] for row in half] for key in half[0]}) for half in halves]
+    return [parquet({key: [row[key] for row in half] for key in half[0]}) for half in halves if half]
 
 
 def put_tasks(nanochat, splits):
