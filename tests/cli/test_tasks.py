@@ -58,9 +58,10 @@ def put_tasks(nanochat, splits):
     for name, rows in splits.items():
         folder = nanochat.home / "task_data" / name.replace("/", "--", 1)
         folder.mkdir(parents=True, exist_ok=True)
-        for i, shard in enumerate(shards_of(rows)):
-            (folder / f"{i:05d}.parquet").write_bytes(shard)
-        (folder / "manifest.json").write_text(json.dumps(["00000.parquet", "00001.parquet"]))
+        shards = {f"{i:05d}.parquet": shard for i, shard in enumerate(shards_of(rows))}
+        for file, shard in shards.items():
+            (folder / file).write_bytes(shard)
+        (folder / "manifest.json").write_text(json.dumps(list(shards)))
 
 
 def shuffled(rows):
