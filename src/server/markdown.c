@@ -11,6 +11,7 @@
 
 // A short text can ask for a large tree, by a table of many empty cells or by a long link that is used many times.
 enum { MAX_DEPTH = 64, MAX_NODES = 1 << 16, MAX_LINK_BYTES = 1 << 20 };
+enum { MAX_TEXT_BYTES = 256 << 10 };
 enum { GO_ON, GIVE_UP = -1 }; // what a callback tells md4c
 enum { MASK = 'x' };
 
@@ -200,7 +201,7 @@ static int add_text(MD_TEXTTYPE type, const char *piece, MD_SIZE size, void *con
 
 json_t *markdown_tree(Slice text, const Tokenizer *tokenizer) {
     if (utf8_valid_prefix(text) != text.size) return fail_null("the text is not UTF-8");
-    if (text.size > INT32_MAX) return fail_null("the text is too long to show as Markdown");
+    if (text.size > MAX_TEXT_BYTES) return fail_null("the text is too long to show as Markdown");
     AUTO(tree_free) Tree tree = {.text = text, .open = {json_array()}};
     text_append(&tree.masked, text.data, text.size);
     mask_calls(&tree, tokenizer);
