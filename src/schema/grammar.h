@@ -5,10 +5,11 @@
 #pragma once
 
 #include "formats/json.h"
+#include "schema/term.h"
 
 typedef struct Grammar Grammar;
 
-// These two are the whole grammar of a reply that is one JSON document. The first gives NULL and an error if the schema
+// These are the whole grammar of a reply that is one JSON document. The first gives NULL and an error if the schema
 // has a keyword that can't be enforced, or if nothing satisfies it.
 Grammar *grammar_for_schema(const json_t *schema);
 Grammar *grammar_for_json_object(void);
@@ -22,13 +23,12 @@ static inline void grammar_release(Grammar **grammar) { grammar_free(*grammar); 
 
 // A part of a grammar, which may be used many times in it. Whatever is made from RULE_FAILED is RULE_FAILED too, so
 // only grammar_set_root needs checking.
-typedef int32_t Rule;
+typedef TermId Rule;
 enum {
     RULE_FAILED = -1,
-    RULE_NOTHING = 0, // no text fits it
-    RULE_EMPTY = 1,   // only the empty text fits it
+    RULE_NOTHING = TERM_NOTHING, // no text fits it
+    RULE_EMPTY = TERM_EMPTY,     // only the empty text fits it
 };
-enum { UNBOUNDED = INT32_MAX };
 
 Grammar *grammar_new(void);
 bool grammar_set_root(Grammar *grammar, Rule root); // false, with the error still there, if it is RULE_FAILED
@@ -49,6 +49,7 @@ Rule grammar_sequence(Grammar *grammar, const Rule *parts, size_t count);
 Rule grammar_choice(Grammar *grammar, const Rule *options, size_t count);
 Rule grammar_repeat(Grammar *grammar, Rule rule, int32_t min, int32_t max); // `max` may be UNBOUNDED
 
+enum { MAX_TRIGGER_BYTES = 512 };
 typedef struct {
     Slice text; // not empty
     Rule next;  // what must follow it. With RULE_NOTHING, the text may not appear at all

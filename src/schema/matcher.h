@@ -3,13 +3,7 @@
 #pragma once
 
 #include "schema/grammar.h"
-#include "tokenizer/tokenizer.h"
-
-// A tokenizer's tokens, arranged for matching. Make one for each tokenizer: threads may share it. It borrows the
-// tokenizer.
-typedef struct Vocabulary Vocabulary;
-Vocabulary *vocabulary_new(const Tokenizer *tokenizer);
-void vocabulary_free(Vocabulary *vocabulary); // after its matchers. It takes NULL
+#include "schema/vocabulary.h"
 
 // For one thread at a time.
 typedef struct Matcher Matcher;
@@ -20,6 +14,8 @@ static inline void matcher_release(Matcher **matcher) { matcher_free(*matcher); 
 // If what is given doesn't fit, these two leave an error, and the matcher stays where it was.
 bool matcher_accept_text(Matcher *matcher, Slice text); // such as the start of a reply that the user wrote
 bool matcher_accept_token(Matcher *matcher, int32_t token);
+
+void matcher_stop(Matcher *matcher); // from then on it allows nothing, not even the end
 
 bool matcher_is_complete(const Matcher *matcher); // whether the reply may end here
 

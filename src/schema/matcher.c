@@ -1,0 +1,209 @@
+// Makes masks. A reply's state is a term, and a token is allowed if deriving by its bytes leaves something. Each
+// derivative by a byte is kept in a table, so the grammar becomes a finite automaton as far as the reply explores it.
+// A mask is then a walk down the vocabulary's tries, with one look-up for each node.
+#include "schema/matcher.h"
+
+#include "schema/derive.h"
+#include "schema/grammar_parts.h"
+
+enum {
+    MAX_STEPS = 5000000,         // of deriving, for one mask or one token
+    MAX_CACHE_BYTES = 8 << 20,   // past this, a matcher forgets all but its state before it goes on
+    MAX_MATCHER_BYTES = 1 << 27, // past this, within one mask, it gives up
+    TERM_BYTES = 160,            // roughly, with its notes and its place in the tables
+    MIN_NODES_TO_KEEP = 1000,    // a mask that took a shorter walk is quicker to make again than to store
+};
+enum { BYTE_COUNT = 256, NOT_DERIVED = -1 };
+
+typedef struct {
+    TermId *next;   // [BYTE_COUNT], or NULL
+    uint32_t *mask; // or NULL
+} Cached;
+
+struct Matcher {
+    Grammar *grammar;
+    const Vocabulary *vocabulary;
+    Rules rules; // the grammar's terms, and then those derived from them
+    TermId state;
+    ARRAY(Cached) cached; // for each term
+    Arena arena;          // what those point to
+    size_t arena_bytes;
+    uint32_t *scratch_mask;
+};
+
+// ---- The cache ----
+
+static size_t bytes_used(const Matcher *matcher) {
+    return matcher->arena_bytes + term_pool_size(&matcher->rules.pool) * TERM_BYTES;
+}
+
+static void cover_new_terms(Matcher *matcher) {
+    while (matcher->cached.count < term_pool_size(&matcher->rules.pool)) PUSH(&matcher->cached, (Cached){0});
+}
+
+static void *cache_allocate(Matcher *matcher, size_t bytes) {
+    matcher->arena_bytes += bytes;
+    return arena_allocate(&matcher->arena, bytes, 1);
+}
+
+static void forget(Matcher *matcher) {
+    Rules kept = rules_copy(&matcher->rules, term_pool_size(&matcher->grammar->rules.pool), &matcher->state);
+    rules_free(&matcher->rules);
+    matcher->rules = kept;
+    arena_free(&matcher->arena);
+    matcher->arena_bytes = 0;
+    matcher->cached.count = 0;
+    cover_new_terms(matcher);
+}
+
+// These two go around any deriving.
+static void begin_work(Matcher *matcher) {
+    if (bytes_used(matcher) > MAX_CACHE_BYTES) forget(matcher);
+    matcher->rules.steps_left = MAX_STEPS;
+}
+
+static bool end_work(Matcher *matcher) {
+    cover_new_terms(matcher);
+    if (matcher->rules.steps_left >= 0) return true;
+    forget(matcher); // what was derived after the steps ran out is wrong
+    return fail("the JSON schema has too many alternatives that fit the reply so far");
+}
+
+static TermId *transitions_of(Matcher *matcher, TermId state) {
+    Cached *cached = &matcher->cached.items[state];
+    if (cached->next) return cached->next;
+    cached->next = cache_allocate(matcher, BYTE_COUNT * sizeof(TermId));
+    for (int byte = 0; byte < BYTE_COUNT; byte++) cached->next[byte] = NOT_DERIVED;
+    return cached->next;
+}
+
+static TermId derive_within_limits(Matcher *matcher, TermId state, uint8_t byte) {
+    if (bytes_used(matcher) > MAX_MATCHER_BYTES) matcher->rules.steps_left = -1;
+    TermId next = derive_by_byte(&matcher->rules, state, byte);
+    cover_new_terms(matcher);
+    return next;
+}
+
+// ---- Following a reply ----
+
+Matcher *matcher_new(Grammar *grammar, const Vocabulary *vocabulary) {
+    Matcher *matcher = NEW(Matcher, 1);
+    atomic_fetch_add(&grammar->owners, 1);
+    *matcher = (Matcher){.grammar = grammar,
+                         .vocabulary = vocabulary,
+                         .state = grammar->root,
+                         .scratch_mask = NEW(uint32_t, vocabulary->mask_words)};
+    matcher->rules = rules_copy(&grammar->rules, term_pool_size(&grammar->rules.pool), &matcher->state);
+    cover_new_terms(matcher);
+    return matcher;
+}
+
+void matcher_free(Matcher *matcher) {
+    if (!matcher) return;
+    rules_free(&matcher->rules);
+    free(matcher->cached.items);
+    arena_free(&matcher->arena);
+    free(matcher->scratch_mask);
+    grammar_free(matcher->grammar);
+    free(matcher);
+}
+
+bool matcher_accept_text(Matcher *matcher, Slice text) {
+    begin_work(matcher);
+    TermId state = matcher->state;
+    size_t taken = 0;
+    while (taken < text.size && state != TERM_NOTHING)
+        state = derive_within_limits(matcher, state, (uint8_t)text.data[taken++]);
+    if (!end_work(matcher)) return false;
+    if (state == TERM_NOTHING) return fail("the text leaves the required format at its byte %zu", taken);
+    matcher->state = state;
+    return true;
+}
+
+bool matcher_accept_token(Matcher *matcher, int32_t token) {
+    Token known = tokenizer_token(matcher->vocabulary->tokenizer, token);
+    if (!known.is_special) return matcher_accept_text(matcher, known.bytes);
+    begin_work(matcher);
+    TermId state = derive_by_special_token(&matcher->rules, matcher->state, token, known.bytes);
+    if (!end_work(matcher)) return false;
+    if (state == TERM_NOTHING) return fail("the required format has no place for %s here", known.bytes.data);
+    matcher->state = state;
+    return true;
+}
+
+void matcher_stop(Matcher *matcher) { matcher->state = TERM_NOTHING; }
+
+bool matcher_is_complete(const Matcher *matcher) { return rule_traits(&matcher->rules, matcher->state).is_nullable; }
+
+// ---- Masks ----
+
+// Adds the trie's allowed tokens to the mask, and says how many nodes that took.
+static size_t walk(Matcher *matcher, const ByteTrie *trie, uint32_t *mask) {
+    // For each depth, the state before that byte.
+    TermId states[MAX_TOKEN_BYTES + 1];
+    TermId *transitions[MAX_TOKEN_BYTES + 1];
+    states[0] = matcher->state;
+    transitions[0] = transitions_of(matcher, matcher->state);
+    size_t visited = 0;
+    for (size_t at = 0; at < trie->count; visited++) {
+        TrieNode node = trie->items[at++];
+        TermId *next = &transitions[node.depth][node.byte];
+        if (*next == NOT_DERIVED) *next = derive_within_limits(matcher, states[node.depth], node.byte);
+        TermId state = *next;
+        if (state == TERM_NOTHING) {
+            at = node.after;
+            continue;
+        }
+        set_token_bit(mask, node.token);
+        states[node.depth + 1] = state;
+        // Whether a node has children is hard to predict, so that is asked only if the state has no table yet.
+        transitions[node.depth + 1] = matcher->cached.items[state].next;
+        if (!transitions[node.depth + 1] && node.after > at)
+            transitions[node.depth + 1] = transitions_of(matcher, state);
+    }
+    return visited;
+}
+
+static size_t add_special_tokens(Matcher *matcher, uint32_t *mask) {
+    const Ints *specials = &matcher->vocabulary->special_tokens;
+    for (size_t i = 0; i < specials->count; i++) {
+        int32_t token = specials->items[i];
+        Slice name = tokenizer_bytes(matcher->vocabulary->tokenizer, token);
+        if (derive_by_special_token(&matcher->rules, matcher->state, token, name) != TERM_NOTHING)
+            set_token_bit(mask, token);
+    }
+    return specials->count;
+}
+
+// NULL if a limit is reached.
+static const uint32_t *make_mask(Matcher *matcher) {
+    const Vocabulary *vocabulary = matcher->vocabulary;
+    uint32_t *mask = matcher->scratch_mask;
+    begin_work(matcher);
+    Traits traits = rule_traits(&matcher->rules, matcher->state);
+    vocabulary_plain_mask(vocabulary, MAX(traits.plain_room, 0), mask);
+    size_t visited = walk(matcher, &vocabulary->other_trie, mask);
+    if (traits.plain_room == PLAIN_UNKNOWN) visited += walk(matcher, &vocabulary->plain_trie, mask);
+    if (traits.takes_special) visited += add_special_tokens(matcher, mask);
+    mask[vocabulary->no_token / BITS_IN_WORD] = 0;
+    if (!end_work(matcher)) return NULL;
+
+    size_t mask_bytes = vocabulary->mask_words * sizeof *mask;
+    if (visited >= MIN_NODES_TO_KEEP)
+        matcher->cached.items[matcher->state].mask = memcpy(cache_allocate(matcher, mask_bytes), mask, mask_bytes);
+    return mask;
+}
+
+MaskResult matcher_fill_mask(Matcher *matcher, uint32_t *mask, int64_t vocab_size) {
+    const Vocabulary *vocabulary = matcher->vocabulary;
+    const uint32_t *allowed = matcher->cached.items[matcher->state].mask;
+    if (!allowed) allowed = make_mask(matcher);
+
+    size_t words = (size_t)divide_up(vocab_size, BITS_IN_WORD);
+    memset(mask, 0, words * sizeof *mask);
+    if (!allowed) return MASK_FAILED;
+    memcpy(mask, allowed, MIN(words, vocabulary->mask_words) * sizeof *mask);
+    int64_t bits_in_last_word = vocab_size % BITS_IN_WORD;
+    if (bits_in_last_word) mask[words - 1] &= (1U << bits_in_last_word) - 1;
+    return memcmp(allowed, vocabulary->all, vocabulary->mask_words * sizeof *mask) == 0 ? MASK_ALL : MASK_SOME;
+}
