@@ -10,8 +10,7 @@
 
 // ---- Heads ----
 
-// The size of a marker such as <tool_call> or [TOOL_CALLS] at the start of an opening. 0 if there is none.
-static size_t marker_size(const char *opening) {
+size_t call_marker_size(const char *opening) {
     if (*opening != '<' && *opening != '[') return 0;
     size_t size = strcspn(opening, *opening == '<' ? "> \n{" : "] \n{");
     return opening[size] == '>' || opening[size] == ']' ? size + 1 : 0;
@@ -20,7 +19,7 @@ static size_t marker_size(const char *opening) {
 // With no marker, only the whole head tells a call from other JSON.
 static void add_heads(Callable *callable, const char *opening) {
     for (size_t tool = 0; tool < callable->names.count; tool++) {
-        CallHead head = {.tool = tool, .trigger_size = marker_size(opening)};
+        CallHead head = {.tool = tool, .trigger_size = call_marker_size(opening)};
         text_printf(&head.text, "%s%s%s", opening, callable->names.items[tool], callable->syntax->middle.items);
         if (!head.trigger_size) head.trigger_size = head.text.count;
         PUSH(&callable->heads, head);

@@ -12,6 +12,9 @@ typedef struct {
     size_t tool;         // its index in Callable.names
 } CallHead;
 
+// The size of a marker such as <tool_call> or [TOOL_CALLS] at the start of an opening. 0 if there is none.
+size_t call_marker_size(const char *opening);
+
 // The tools that a reply may call, and each way to begin such a call. {0} has none.
 typedef struct {
     const ToolSyntax *syntax;

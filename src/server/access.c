@@ -19,24 +19,39 @@ bool has_api_key(const HttpCall *call) {
     return equals_secret(authorization + strlen(scheme), call->server->options->api_key);
 }
 
-// `host` may end with a port.
-static bool is_loopback_name(const char *host) {
-    if (starts_with(host, "[::1]")) return true;
-    Slice name = {host, strcspn(host, ":")};
-    if (slice_equal(name, slice_of("localhost"))) return true;
-    bool is_numeric = strspn(host, "0123456789.") == name.size;
-    return is_numeric && starts_with(host, "127.");
-}
-
-// Any web page can make its visitor's browser send a request here: cross-site request forgery. The browser then names
-// the page's site in Origin.
 bool is_from_another_site(const HttpCall *call) {
     const char *origin = http_header(call, "Origin"); // scheme://host
-    const char *host = http_header(call, "Host");
-    if (!*origin) return false;
+    if (!*origin || http_has_allowed_origin(call)) return false;
     const char *separator = strstr(origin, "://");
-    if (!separator) return true;
-    if (strcmp(separator + strlen("://"), host) != 0) return true;
-    // DNS rebinding: a site can point its own name at 127.0.0.1, and then Origin and Host agree.
-    return call->server->is_loopback && !is_loopback_name(host);
+    return !separator || strcasecmp(separator + strlen("://"), http_header(call, "Host")) != 0;
+}
+
+// Less its port, the brackets of an IPv6 address, and the dot that may end a name. The caller frees it.
+static char *bare_host(const char *host) {
+    bool has_brackets = *host == '[';
+    if (has_brackets) host++;
+    size_t size = strcspn(host, has_brackets ? "]" : ":");
+    if (size && host[size - 1] == '.') size--;
+    return format_string("%.*s", (int)size, host);
+}
+
+// No DNS record can point these anywhere else.
+static bool names_this_machine(const char *name) {
+    if (strcasecmp(name, "localhost") == 0 || ends_with(name, ".localhost")) return true;
+    if (strcmp(name, "::1") == 0 || strcmp(name, "0.0.0.0") == 0) return true;
+    bool is_numeric = name[strspn(name, "0123456789.")] == '\0';
+    return is_numeric && starts_with(name, "127.");
+}
+
+bool has_foreign_host(const HttpCall *call) {
+    const ServerOptions *options = call->server->options;
+    const char *host = http_header(call, "Host");
+    if (!call->server->is_loopback || !*host) return false; // a browser always sends one
+    AUTO_FREE char *name = bare_host(host);
+    if (names_this_machine(name) || strcasecmp(name, options->host) == 0) return false;
+    for (size_t i = 0; i < options->allowed_hosts.count; i++) {
+        AUTO_FREE char *allowed = bare_host(options->allowed_hosts.items[i]);
+        if (strcmp(allowed, "*") == 0 || strcasecmp(allowed, name) == 0) return false;
+    }
+    return true;
 }

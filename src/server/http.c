@@ -1,6 +1,8 @@
 // Gives every response its headers, and counts it for /metrics.
 #include "server/http.h"
 
+#include <strings.h>
+
 #include "server/json_output.h"
 
 const char *http_header(const HttpCall *call, const char *name) {
@@ -8,9 +10,25 @@ const char *http_header(const HttpCall *call, const char *name) {
     return value ? value : "";
 }
 
+bool http_has_allowed_origin(const HttpCall *call) {
+    const Strings *allowed = &call->server->options->allowed_origins;
+    const char *origin = http_header(call, "Origin");
+    for (size_t i = 0; *origin && i < allowed->count; i++)
+        if (strcmp(allowed->items[i], "*") == 0 || strcasecmp(allowed->items[i], origin) == 0) return true;
+    return false;
+}
+
+static void add_cors_headers(const HttpCall *call, struct MHD_Response *response) {
+    if (call->server->options->allowed_origins.count) MHD_add_response_header(response, "Vary", "Origin");
+    if (!http_has_allowed_origin(call)) return;
+    MHD_add_response_header(response, "Access-Control-Allow-Origin", http_header(call, "Origin"));
+    MHD_add_response_header(response, "Access-Control-Expose-Headers", "Retry-After");
+}
+
 bool http_send(const HttpCall *call, int status, const char *type, struct MHD_Response *response) {
     if (!response) return false;
-    MHD_add_response_header(response, "Content-Type", type);
+    if (type) MHD_add_response_header(response, "Content-Type", type);
+    add_cors_headers(call, response);
     MHD_add_response_header(response, "Cache-Control", "no-store");
     MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
     if (status == MHD_HTTP_UNAUTHORIZED) MHD_add_response_header(response, "WWW-Authenticate", "Bearer");

@@ -61,20 +61,25 @@ static char *token_key(const Tokenizer *tokenizer, int32_t token) {
     return key.items;
 }
 
-void add_text_logprob(json_t **logprobs, TokenLogprobs entry) {
-    if (!*logprobs)
-        *logprobs = json_pack("{s:[], s:[], s:[], s:[]}", "tokens", "token_logprobs", "top_logprobs", "text_offset");
+// The chosen token is always listed, even if it is not among the likeliest.
+static json_t *likeliest_by_key(TokenLogprobs entry, const char *chosen_key) {
     json_t *top = json_object();
     for (int64_t i = 0; i < entry.top_logprobs; i++) {
         AUTO_FREE char *key = token_key(entry.tokenizer, (int32_t)entry.logprobs->top[i].token);
-        json_object_set_new(top, key, logprob_number(entry.logprobs->top[i].logprob));
+        if (!json_object_get(top, key)) json_object_set_new(top, key, logprob_number(entry.logprobs->top[i].logprob));
     }
-    // The chosen token is always listed, even if it is not among the likeliest.
-    AUTO_FREE char *chosen_key = token_key(entry.tokenizer, entry.token);
-    json_object_set_new(top, chosen_key, logprob_number(entry.logprobs->logprob));
+    // Two tokens can have the same text. The likelier keeps the key, or the other would pass for the greedy choice.
+    if (!json_object_get(top, chosen_key))
+        json_object_set_new(top, chosen_key, logprob_number(entry.logprobs->logprob));
+    return top;
+}
 
-    append_to(*logprobs, "tokens", json_string(chosen_key));
-    append_to(*logprobs, "token_logprobs", logprob_number(entry.logprobs->logprob));
-    append_to(*logprobs, "top_logprobs", top);
+void add_text_logprob(json_t **logprobs, TokenLogprobs entry) {
+    if (!*logprobs)
+        *logprobs = json_pack("{s:[], s:[], s:[], s:[]}", "tokens", "token_logprobs", "top_logprobs", "text_offset");
+    AUTO_FREE char *key = token_key(entry.tokenizer, entry.token);
+    append_to(*logprobs, "tokens", json_string(key));
+    append_to(*logprobs, "token_logprobs", entry.logprobs ? logprob_number(entry.logprobs->logprob) : json_null());
+    append_to(*logprobs, "top_logprobs", entry.logprobs ? likeliest_by_key(entry, key) : json_null());
     append_to(*logprobs, "text_offset", json_integer(entry.offset));
 }

@@ -5,13 +5,13 @@
 #include "formats/json.h"
 #include "tokenizer/tokenizer.h"
 
-// One token of a reply.
+// One token of a reply, or of a prompt that is echoed.
 typedef struct {
     const Tokenizer *tokenizer;
     int32_t token;
-    const Logprobs *logprobs;
-    int64_t top_logprobs; // how many of the likeliest tokens to list
-    int64_t offset;       // where the token starts in the reply's text, in characters
+    const Logprobs *logprobs; // NULL for a prompt's first token, which nothing predicts
+    int64_t top_logprobs;     // how many of the likeliest tokens to list
+    int64_t offset;           // where the token starts in the reply's text, in characters
 } TokenLogprobs;
 
 // Each appends a token to a choice's "logprobs" object, and first creates that object if it is NULL.

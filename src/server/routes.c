@@ -3,6 +3,7 @@
 
 #include "server/access.h"
 #include "server/json_output.h"
+#include "server/output/formats.h"
 #include "server/page.h"
 
 enum { KEEP_ALIVE_SECONDS = 10, STREAM_BUFFER_BYTES = 1 << 14 };
@@ -28,7 +29,12 @@ static json_t *model_object(const Server *server) {
     json_object_set_new(defaults, "temperature", json_real(served->sampling.temperature));
     json_object_set_new(defaults, "top_k", json_integer(served->sampling.top_k));
     json_object_set_new(defaults, "top_p", json_real(served->sampling.top_p));
-    json_object_set_new(defaults, "max_tokens", json_integer(served->max_tokens));
+    json_object_set_new(defaults, "min_p", json_real(served->sampling.min_p));
+    double repetition_penalty = served->sampling.repetition_penalty;
+    json_object_set_new(defaults, "repetition_penalty", json_real(repetition_penalty == 0 ? 1 : repetition_penalty));
+    json_object_set_new(defaults, "frequency_penalty", json_real(served->sampling.frequency_penalty));
+    json_object_set_new(defaults, "presence_penalty", json_real(served->sampling.presence_penalty));
+    json_object_set_new(defaults, "max_tokens", json_integer(MIN(served->max_chat_tokens, served->context)));
 
     json_t *model = json_object();
     json_object_set_new(model, "id", json_from_path(served->name));
@@ -59,17 +65,19 @@ static bool show_model(HttpCall *call) {
 static ssize_t next_stream_piece(void *context, uint64_t position, char *buffer, size_t capacity) {
     (void)position;
     HttpCall *call = context;
-    AUTO(text_free) Text piece = {0};
-    if (!service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, capacity, &piece))
-        return MHD_CONTENT_READER_END_OF_STREAM;
-    if (piece.count == 0) {
-        // The request is still waiting its turn. Clients ignore an SSE comment or an empty line, and either keeps
-        // proxies and IDLE_SECONDS from closing the connection.
-        const char *comment = ":\n\n";
-        text_add(&piece, capacity >= strlen(comment) ? comment : "\n");
+    if (call->bytes_sent == call->events.count) {
+        call->events.count = 0;
+        call->bytes_sent = 0;
+        if (!service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, &call->events))
+            return MHD_CONTENT_READER_END_OF_STREAM;
+        // The request may still be waiting its turn. Clients ignore an SSE comment, and it keeps proxies and
+        // IDLE_SECONDS from closing the connection.
+        if (call->events.count == 0) text_add(&call->events, ":\n\n");
     }
-    memcpy(buffer, piece.items, piece.count);
-    return (ssize_t)piece.count;
+    size_t size = MIN(capacity, call->events.count - call->bytes_sent);
+    memcpy(buffer, call->events.items + call->bytes_sent, size);
+    call->bytes_sent += size;
+    return (ssize_t)size;
 }
 
 static bool send_stream(HttpCall *call) {
@@ -86,8 +94,7 @@ static bool send_whole_response(HttpCall *call) {
     AUTO(text_free) Text body = {0};
     set_idle_timeout(call, 0); // the connection is silent for as long as generating takes
     bool has_more = true;
-    while (has_more)
-        has_more = service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, SIZE_MAX, &body);
+    while (has_more) has_more = service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, &body);
     set_idle_timeout(call, IDLE_SECONDS);
 
     if (body.count == 0) return false; // the client hung up
@@ -95,15 +102,15 @@ static bool send_whole_response(HttpCall *call) {
     return http_send_bytes(call, status, JSON_TYPE, text_slice(&body));
 }
 
-static bool complete(HttpCall *call, bool is_chat) {
+static bool complete(HttpCall *call, Api api, const OutputFormat *format) {
     const ServedModel *served = &call->server->options->served;
     PendingRequest *pending = &call->pending;
     Request *request = &pending->completion.request;
-    if (!request_read(request, served, text_slice(&call->body), is_chat)) {
+    if (!request_read(request, served, text_slice(&call->body), api)) {
         json_t *error = error_object(MHD_HTTP_BAD_REQUEST, error_message(), request->wrong_member, request->error_code);
         return http_send_json(call, MHD_HTTP_BAD_REQUEST, error);
     }
-    completion_start(&pending->completion, served);
+    completion_start(&pending->completion, format);
     pending->socket = MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
     if (!service_submit(call->server->service, pending))
         return http_refuse(call, MHD_HTTP_SERVICE_UNAVAILABLE, error_message(), "unavailable");
@@ -111,8 +118,43 @@ static bool complete(HttpCall *call, bool is_chat) {
     return request->streams ? send_stream(call) : send_whole_response(call);
 }
 
-static bool complete_chat(HttpCall *call) { return complete(call, true); }
-static bool complete_text(HttpCall *call) { return complete(call, false); }
+static bool complete_chat(HttpCall *call) { return complete(call, API_CHAT, &CHOICES_FORMAT); }
+static bool complete_text(HttpCall *call) { return complete(call, API_COMPLETIONS, &CHOICES_FORMAT); }
+static bool create_response(HttpCall *call) { return complete(call, API_RESPONSES, &ITEMS_FORMAT); }
+
+// ---- The routes of OpenAI's that clients try, and that have no answer here ----
+
+static bool refuse_embeddings(HttpCall *call) {
+    return http_refuse(call, MHD_HTTP_BAD_REQUEST,
+                       "embeddings are not supported: this server's model only generates and scores text",
+                       "unsupported");
+}
+
+static bool refuse_stored_response(HttpCall *call) {
+    return http_refuse(call, MHD_HTTP_NOT_FOUND, "this server stores no responses", "not_found");
+}
+
+// ---- CORS ----
+
+static bool refuse_origin(const HttpCall *call) {
+    return http_refuse(call, MHD_HTTP_FORBIDDEN,
+                       "a page from another address may call this server only if --allow-origin names that address",
+                       "cross_origin");
+}
+
+// Before a page calls another site, its browser asks that site with OPTIONS. It sends no API key with the question.
+static bool answer_preflight(HttpCall *call) {
+    if (!http_has_allowed_origin(call)) return refuse_origin(call);
+    struct MHD_Response *response = MHD_create_response_from_buffer(0, "", MHD_RESPMEM_PERSISTENT);
+    if (!response) return false;
+    const char *headers = http_header(call, "Access-Control-Request-Headers");
+    MHD_add_response_header(response, "Access-Control-Allow-Headers",
+                            *headers ? headers : "Authorization, Content-Type");
+    MHD_add_response_header(response, "Access-Control-Allow-Methods", "GET, POST");
+    MHD_add_response_header(response, "Access-Control-Allow-Private-Network", "true");
+    MHD_add_response_header(response, "Access-Control-Max-Age", "600");
+    return http_send(call, MHD_HTTP_NO_CONTENT, NULL, response);
+}
 
 // ---- Routing ----
 
@@ -134,7 +176,11 @@ static const Route ROUTES[] = {
     {.method = "GET", .path = MODEL_PATH, .handler = show_model, .is_prefix = true},
     {.method = "POST", .path = "/v1/chat/completions", .handler = complete_chat},
     {.method = "POST", .path = "/v1/completions", .handler = complete_text},
+    {.method = "POST", .path = "/v1/responses", .handler = create_response},
+    {.method = "GET", .path = "/v1/responses/", .handler = refuse_stored_response, .is_prefix = true},
+    {.method = "POST", .path = "/v1/embeddings", .handler = refuse_embeddings},
 };
+static const Route PREFLIGHT = {.method = "OPTIONS", .handler = answer_preflight, .is_public = true}; // on any of those
 
 static const Route *find_route(const char *path) {
     for (int i = 0; i < COUNT_OF(ROUTES); i++) {
@@ -156,6 +202,7 @@ bool route_headers(HttpCall *call, const char *method) {
     const Route *route = find_route(call->path);
     if (!route) return http_refuse(call, MHD_HTTP_NOT_FOUND, "there is no such path", "not_found");
 
+    if (strcmp(method, PREFLIGHT.method) == 0 && *http_header(call, "Origin")) route = &PREFLIGHT;
     if (strcmp(method, "HEAD") == 0) method = "GET"; // MHD leaves the body out of the response
     if (strcmp(method, route->method) != 0) {
         AUTO_FREE char *message = format_string("this path takes %s", route->method);
@@ -165,10 +212,11 @@ bool route_headers(HttpCall *call, const char *method) {
         if (options->api_key && !has_api_key(call))
             return http_refuse(call, MHD_HTTP_UNAUTHORIZED,
                                "the API key is missing or wrong: send `Authorization: Bearer KEY`", "invalid_api_key");
-        if (!options->api_key && is_from_another_site(call))
+        if (!options->api_key && has_foreign_host(call))
             return http_refuse(call, MHD_HTTP_FORBIDDEN,
-                               "a page from another address may call this server only if it has an --api-key",
-                               "cross_origin");
+                               "the request's Host is not this machine: name it with --allow-host, or set an --api-key",
+                               "foreign_host");
+        if (!options->api_key && is_from_another_site(call)) return refuse_origin(call);
     }
     long long stated_size = strtoll(http_header(call, "Content-Length"), NULL, 10);
     if (stated_size > options->body_limit) return refuse_large_body(call);

@@ -11,7 +11,8 @@
 
 static const double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1;
 enum { NANOSECONDS_PER_SECOND = 1000000000 };
-enum { STATUS_INTERNAL_ERROR = 500 };
+// A stream's events wait in memory for a client that doesn't read them. Past this, its request fails.
+enum { MAX_UNREAD_MIB = 64 };
 
 struct Service {
     Engine *engine;   // only the engine's thread uses it
@@ -77,11 +78,13 @@ static void notice_hangups(Service *service) {
 
 // Sends the client this thread's current error.
 static void report_failure(PendingRequest *pending) {
-    AUTO_JSON json_t *error = error_object(STATUS_INTERNAL_ERROR, error_message(), NULL, NULL);
-    if (pending->completion.request.streams)
-        append_event(error, &pending->output);
-    else
+    Completion *completion = &pending->completion;
+    if (completion->request.streams) {
+        completion->format->write_failure(completion, &pending->output);
+    } else {
+        AUTO_JSON json_t *error = error_object(STATUS_INTERNAL_ERROR, error_message(), NULL, NULL);
         append_json(error, &pending->output);
+    }
     pending->has_failed = true;
 }
 
@@ -112,6 +115,8 @@ static void end_request(Service *service, PendingRequest *pending) {
 // Submits the request if it is new, turns its new tokens into output, and wakes its connection's thread.
 static void advance_request(Service *service, PendingRequest *pending, bool engine_works) {
     bool ok = engine_works;
+    if (ok && pending->output.count >> 20 >= MAX_UNREAD_MIB)
+        ok = fail("%d MiB of the stream are unread", MAX_UNREAD_MIB);
     if (ok && !pending->is_in_engine) ok = submit_jobs(service, pending);
     if (!ok)
         report_failure(pending);
@@ -182,13 +187,12 @@ bool service_submit(Service *service, PendingRequest *pending) {
     return ok;
 }
 
-bool service_read(Service *service, PendingRequest *pending, double seconds, size_t max_size, Text *out) {
+bool service_read(Service *service, PendingRequest *pending, double seconds, Text *out) {
     pthread_mutex_lock(&service->lock);
     if (pending->output.count == 0 && !pending->is_over) wait_for(service, &pending->changed, seconds);
-    size_t size = MIN(max_size, pending->output.count);
-    text_append(out, text_slice(&pending->output).data, size);
-    text_remove_front(&pending->output, size);
-    bool has_ended = size == 0 && pending->is_over;
+    bool has_ended = pending->output.count == 0 && pending->is_over;
+    text_append(out, text_slice(&pending->output).data, pending->output.count);
+    text_free(&pending->output);
     pthread_mutex_unlock(&service->lock);
     return !has_ended;
 }

@@ -38,9 +38,9 @@ bool service_run(Service *service);
 // ---- For any thread ----
 
 bool service_submit(Service *service, PendingRequest *pending); // fails if the service is full or draining
-// Waits up to `seconds` for output, and moves up to `max_size` bytes of it to `out`. Returns false once the request is
+// Waits up to `seconds` for output, and moves it to the end of `out`. Returns false once the request is
 // over and all its output has been taken.
-bool service_read(Service *service, PendingRequest *pending, double seconds, size_t max_size, Text *out);
+bool service_read(Service *service, PendingRequest *pending, double seconds, Text *out);
 // Cancels the request if it is not over, and waits until the engine has let go of it.
 void service_release(Service *service, PendingRequest *pending);
 

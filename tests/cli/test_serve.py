@@ -141,14 +141,14 @@ def test_bad_requests_are_refused_by_name(server):
     wrong = {
         "temperature": [-1, "hot"],
         "n": [0, 129, 1.5],
-        "max_tokens": [0],
+        "max_tokens": [-2],
         "stop": [7, ["x"] * 17],
         "stream": ["yes"],
         "seed": ["s"],
         "top_logprobs": [2],
         "tools": [[{}]],
-        "presence_penalty": [1],
-        "response_format": [{"type": "json_object"}],
+        "presence_penalty": [3],
+        "response_format": [{"type": "yaml"}, {"type": "json_schema"}],
         "messages": [
             None,
             [],

@@ -214,6 +214,33 @@ def request():
     yield parts({"prompt": "the", "echo": True, "stop": "e", "stream_options": {"include_usage": True}} | options)
     yield parts({"prompt": [[1, 2], "a"], "logprobs": 3, "best_of": 1, "response_format": {"type": "text"}})
     yield parts({"prompt": [1, 2], "tools": [], "logit_bias": {}, "presence_penalty": 0, "suffix": ""})
+    penalties = {"min_p": 0.1, "repeat_penalty": 1.1, "frequency_penalty": -1, "logit_bias": {"7": -100}, "mirostat": 0}
+    yield parts({"prompt": [[1, 2]], "echo": True, "logprobs": 1, "max_tokens": 0, "seed": -1} | penalties)
+
+    schema = {"type": "object", "properties": {"a": {"enum": [1, "x"]}}, "required": ["a"]}
+    function = {"name": "f", "description": "d", "parameters": schema, "strict": True}
+    tools = [{"type": "function", "function": function}, {"name": "g"}]
+    calls = [{"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"a":1}'}}]
+    used = [turns[1], {"role": "assistant", "content": None, "tool_calls": calls, "reasoning_content": "r"}]
+    used.append({"role": "tool", "tool_call_id": "c", "content": "1"})
+    yield parts({"messages": used, "tools": tools, "tool_choice": "required", "stream": True})
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": tools[1:]}}
+    yield parts({"messages": used, "tools": tools, "tool_choice": allowed, "parallel_tool_calls": False})
+    begun = [turns[1], {"role": "assistant", "content": '{"a":'}]
+    yield parts({"messages": begun, "response_format": {"type": "json_schema", "json_schema": {"schema": schema}}})
+    yield parts(
+        {"messages": used[:1], "guided_choice": ["a", "b"], "reasoning_effort": "high", "logit_bias": [[1, False]]}
+    )
+
+    items = [{"role": "user", "content": [{"type": "input_text", "text": "a"}]}]
+    items.append({"type": "reasoning", "summary": [], "content": [{"type": "reasoning_text", "text": "r"}]})
+    items.append({"type": "function_call", "call_id": "c", "name": "f", "arguments": "{}"})
+    items.append({"type": "function_call_output", "call_id": "c", "output": "1"})
+    named = {"tools": [{"type": "function"} | function], "tool_choice": {"type": "function", "name": "f"}}
+    yield parts({"input": items, "instructions": "s", "stream": True, "top_logprobs": 1} | named)
+    yield parts(
+        {"input": "a", "text": {"format": {"type": "json_object"}}, "max_output_tokens": 9, "metadata": {"k": "v"}}
+    )
 
 
 def model():

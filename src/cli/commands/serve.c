@@ -35,37 +35,78 @@ static bool serve_model(const Flags *flags, const Loaded *loaded, Listening *lis
     return ok;
 }
 
+// A browser sends "https://app.example", with no path and no default port. People copy addresses that have both.
+static bool normalize_origin(char *origin) {
+    if (strcmp(origin, "*") == 0) return true;
+    char *separator = strstr(origin, "://");
+    if (!separator) return fail_usage("--allow-origin needs an address such as https://%s", origin);
+    char *path = strchr(separator + strlen("://"), '/');
+    if (path && path[1])
+        return fail_usage("--allow-origin %s has a path, but a site can only be allowed whole", origin);
+    if (path) *path = '\0';
+    if (strchr(origin, '*') || strchr(origin, ','))
+        return fail_usage("--allow-origin takes one address, or * for all: give it once for each");
+    bool is_http = starts_with(origin, "http://");
+    if ((is_http && ends_with(origin, ":80")) || (starts_with(origin, "https://") && ends_with(origin, ":443")))
+        *strrchr(origin, ':') = '\0';
+    return true;
+}
+
+static bool check_access_flags(ServerOptions *options) {
+    if (options->api_key && !*options->api_key) return fail_usage("--api-key is empty");
+    if (!options->api_key) options->api_key = environment("NANOCHAT_API_KEY");
+    for (size_t i = 0; i < options->allowed_origins.count; i++)
+        if (!normalize_origin(options->allowed_origins.items[i])) return false;
+    for (size_t i = 0; i < options->allowed_hosts.count; i++) {
+        const char *host = options->allowed_hosts.items[i];
+        if (!*host || strpbrk(host, "/, ") || (strchr(host, '*') && strcmp(host, "*") != 0))
+            return fail_usage("--allow-host takes one name such as chat.example, or * for all, and not \"%s\"", host);
+    }
+    return true;
+}
+
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {.source = "sft", .chips = CHIPS_ALL};
-    ServerOptions options = {.served = {.name = "nanochat"}, .body_limit = 1 << 20, .queue_limit = 256};
+    AUTO(server_options_free)
+    ServerOptions options = {.served = {.name = "nanochat"},
+                             .host = "127.0.0.1",
+                             .body_limit = 1 << 20,
+                             .queue_limit = 256,
+                             .request_seconds = 30};
     EngineFlags engine_flags = {0};
-    const char *host = "127.0.0.1";
     int64_t port = 8000;
-    flag_text(flags, "host", &host, "the address to listen on; 0.0.0.0 for all");
+    flag_text(flags, "host", &options.host, "the address to listen on; 0.0.0.0 for all");
     flag_integer(flags, "port", &port, 0, 65535, "0 for any that is free");
     flag_text(flags, "api-key", &options.api_key, "that clients must send (default: $NANOCHAT_API_KEY, else none)");
+    flag_list(flags, "allow-origin", &options.allowed_origins,
+              "a site whose pages may call the server (CORS); * for all");
+    flag_list(flags, "allow-host", &options.allowed_hosts,
+              "a name by which a proxy or tunnel reaches a server with no key");
     flag_text(flags, "name", &options.served.name, "of the model, in replies");
     flag_integer(flags, "max-body", &options.body_limit, 1, 1 << 30, "most bytes in a request");
     flag_integer(flags, "max-queue", &options.queue_limit, 0, 1 << 16, "most replies that wait for the batch");
-    declare_sampling(flags, &options.served.sampling, &options.served.max_tokens);
+    flag_real(flags, "request-timeout", &options.request_seconds, 0.1, 86400, "most seconds for a request to arrive");
+    int64_t max_tokens;
+    declare_sampling(flags, &options.served.sampling, &max_tokens);
+    options.served.max_text_tokens = max_tokens; // a base model may never end its text
+    max_tokens = 0;                              // not given
     declare_engine(flags, &engine_flags);
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
-    if (options.api_key && !*options.api_key) return fail_usage("--api-key is empty");
-    if (!options.api_key) options.api_key = environment("NANOCHAT_API_KEY");
+    if (!check_access_flags(&options)) return false;
+    options.served.max_chat_tokens = max_tokens ? max_tokens : UNTIL_THE_END;
+    if (max_tokens) options.served.max_text_tokens = max_tokens;
 
     // The port comes first: if it is taken, the user should hear so before minutes of compiling.
     AUTO(listening_close) Listening listening = {.socket = -1};
-    if (!listen_on(host, (int)port, &listening)) return false;
+    if (!listen_on(options.host, (int)port, &listening)) return false;
     if (!loaded_open(&loaded, true)) return false;
     if (!decide_sampling(flags, loaded.generation_config, &options.served.sampling)) return false;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded.model->config, &engine_options)) return false;
     if (loaded.device->hosts > 1) return fail_usage("a server runs on one host: on a pod, pass --num-devices 1");
 
-    options.served.tokenizer = loaded.tokenizer;
-    options.served.format = chat_format_of(loaded.tokenizer);
-    options.served.context = loaded.model->config.context;
+    served_model_prepare(&options.served, loaded.tokenizer, loaded.model->config.context);
     return serve_model(flags, &loaded, &listening, engine_options, &options);
 }
 
