@@ -1,7 +1,6 @@
 // What commands print on standard output. Messages and progress go to standard error instead (os/progress.h).
 #pragma once
 
-#include "chat/reply.h"
 #include "formats/json.h"
 
 // Prints one line, and frees the document.
@@ -10,7 +9,3 @@
 // b a bool. o takes over a JSON value, and O shares one. With * after it, a member whose value is NULL is left out.
 void print_json(json_t *document);
 void print_ids(const int32_t *ids, size_t count); // one line, with commas between
-
-// These print a reply as it is generated.
-bool stream_token(ReplyText *reply, int32_t token); // false once nobody is reading
-void stream_end(ReplyText *reply);

@@ -1,6 +1,11 @@
 // Turns --prompt or --ids into token ids that the model knows.
 #include "cli/prompt.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include "chat/raw_prompt.h"
 
 void declare_prompt(Flags *flags, PromptFlags *prompt) {
@@ -46,4 +51,13 @@ bool loaded_open_with_prompt(Loaded *loaded, PromptFlags prompt, Ints *ids) {
     if (prompt.text && !prompt.ids) return open_with_text(loaded, prompt.text, ids);
     if (prompt.ids && !prompt.text) return open_with_ids(loaded, prompt.ids, ids);
     return fail_usage("pass either --prompt or --ids");
+}
+
+bool has_unread_input(void) {
+    struct stat status;
+    if (isatty(STDIN_FILENO) || fstat(STDIN_FILENO, &status) != 0) return false;
+    int waiting_bytes = 0;
+    if (ioctl(STDIN_FILENO, FIONREAD, &waiting_bytes) == 0 && waiting_bytes > 0) return true;
+    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
+    return S_ISFIFO(status.st_mode) && poll(&input, 1, 0) == 0; // the pipe's writer is still at work
 }

@@ -1,8 +1,10 @@
 // `nanochat generate`: continues a prompt as plain text, with no chat format. Several samples make one batch.
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
+#include "cli/json_replies.h"
 #include "cli/output.h"
 #include "cli/prompt.h"
+#include "cli/reply_printer.h"
 #include "engine/generation_config.h"
 #include "engine/text_engine.h"
 #include "os/progress.h"
@@ -15,6 +17,7 @@ typedef struct {
     Engine *engine;
     Ints prompt;
     Job settings; // every sample's job starts as a copy of this
+    JsonReplies json;
     int64_t seed;
 
     enum {
@@ -22,7 +25,7 @@ typedef struct {
         OUTPUT_IDS,  // for a model with no tokenizer
         OUTPUT_JSON, // gathered in `json_samples`
     } output;
-    ReplyText reply_text;
+    ReplyPrinter printer;
     json_t *json_samples;
 
     // For the statistics. Times are in seconds.
@@ -32,6 +35,7 @@ typedef struct {
 
 static void generation_close(Generation *generation) {
     engine_free(generation->engine);
+    json_replies_free(&generation->json);
     ints_free(&generation->prompt);
     json_decref(generation->json_samples);
     loaded_close(&generation->loaded);
@@ -43,7 +47,6 @@ static void choose_output(Generation *generation, const Flags *flags) {
         generation->json_samples = json_array();
     } else if (generation->loaded.tokenizer) {
         generation->output = OUTPUT_TEXT;
-        generation->reply_text.tokenizer = generation->loaded.tokenizer;
     } else {
         generation->output = OUTPUT_IDS;
     }
@@ -55,7 +58,7 @@ static bool on_token(void *context, int32_t token) {
     if (generation->token_count == 0) generation->first_token_at = seconds_now();
     generation->token_count++;
     if (generation->output != OUTPUT_TEXT) return true;
-    return stream_token(&generation->reply_text, token);
+    return reply_printer_add(&generation->printer, token);
 }
 
 // With no tokenizer, the text is empty.
@@ -72,14 +75,20 @@ static json_t *sample_to_json(const Job *job, const Tokenizer *tokenizer) {
 // Runs the engine until this job is done, and outputs its sample. The other submitted jobs advance meanwhile.
 static bool finish_sample(Generation *generation, Job *job) {
     const Loaded *loaded = &generation->loaded;
-    if (!engine_follow(generation->engine, job, on_token, generation)) return false;
-    switch (generation->output) {
-    case OUTPUT_TEXT: stream_end(&generation->reply_text); break;
-    case OUTPUT_IDS: print_ids(job->tokens.items + job->prompt_size, job_reply_size(job)); break;
-    case OUTPUT_JSON: json_array_append_new(generation->json_samples, sample_to_json(job, loaded->tokenizer)); break;
-    }
+    generation->printer = reply_printer_start(loaded->tokenizer, "", !generation->json.is_on);
+    bool ok = engine_follow(generation->engine, job, on_token, generation);
+    if (generation->output == OUTPUT_TEXT && (ok || job_reply_size(job) > 0))
+        reply_printer_finish(&generation->printer);
+    if (!ok) return false;
+    if (generation->output == OUTPUT_IDS) print_ids(job->tokens.items + job->prompt_size, job_reply_size(job));
+    if (generation->output == OUTPUT_JSON)
+        json_array_append_new(generation->json_samples, sample_to_json(job, loaded->tokenizer));
+
+    const char *json_fault = json_replies_fault(&generation->json, job);
     if (job->finish == FINISH_CONTEXT)
         note("Stopped at the end of the model's context of %lld tokens", (long long)loaded->model->config.context);
+    else if (json_fault)
+        note("The sample is not whole: %s", json_fault);
     return true;
 }
 
@@ -87,15 +96,20 @@ static bool finish_sample(Generation *generation, Job *job) {
 // has its own random stream, so a sample doesn't depend on how many others there are.
 static bool generate_samples(Generation *generation, int64_t first, int64_t count) {
     AUTO_FREE Job *jobs = NEW(Job, count);
+    AUTO_FREE Matcher **matchers = NEW(Matcher *, count);
     bool ok = true;
     for (int64_t i = 0; i < count && ok; i++) {
         jobs[i] = generation->settings;
         jobs[i].random = random_stream(generation->seed, first + i);
         ints_append(&jobs[i].tokens, generation->prompt.items, generation->prompt.count);
+        matchers[i] = json_replies_constrain(&generation->json, &jobs[i]);
         ok = engine_submit(generation->engine, &jobs[i]);
     }
     for (int64_t i = 0; i < count && ok; i++) ok = finish_sample(generation, &jobs[i]);
-    for (int64_t i = 0; i < count; i++) job_free(&jobs[i]);
+    for (int64_t i = 0; i < count; i++) {
+        job_free(&jobs[i]);
+        matcher_free(matchers[i]);
+    }
     return ok;
 }
 
@@ -110,10 +124,17 @@ static json_t *stats_to_json(const Generation *generation) {
     EngineStats engine = engine_stats(generation->engine);
     DeviceStats device = engine.device;
     double exit_rate = (double)engine.exited / (double)MAX(1, engine.sampled);
-    return json_pack("{s:I, s:I, s:I, s:f, s:f, s:I, s:f}", "compilations", (json_int_t)device.compilations,
-                     "cache_hits", (json_int_t)device.cache_hits, "bytes_to_host", (json_int_t)device.bytes_to_host,
-                     "first_token_ms", first_token_ms, "tokens_per_second", tokens_per_second, "launches",
-                     (json_int_t)engine.launches, "exit_rate", exit_rate);
+    json_t *stats = json_object();
+    json_object_set_new(stats, "compilations", json_integer(device.compilations));
+    json_object_set_new(stats, "cache_hits", json_integer(device.cache_hits));
+    json_object_set_new(stats, "bytes_to_host", json_integer(device.bytes_to_host));
+    json_object_set_new(stats, "first_token_ms", json_real(first_token_ms));
+    json_object_set_new(stats, "tokens_per_second", json_real(tokens_per_second));
+    json_object_set_new(stats, "launches", json_integer(engine.launches));
+    json_object_set_new(stats, "exit_rate", json_real(exit_rate));
+    json_object_set_new(stats, "drafted", json_integer(engine.drafted));
+    json_object_set_new(stats, "accepted", json_integer(engine.accepted));
+    return stats;
 }
 
 static Engine *engine_for(const Loaded *loaded, EngineOptions options) {
@@ -133,6 +154,7 @@ static bool run(Flags *flags) {
     int64_t sample_count = 1;
     declare_prompt(flags, &prompt);
     flag_integer(flags, "num-samples|n", &sample_count, 1, 1 << 20, "continuations of the prompt");
+    declare_json_replies(flags, &generation.json);
     declare_sampling(flags, &generation.settings.sampling, &generation.settings.max_tokens);
     declare_seed(flags, &generation.seed);
     declare_engine(flags, &engine_flags);
@@ -140,6 +162,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
 
     if (!loaded_open_with_prompt(loaded, prompt, &generation.prompt)) return false;
+    if (!decide_json_replies(&generation.json, loaded->tokenizer)) return false;
     if (!decide_sampling(flags, loaded->generation_config, &generation.settings.sampling)) return false;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded->model->config, &engine_options)) return false;
@@ -154,6 +177,7 @@ static bool run(Flags *flags) {
 
     if (flags->json)
         print_json(json_pack("{s:O, s:o}", "samples", generation.json_samples, "stats", stats_to_json(&generation)));
+    if (has_unread_input()) note("Standard input was not read: the prompt is only what the flags give");
     return true;
 }
 
