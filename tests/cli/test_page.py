@@ -206,6 +206,8 @@ def test_chatting_with_the_model(page, server):
     page.set(max_tokens=9)
     page.edit(0, "6x7")
     assert page.texts(".text") == ["6x7", "6*7 = 42"] and "length limit" in page.one(".assistant .notice").text
+    page.click(".continue")
+    assert page.texts(".text") == ["6x7", "6*7 = 42!"] and not page.one(".continue").is_displayed()
 
 
 def test_markdown_at_both_widths_and_copying_over_plain_http(page, server):

@@ -139,9 +139,19 @@ def test_commands_are_not_sent_to_the_model(terminal, nanochat, tmp_path):
     assert terminal.saved() == first
 
 
-def test_a_signal_leaves_the_terminal_as_it_was(terminal):
-    terminal.process.send_signal(signal.SIGINT)
+def test_ctrl_c_empties_the_line_and_then_leaves_the_terminal_as_it_was(terminal):
+    terminal.enter(pasted("never\rmind") + "\x02\x03hello")
+    assert terminal.saved("user") == ["hello"]
+    os.write(terminal.ours, b"\x03")
     assert PASTE_OFF in terminal.read() and terminal.process.wait() == -signal.SIGINT
+    *_, modes, _, _, keys = termios.tcgetattr(terminal.ours)
+    assert modes & termios.ECHO and keys[termios.VINTR] == b"\x03"
+
+
+def test_a_closed_terminal_ends_the_chat(terminal):
+    with open(os.devnull) as nothing:
+        os.dup2(nothing.fileno(), terminal.ours)
+    assert terminal.process.wait(timeout=60) in (0, 1)
 
 
 def test_a_reply_is_wrapped_and_cannot_drive_the_terminal(nanochat):

@@ -26,7 +26,8 @@ Target *target_named(const char *name) {
                {"calculator", fuzz_calculator},
                {"request", fuzz_request},
                {"dump", fuzz_dump},
-               {"jinja", fuzz_jinja}};
+               {"jinja", fuzz_jinja},
+               {"markdown", fuzz_markdown}};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i].name, name)) return all[i].target;
     return NULL;

@@ -332,9 +332,29 @@ def jinja():
         yield parts(template, {"bos": "<s>", "messages": messages})
 
 
+def markdown():
+    yield "# Ж <<2*3=6>>\n\n*a* **<<1+1=2>>** ~~b~~ `<<2*3=6>>` 2*3 &amp; \\* www.a.test <b@c.test>\0  \nd".encode()
+    yield b"> 1. [x] a\n>    - [b][r] ![c](d&lt; 'e')\n\n[r]: <f\\>>\n\n---\n\n    g\n~~~c x\n\th\n"
+    yield b"| a | b |\n| :-- | --: |\n| <<7*8=56>> | `\\|` | c |\n| d\n"
+
+
 TARGETS = {
     f.__name__: f
-    for f in (torch, safetensors, parquet, text, tokenizer, calculator, request, model, bundle, archive, dump, jinja)
+    for f in (
+        torch,
+        safetensors,
+        parquet,
+        text,
+        tokenizer,
+        calculator,
+        request,
+        model,
+        bundle,
+        archive,
+        dump,
+        jinja,
+        markdown,
+    )
 }
 
 

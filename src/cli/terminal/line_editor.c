@@ -55,6 +55,17 @@ static unsigned char insert_paste(EditLine *edit_line, wint_t key) {
     return CC_REFRESH;
 }
 
+// Ctrl-C. It ends the program only on an empty line, so that taking back a paste does not cost the whole chat.
+static unsigned char discard_line(EditLine *edit_line, wint_t key) {
+    (void)key;
+    const LineInfoW *line = el_wline(edit_line);
+    int size = (int)(line->lastchar - line->buffer);
+    if (size == 0) raise(SIGINT);
+    el_cursor(edit_line, size);
+    el_deletestr(edit_line, size);
+    return CC_REFRESH;
+}
+
 // Or the next program to read the terminal would get the brackets.
 static void end_without_brackets(int number) {
     ssize_t written = write(STDOUT_FILENO, BRACKETS_OFF, sizeof BRACKETS_OFF - 1);
@@ -89,6 +100,9 @@ LineEditor *line_editor_open(void) {
     el_source(edit_line, NULL); // ~/.editrc
     el_wset(edit_line, EL_ADDFN, L"insert-paste", L"Insert pasted text", insert_paste);
     el_set(edit_line, EL_BIND, PASTE_START, "insert-paste", NULL);
+    el_wset(edit_line, EL_ADDFN, L"discard-line", L"Empty the line", discard_line);
+    el_set(edit_line, EL_SETTY, "-d", "-intr", NULL); // while a line is edited, Ctrl-C is a key and no signal
+    el_set(edit_line, EL_BIND, "^C", "discard-line", NULL);
     return editor;
 }
 

@@ -112,8 +112,10 @@ static void note_ending(const Session *session, const Job *job) {
 
 // `job` has the prompt that ends with the question.
 static bool answer(Session *session, Slice question, Job *job) {
-    AUTO(matcher_release) Matcher *matcher = json_replies_constrain(&session->json, job);
-    if (!generate_reply(session, job)) return false;
+    Matcher *matcher = json_replies_constrain(&session->json, job);
+    bool ok = generate_reply(session, job);
+    matcher_free(matcher);
+    if (!ok) return false;
     add_to_transcript(session, ROLE_USER, question);
     keep_reply(session, job);
     note_ending(session, job);
