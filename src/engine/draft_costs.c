@@ -37,11 +37,12 @@ static double all_weights(const Model *model) {
 static double pass_cost(const Model *model, BatchSize batch, int64_t steps) {
     const Config *config = &model->config;
     double position = overheads_of(model->device).position;
+    double weights = 1 - position; // reading them hides the first position's arithmetic
     if (!model->device->is_accelerator) {
         double multiplications = 2 * (double)(batch.length * config->layers * config->heads * config->head_dim);
         position += ATTENTION_COST * multiplications / all_weights(model);
     }
-    return (1 + position * (double)(batch.rows * steps - 1)) / (1 + position * (double)(batch.rows - 1));
+    return (weights + position * (double)(batch.rows * steps)) / (weights + position * (double)batch.rows);
 }
 
 double verify_cost(const Model *model, BatchSize batch, int64_t steps) {

@@ -51,6 +51,7 @@ static int64_t best_verified_steps(const Runner *runner, const Prospects *prospe
     double best_speedup = MIN_SPEEDUP;
     for (size_t i = 0; i < runner->verified_steps.count; i++) {
         int64_t steps = runner->verified_steps.items[i];
+        if (!can_check_exactly(runner->model->device, rows, steps)) break;
         double tokens_each = 1 + prospects->accepted[steps - 1] / (double)prospects->count;
         double speedup = tokens_each;
         if (!runner->options.never_backs_off) speedup /= verify_cost(runner->model, batch, steps);
@@ -71,10 +72,10 @@ DraftPlan plan_drafts(Scheduler *scheduler, int64_t rows) {
         int64_t steps = best_verified_steps(runner, &prospects, rows);
         if (steps > 0) return (DraftPlan){.kind = LAUNCH_VERIFY, .steps = steps};
     }
-    bool is_solvent = scheduler->exit_account >= 0 || runner->options.never_backs_off;
-    if (runner->options.exit == EXIT_LOSSLESS && is_solvent && prospects.masked == 0)
-        return (DraftPlan){.kind = LAUNCH_SPECULATE, .steps = runner->speculated_steps};
-    return no_drafts;
+    if (runner->options.exit != EXIT_LOSSLESS || prospects.masked > 0) return no_drafts;
+    if (!can_check_exactly(runner->model->device, rows, runner->speculated_steps)) return no_drafts;
+    if (scheduler->exit_account < 0 && !runner->options.never_backs_off) return no_drafts;
+    return (DraftPlan){.kind = LAUNCH_SPECULATE, .steps = runner->speculated_steps};
 }
 
 void settle_exit_account(Scheduler *scheduler, const Layout *layout, LaunchOutcome outcome) {

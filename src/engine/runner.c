@@ -172,6 +172,7 @@ static bool compile_all_steps(Runner *runner, LaunchShape shape) {
     if (shape.kind != LAUNCH_VERIFY) return find_or_compile(runner, shape);
     for (size_t i = 0; i < runner->verified_steps.count; i++) {
         shape.steps = runner->verified_steps.items[i];
+        if (!can_check_exactly(runner->model->device, shape.size, shape.steps)) break;
         if (!find_or_compile(runner, shape)) return false;
     }
     return true;

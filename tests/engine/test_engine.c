@@ -165,7 +165,7 @@ TEST(exits_do_not_depend_on_the_batch_and_drafts_change_nothing) {
     const EngineOptions pairs[][2] = {
         {{.rows = 1, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT},
          {.rows = 4, .steps = 4, .exit = EXIT_CONFIDENT, .confidence = SOME_EXIT}},
-        {{.rows = 1}, {.rows = 4, .exit = EXIT_LOSSLESS, .confidence = SOME_EXIT, .never_backs_off = true}},
+        {{.rows = 1}, {.rows = 2, .exit = EXIT_LOSSLESS, .confidence = SOME_EXIT, .never_backs_off = true}},
     };
     for (int i = 0; i < COUNT_OF(pairs); i++) {
         Job expected[FEW], actual[FEW];

@@ -88,13 +88,16 @@ static float reduce_array(const Call *call, int64_t count, const float *values) 
     return is_sum(call) ? call->kernels->sum(count, values) : call->kernels->largest(count, values);
 }
 
+static double with_part(const Call *call, double total, float part) {
+    return is_sum(call) ? total + part : part > total || isnan(part) ? part : total;
+}
+
 static float reduce_span(Evaluator *evaluator, int64_t begin, int64_t end) {
     const Call *call = evaluator->fused->call;
     double total = is_sum(call) ? 0 : -INFINITY;
     for (int64_t at = begin; at < end; at += TILE) {
         int64_t count = MIN(TILE, end - at);
-        float part = reduce_array(call, count, evaluate(evaluator, at, count, NULL));
-        total = is_sum(call) ? total + part : part > total || isnan(part) ? part : total;
+        total = with_part(call, total, reduce_array(call, count, evaluate(evaluator, at, count, NULL)));
     }
     return (float)total;
 }
@@ -156,11 +159,14 @@ void run_reduce(const Call *call) {
     } else if (outer > 1) {
         run_ranges(call->machine, outer, fused.extent, reduce_rows, &fused);
     } else {
-        float parts[64];
+        // A row as long as any vocabulary has a part for each tile, and so gets the same bits alone as among others.
+        float parts[1024];
         fused.parts = parts;
         fused.part_size = round_up(divide_up(fused.extent, COUNT_OF(parts)), TILE);
         int64_t count = divide_up(fused.extent, fused.part_size);
         run_ranges(call->machine, count, fused.part_size, reduce_parts, &fused);
-        *output(call, 0) = reduce_array(call, count, parts);
+        double total = parts[0];
+        for (int64_t i = 1; i < count; i++) total = with_part(call, total, parts[i]);
+        *output(call, 0) = (float)total;
     }
 }
