@@ -27,6 +27,7 @@ typedef struct {
     Ints ids;
     json_t *fields;       // for a chat template: an object of "tool_calls", "reasoning_content" and the like, or NULL
     bool content_is_null; // as it may be beside tool calls. Some templates tell that from ""
+    bool is_context;      // a reply that fine-tuning reads, but does not learn
 } Message;
 
 // Start from {0}. It owns its text and its JSON. Which orders of roles are allowed is up to the chat format.

@@ -69,6 +69,8 @@ static bool read_first_messages(const json_t *messages, size_t count, Conversati
         Message *message = conversation_add_empty(conversation, role_of(given));
         message->fields = fields_of_message(given);
         message->content_is_null = !content;
+        const json_t *weight = json_object_get(given, "weight");
+        message->is_context = json_is_number(weight) && json_number_value(weight) == 0;
         if (json_is_string(content))
             text_append(&message->content, json_string_value(content), json_string_length(content));
         for (size_t part = 0; part < json_array_size(content); part++)

@@ -62,7 +62,7 @@ bool emit_calculator_as_text(const Renderer *renderer, const MessagePart *part) 
     return emit_text(renderer, slice_of(">>"), LEARNED);
 }
 
-static bool render_reply(const Renderer *renderer, const Message *reply, const TurnLayout *layout) {
+static bool render_learned_reply(const Renderer *renderer, const Message *reply, const TurnLayout *layout) {
     if (!layout->start_reply(renderer)) return false;
     if (!emit_text(renderer, text_slice(&reply->content), LEARNED)) return false;
     for (size_t i = 0; i < reply->parts.count; i++) {
@@ -73,6 +73,14 @@ static bool render_reply(const Renderer *renderer, const Message *reply, const T
     }
     for (size_t i = 0; i < reply->ids.count; i++) emit_token(renderer, reply->ids.items[i], LEARNED);
     return layout->end_reply(renderer);
+}
+
+static bool render_reply(const Renderer *renderer, const Message *reply, const TurnLayout *layout) {
+    size_t begin = renderer->ids->count;
+    if (!render_learned_reply(renderer, reply, layout)) return false;
+    if (!reply->is_context || !renderer->loss_mask) return true;
+    for (size_t i = begin; i < renderer->loss_mask->count; i++) renderer->loss_mask->items[i] = NOT_LEARNED;
+    return true;
 }
 
 static bool check_turns(const Conversation *conversation) {

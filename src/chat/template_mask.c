@@ -13,12 +13,12 @@ bool is_turn_end(const ChatFormat *format, int32_t token) {
     return token == format->reply_end;
 }
 
-// Every token that holds any of these bytes is learned.
-static void learn_bytes(const RenderedChat *whole, size_t begin, size_t end, int32_t *mask) {
+// Gives `value` to every token that holds any of these bytes.
+static void mask_bytes(const RenderedChat *whole, size_t begin, size_t end, LossMask value, int32_t *mask) {
     if (begin >= end) return;
     for (size_t i = rendered_chat_token_at(whole, begin); i < whole->ids.count && whole->ranges.items[i].begin < end;
          i++)
-        mask[i] = LEARNED;
+        mask[i] = value;
 }
 
 // Whether the template itself wrote all these bytes, so that no message has a share in them.
@@ -94,7 +94,7 @@ static size_t find_end_token(const ChatFormat *format, const RenderedChat *whole
 }
 
 static bool mask_reply(const ChatFormat *format, TemplateRun *run, size_t index, const RenderedChat *whole,
-                       int32_t *mask) {
+                       LossMask value, int32_t *mask) {
     if (index == 0) return fail("its role is \"assistant\", and a reply needs a message before it");
     size_t begin;
     if (!find_end_of_messages(format, run, index, true, whole, &begin)) return false;
@@ -110,19 +110,42 @@ static bool mask_reply(const ChatFormat *format, TemplateRun *run, size_t index,
         else if (end == NOT_RENDERED)
             return false;
     }
-    learn_bytes(whole, begin, end, mask);
+    mask_bytes(whole, begin, end, value, mask);
+    return true;
+}
+
+// If there is a {% generation %} block for each reply, they belong together in order. Otherwise it returns false.
+static bool mask_block_by_block(const Conversation *conversation, const RenderedChat *whole, int32_t *mask) {
+    const JinjaSpans *blocks = &whole->output.generation;
+    size_t replies = 0;
+    for (size_t i = 0; i < conversation->messages.count; i++)
+        if (conversation->messages.items[i].role == ROLE_ASSISTANT) replies++;
+    if (replies != blocks->count) return false;
+
+    const JinjaSpan *block = blocks->items;
+    for (size_t i = 0; i < conversation->messages.count; i++) {
+        const Message *message = &conversation->messages.items[i];
+        if (message->role != ROLE_ASSISTANT) continue;
+        if (!message->is_context) mask_bytes(whole, block->start, block->end, LEARNED, mask);
+        block++;
+    }
     return true;
 }
 
 bool mask_replies(const Renderer *renderer, const Conversation *conversation, TemplateRun *run,
                   const RenderedChat *whole, int32_t *mask) {
+    if (mask_block_by_block(conversation, whole, mask)) return true;
     const JinjaSpans *blocks = &whole->output.generation;
-    for (size_t i = 0; i < blocks->count; i++) learn_bytes(whole, blocks->items[i].start, blocks->items[i].end, mask);
-    if (blocks->count) return true;
+    for (size_t i = 0; i < blocks->count; i++)
+        mask_bytes(whole, blocks->items[i].start, blocks->items[i].end, LEARNED, mask);
 
+    // With blocks, the replies that are only context must be found and taken out. Without, the others must be put in.
+    bool has_blocks = blocks->count > 0;
     for (size_t i = 0; i < conversation->messages.count; i++) {
-        if (conversation->messages.items[i].role != ROLE_ASSISTANT) continue;
-        if (!mask_reply(renderer->format, run, i, whole, mask)) return blame_message(renderer, i);
+        const Message *message = &conversation->messages.items[i];
+        if (message->role != ROLE_ASSISTANT || message->is_context != has_blocks) continue;
+        if (!mask_reply(renderer->format, run, i, whole, has_blocks ? NOT_LEARNED : LEARNED, mask))
+            return blame_message(renderer, i);
     }
     return true;
 }

@@ -1,6 +1,7 @@
 // Declares the flags of base-train, chat-sft and chat-rl, and prints a run's result.
 #include "cli/training.h"
 
+#include "cli/data_flags.h"
 #include "cli/output.h"
 
 // Each stage has its own default learning rates, which also depend on the model's architecture. They are known only
@@ -42,6 +43,7 @@ void declare_training(Flags *flags, TrainOptions *options, Stage stage) {
     flag_list(flags, "data", &options->data, "a file or folder to train on; may be repeated");
     flag_list(flags, "val-data", &options->validation_data,
               "the same, to validate on (default: the last 5% of --data)");
+    declare_columns(flags, &options->reading, stage == STAGE_BASE ? DATA_TEXT : DATA_EXAMPLES);
     flag_text(flags, "tokenizer", &options->tokenizer, "a tokenizer's file or folder");
     flag_text(flags, "revision", &options->start.revision, "of an upstream checkpoint, where its tensors don't tell");
     flag_integer(flags, "max-seq-len", &options->length, 1, 1 << 20,

@@ -12,11 +12,14 @@
 typedef struct {
     size_t begin;
     int32_t size;
+    int32_t file; // which of the files that were added it came from
 } Chat;
 
 // A data set of conversations. Start from {0}, or from {.pool = pool} to tokenize on several threads.
 typedef struct {
     Pool *pool;
+    const DataReading *reading; // of a user's own files; may be NULL
+    int32_t file_count;
     Ints tokens; // of all conversations, end to end, each made by masked_token()
     ARRAY(Chat) chats;
     int64_t cut;      // conversations that were longer than a row, and lost their ends
@@ -34,14 +37,32 @@ static inline int32_t masked_token_loss_mask(int32_t token) { return token % 2; 
 
 // Reads a user's own files: chats_add_file for each, and then chats_drop_skipped.
 bool chats_read(Chats *chats, const Strings *files, const Tokenizer *tokenizer, int64_t row_length);
-// Adds one Chat for each record. A skipped conversation gets a size of 0, so that indices still match records.
+// Adds one Chat for each record that is not odd, and for a pair its chosen and then its rejected one. A conversation
+// with nothing to train on within a row gets a size of 0, so that for upstream's tasks indices still match records.
 bool chats_add_file(Chats *chats, const char *path, const ChatTask *task, const Tokenizer *tokenizer,
                     int64_t row_length);
 bool chats_drop_skipped(Chats *chats, int64_t row_length); // fails if no conversation is left
 void chats_free(Chats *chats);
 
-// Moves the last 5% of the conversations, up to about `max_tokens`, to `held_out` for validation. At least one stays.
-void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out);
+// ---- Validation (chats_validation.c) ----
+
+// Each moves 5% of the conversations, up to about `max_tokens`, to `held_out`. At least one stays.
+void chats_draw_hold_out(Chats *chats, uint64_t seed, int64_t max_tokens, Chats *held_out); // at random, of every file
+void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out); // the last ones, as release 0.1.0 did
+
+// Leaves out of `training` what is in `validation` too, and says so. If that would be everything, it empties
+// `validation` instead, for the caller to hold some out.
+void chats_drop_overlap(Chats *training, Chats *validation);
+
+// The steps of those, for data sets whose conversations belong together. `marks` has a flag for each conversation.
+bool *chats_draw(const Chats *chats, uint64_t seed, int64_t max_tokens); // new marks
+void chats_move(Chats *chats, const bool *marks, Chats *to);             // `to` may be NULL, to drop them
+void drop_overlap(Chats *training, Chats *validation, Chats *training_partners, Chats *validation_partners);
+
+// ---- Showing (chats_show.c) ----
+
+// Prints a conversation as the model sees it, with what is trained on between ⟦ and ⟧. `title` is such as "An example".
+void chats_show(const Chats *chats, size_t index, const Tokenizer *tokenizer, const char *title);
 
 // ---- Packing ----
 

@@ -1,9 +1,10 @@
-// Streams the documents of text, JSON and Parquet files.
+// Streams the documents of text, JSON, CSV and Parquet files.
 //
-// A document is the unit of pretraining text, such as one web page. In a JSON or Parquet file it is the "text" of one
+// A document is the unit of pretraining text, such as one web page. In a file of records it is the "text" of one
 // record. A plain text file has no records, so it is cut into documents of a limited length, at paragraphs if possible.
 #pragma once
 
+#include "data/reading.h"
 #include "os/file.h"
 
 enum {
@@ -18,10 +19,11 @@ typedef struct {
     int64_t byte;     // within the document; 0 except where training and validation share one
 } DataPosition;
 
-// The text from `begin` up to, but not including, `end`. It borrows the list of files.
+// The text from `begin` up to, but not including, `end`. It borrows the list of files, and `reading`.
 typedef struct {
     const Strings *files;
     DataPosition begin, end;
+    const DataReading *reading; // may be NULL
 } Span;
 
 // The whole of files[first] up to, but not including, files[end].

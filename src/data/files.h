@@ -1,8 +1,13 @@
-// Finds the data files that a run reads.
+// Finds data files on disk. splits.h decides what each is for.
 #pragma once
 
 #include "base/hash.h"
 #include "os/file.h"
+
+// Adds the path of everything under the folder that is not a folder or hidden, sorted by name.
+bool list_files_under(const char *folder, Strings *files);
+// That it is a regular file, is not empty, and is not Git LFS's stand-in for the data.
+bool check_data_file(const char *path);
 
 // Adds each path that is a file, and the data files under each that is a folder, sorted by name.
 bool find_data_files(const Strings *paths, Strings *files);
@@ -10,8 +15,4 @@ bool find_data_files(const Strings *paths, Strings *files);
 // there are none.
 bool find_shards(Strings *files);
 
-bool is_record_file(const char *path); // JSON or Parquet, as opposed to plain text
-
-// A hash of the files' sizes and first bytes, to tell whether a run resumes on the data that it began with. Paths don't
-// count, so the files may be moved.
 Fingerprint files_fingerprint(const Strings *files);

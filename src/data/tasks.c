@@ -1,11 +1,9 @@
 // Each task's way of turning a record into a problem. The wording of prompts is upstream's, since scores depend on it.
 #include "data/tasks.h"
 
-#include "base/python_random.h"
 #include "chat/conversation_json.h"
 #include "chat/messages.h"
-#include "formats/records.h"
-#include "os/memory_info.h"
+#include "chat/turns.h"
 
 // ---- From a record to a problem ----
 
@@ -93,21 +91,7 @@ static json_t *human_eval_problem(const json_t *record) {
 static json_t *conversation_problem(const json_t *record) {
     json_t *messages = messages_of_record(record);
     if (!messages) return NULL;
-    json_t *tools = json_member(record, "tools");
-    if (json_is_array(tools) && json_array_size(tools) == 0) tools = NULL; // how a table writes that a row has none
-    return json_pack("{s:o, s:O?, s:O?}", "messages", messages, "tools", tools, "chat_template_kwargs",
-                     json_member(record, "chat_template_kwargs"));
-}
-
-// A copy of the record whose numbers are strings, since people write {"answer": 42} as readily as {"answer": "42"}.
-static json_t *with_numbers_as_text(const json_t *record) {
-    json_t *copy = json_copy((json_t *)record);
-    for (void *member = json_object_iter(copy); member; member = json_object_iter_next(copy, member)) {
-        const json_t *value = json_object_iter_value(member);
-        if (!json_is_number(value)) continue;
-        json_object_iter_set_new(copy, member, json_sprintf("%.15g", json_number_value(value)));
-    }
-    return copy;
+    return json_pack("{s:o}", "messages", messages);
 }
 
 static bool check_starts_with_question(const json_t *messages) {
@@ -118,16 +102,32 @@ static bool check_starts_with_question(const json_t *messages) {
     return true;
 }
 
-// A conversation that must start with a question and end with a solution.
-static json_t *solved_problem(const json_t *record) {
-    AUTO_JSON json_t *text_record = with_numbers_as_text(record);
-    AUTO_JSON json_t *problem = conversation_problem(text_record);
-    if (!problem || !check_messages(problem_messages(problem))) return NULL;
-    if (!check_starts_with_question(problem_messages(problem))) return NULL;
+// That a conversation starts with a question and ends with a solution.
+static bool check_is_solved(json_t *problem) {
+    if (!check_starts_with_question(problem_messages(problem))) return false;
     Slice solution = problem_solution(problem);
     bool is_blank = strspn(solution.data, " \t\r\n") == solution.size;
-    if (is_blank) return fail_null("the conversation does not end with an assistant's answer to grade replies by");
+    if (is_blank) return fail("the conversation does not end with an assistant's answer to grade replies by");
+    return true;
+}
+
+static json_t *solved_problem(const json_t *record) {
+    AUTO_JSON json_t *problem = conversation_problem(record);
+    if (!problem || !check_messages(problem_messages(problem)) || !check_is_solved(problem)) return NULL;
     return json_incref(problem);
+}
+
+static bool check_has_reply(json_t *problem) {
+    const json_t *messages = problem_messages(problem);
+    for (size_t i = 0; i < json_array_size(messages); i++)
+        if (has_role(json_array_get(messages, i), "assistant")) return true;
+    return fail("the conversation has no assistant's reply");
+}
+
+static bool add_missing_answer(json_t *problem) {
+    json_t *messages = json_object_get(problem, "messages");
+    if (!has_role(last_message(messages), "assistant")) add_message(messages, "assistant", json_string(""));
+    return check_starts_with_question(messages);
 }
 
 // ---- The tasks ----
@@ -193,50 +193,14 @@ const ChatTask HUMAN_EVAL = {
     .grading = BY_TEST,
 };
 
-const ChatTask OWN_CONVERSATIONS = {.columns = CONVERSATION_COLUMNS, .problem_of = conversation_problem};
-
+const ChatTask OWN_CONVERSATIONS = {.need = NEEDS_REPLY, .complete = check_has_reply};
+const ChatTask OWN_PAIRS = {.need = NEEDS_PAIR};
 const ChatTask OWN_PROBLEMS = {
-    .name = "Custom",
-    .columns = CONVERSATION_COLUMNS,
-    .problem_of = solved_problem,
-    .grading = BY_ANSWER,
-};
+    .name = "Custom", .grading = BY_ANSWER, .need = NEEDS_REPLY, .complete = check_is_solved};
+const ChatTask OWN_PROMPTS = {
+    .name = "Custom", .grading = BY_ANSWER, .need = NEEDS_PROMPT, .complete = add_missing_answer};
 
-// ---- Reading problems ----
-
-static bool read_records(const ChatTask *task, Records *records, const char *path, json_t *problems,
-                         MemoryBudget *memory) {
-    json_t *record = NULL;
-    if (!records_next(records, &record)) return false;
-    if (!record) return fail("%s holds no problems", path);
-    while (record) {
-        json_t *problem = task->problem_of(record);
-        if (!problem) return records_blame(records);
-        json_array_append_new(problems, problem);
-        if (!budget_take(memory, json_footprint(problem))) return records_blame(records);
-        if (!records_next(records, &record)) return false;
-    }
-    return true;
-}
-
-static bool read_file(const ChatTask *task, const char *path, json_t *problems, MemoryBudget *memory) {
-    Records *records = records_open(path, task->columns);
-    if (!records) return false;
-    bool ok = read_records(task, records, path, problems, memory);
-    records_close(records);
-    return ok;
-}
-
-bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems) {
-    AUTO_JSON json_t *unshuffled = json_array();
-    MemoryBudget memory = {.what = "holding the problems so far"};
-    for (size_t i = 0; i < files->count; i++)
-        if (!read_file(task, files->items[i], unshuffled, &memory)) return false;
-    AUTO_FREE int32_t *order = numpy_permutation(seed, json_array_size(unshuffled));
-    for (size_t i = 0; i < json_array_size(unshuffled); i++)
-        json_array_append(problems, json_array_get(unshuffled, order[i]));
-    return true;
-}
+// ---- Solutions ----
 
 static const json_t *last_of(const json_t *array) { return json_array_get(array, json_array_size(array) - 1); }
 

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "data/downloads.h"
+#include "data/problems.h"
 #include "device/hosts.h"
 #include "eval/sandbox.h"
 #include "os/progress.h"

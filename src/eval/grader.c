@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "data/problems.h"
 #include "data/tasks_grading.h"
 #include "eval/excerpt.h"
 #include "os/shell.h"
@@ -47,10 +48,11 @@ static bool check_answers(const Rule *rule, const json_t *problems) {
     return true;
 }
 
-bool grader_read_problems(Grader grader, const Strings *files, uint64_t seed, json_t *problems) {
-    if (grader.command) return problems_read(&OWN_PROBLEMS, files, seed, problems);
-    if (!problems_read(&OWN_PROBLEMS, files, seed, problems)) return false;
-    if (check_answers(rule_of(grader), problems)) return true;
+bool grader_read_problems(Grader grader, const Strings *files, const DataReading *reading, uint64_t seed,
+                          json_t *problems) {
+    if (!own_problems_read(grader.command ? &OWN_PROMPTS : &OWN_PROBLEMS, files, reading, problems)) return false;
+    problems_shuffle(problems, seed);
+    if (grader.command || check_answers(rule_of(grader), problems)) return true;
     return files->count == 1 ? fail_in("%s", files->items[0]) : false;
 }
 

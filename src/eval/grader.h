@@ -2,6 +2,7 @@
 // (data/tasks_grading.h) give 1 for a right reply and 0 for a wrong one. A command of the user's may give any number.
 #pragma once
 
+#include "data/reading.h"
 #include "data/tasks.h"
 #include "os/pool.h"
 
@@ -16,9 +17,10 @@ typedef struct {
 
 enum { GRADER_SECONDS = 60 };
 
-// Reads the problems as problems_read does. A rule needs each to have an answer that it can grade by; a command
-// doesn't.
-bool grader_read_problems(Grader grader, const Strings *files, uint64_t seed, json_t *problems);
+// Reads the problems into an empty array, and shuffles them. A rule needs each to have an answer that it can grade by;
+// a command doesn't.
+bool grader_read_problems(Grader grader, const Strings *files, const DataReading *reading, uint64_t seed,
+                          json_t *problems);
 
 // Whether only a reply that is little more than its answer can be right.
 bool grader_wants_bare_answers(Grader grader);

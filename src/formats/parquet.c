@@ -35,7 +35,11 @@ struct Field {
 };
 
 struct Parquet {
+    // Its bytes are in one of these two.
     Slice contents;
+    const InputFile *file;
+    uint64_t size;
+    Text footer; // which the schema and the groups point into
     Arena arena;
     Field root;
     ARRAY(const Field *) leaves;
@@ -72,16 +76,36 @@ static bool read_field(Parquet *parquet, Field *field, const Thrift **next, size
     return utf8_valid_prefix(name->bytes) == name->bytes.size;
 }
 
-static bool read_footer(Parquet *parquet) {
-    Slice file = parquet->contents;
-    if (file.size >= 4 && !memcmp(file.data, "PARE", 4)) return fail("encrypted Parquet is not supported");
-    if (file.size < 4 || memcmp(file.data, "PAR1", 4) != 0) return fail("not a Parquet file");
-    if (file.size < 12 || memcmp(file.data + file.size - 4, "PAR1", 4) != 0)
+// The range must lie within the file.
+static bool read_bytes(const Parquet *parquet, uint64_t offset, uint64_t size, Text *bytes) {
+    if (parquet->file) return input_file_read(parquet->file, (int64_t)offset, size, bytes);
+    bytes->count = 0;
+    text_append(bytes, parquet->contents.data + offset, size);
+    return true;
+}
+
+// A file is "PAR1", the row groups, the footer, the footer's size in 4 bytes, and "PAR1" again.
+static bool load_footer(Parquet *parquet) {
+    enum { MAGIC_BYTES = 4, TRAILER_BYTES = 8 };
+    AUTO(text_free) Text bytes = {0};
+    if (!read_bytes(parquet, 0, MIN(parquet->size, MAGIC_BYTES), &bytes)) return false;
+    if (slice_equal(text_slice(&bytes), slice_of("PARE"))) return fail("encrypted Parquet is not supported");
+    if (!slice_equal(text_slice(&bytes), slice_of("PAR1"))) return fail("not a Parquet file");
+
+    bool has_room = parquet->size >= MAGIC_BYTES + TRAILER_BYTES;
+    if (has_room && !read_bytes(parquet, parquet->size - TRAILER_BYTES, TRAILER_BYTES, &bytes)) return false;
+    Cursor trailer = cursor_over(text_slice(&bytes));
+    uint64_t size = cursor_integer(&trailer, TRAILER_BYTES - MAGIC_BYTES);
+    if (!slice_equal(cursor_take(&trailer, MAGIC_BYTES), slice_of("PAR1")))
         return fail("the Parquet file is cut short: it has no footer");
-    Cursor cursor = cursor_over((Slice){file.data + file.size - 8, 4});
-    uint64_t size = cursor_integer(&cursor, 4);
-    if (size > file.size - 8) size = 0;
-    cursor = cursor_over((Slice){file.data + file.size - 8 - size, size});
+    if (size > parquet->size - TRAILER_BYTES) size = 0;
+    if (!budget_take(&(MemoryBudget){.what = "the Parquet footer"}, (double)size)) return false;
+    return read_bytes(parquet, parquet->size - TRAILER_BYTES - size, size, &parquet->footer);
+}
+
+static bool read_footer(Parquet *parquet) {
+    if (!load_footer(parquet)) return false;
+    Cursor cursor = cursor_over(text_slice(&parquet->footer));
     const Thrift *footer = thrift_read_struct(&cursor, &parquet->arena, "the Parquet footer");
     if (!footer) return false;
     const Thrift *schema = thrift_field(footer, FILE_SCHEMA), *groups = thrift_field(footer, FILE_GROUPS);
@@ -98,12 +122,17 @@ static bool read_footer(Parquet *parquet) {
     return ok || fail("the Parquet footer is damaged");
 }
 
-Parquet *parquet_open(Slice contents) {
-    Parquet *parquet = NEW(Parquet, 1);
-    parquet->contents = contents;
+static Parquet *open_source(Parquet source) {
+    Parquet *parquet = duplicate(&source, sizeof source);
     if (read_footer(parquet)) return parquet;
     parquet_close(parquet);
     return NULL;
+}
+
+Parquet *parquet_open(Slice contents) { return open_source((Parquet){.contents = contents, .size = contents.size}); }
+
+Parquet *parquet_open_file(const InputFile *file) {
+    return open_source((Parquet){.file = file, .size = (uint64_t)file->stamp.size});
 }
 
 void parquet_close(Parquet *parquet) {
@@ -111,8 +140,13 @@ void parquet_close(Parquet *parquet) {
     free(parquet->leaves.items);
     free(parquet->groups.items);
     arena_free(&parquet->arena);
+    text_free(&parquet->footer);
     free(parquet);
 }
+
+size_t parquet_column_count(const Parquet *parquet) { return parquet->root.child_count; }
+
+const char *parquet_column_name(const Parquet *parquet, size_t column) { return parquet->root.children[column].name; }
 
 size_t parquet_group_count(const Parquet *parquet) { return parquet->groups.count; }
 
@@ -171,6 +205,15 @@ static bool interpret(const Field *leaf, json_t *values, MemoryBudget *memory) {
     return true;
 }
 
+static bool load_column(const Parquet *parquet, const Thrift *metadata, Column *column, MemoryBudget *memory) {
+    uint64_t offset = (uint64_t)column_offset(metadata);
+    uint64_t size = (uint64_t)column_stored_size(metadata);
+    bool is_in_file = offset <= parquet->size && size <= parquet->size - offset;
+    AUTO(text_free) Text pages = {0}; // left empty, they are found to be damaged
+    if (is_in_file && !(budget_take(memory, (double)size) && read_bytes(parquet, offset, size, &pages))) return false;
+    return column_read(column, text_slice(&pages), metadata, memory);
+}
+
 static bool add_column(const Parquet *parquet, const Field *const *path, const Thrift *chunk, int64_t row_count,
                        json_t *rows, MemoryBudget *memory) {
     const Field *leaf = path[0];
@@ -182,9 +225,8 @@ static bool add_column(const Parquet *parquet, const Field *const *path, const T
     AUTO(column_free)
     Column column = {
         .type = leaf->type, .max_defined = leaf->defined, .max_repeated = leaf->repeated, .entry_bytes = entry_bytes};
-    if (!column_read(&column, parquet->contents, thrift_field(chunk, CHUNK_METADATA), memory) ||
-        !interpret(leaf, column.values, memory))
-        return false;
+    if (!load_column(parquet, thrift_field(chunk, CHUNK_METADATA), &column, memory)) return false;
+    if (!interpret(leaf, column.values, memory)) return false;
     size_t indices[MAX_DEPTH + 1] = {0}, next_value = 0; // where we are at each level of repetition; level 0 is the row
     for (size_t i = 0; i < column.defined.count; i++) {
         int repeated = column.repeated.items[i], defined = column.defined.items[i];

@@ -3,12 +3,15 @@
 
 #include <jansson.h>
 
-#include "base/text.h"
+#include "formats/input_file.h"
 
 typedef struct Parquet Parquet;
 
-Parquet *parquet_open(Slice contents); // `contents` must outlive it
+Parquet *parquet_open(Slice contents);             // `contents` must outlive it
+Parquet *parquet_open_file(const InputFile *file); // and so must the file, which is read as it is needed
 void parquet_close(Parquet *parquet);
+size_t parquet_column_count(const Parquet *parquet); // at the top level
+const char *parquet_column_name(const Parquet *parquet, size_t column);
 size_t parquet_group_count(const Parquet *parquet);
 int64_t parquet_group_rows(const Parquet *parquet, size_t group);
 

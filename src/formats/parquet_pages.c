@@ -1,6 +1,9 @@
 // Decompresses and decodes the pages of a Parquet column.
 #include "formats/parquet_pages.h"
 
+#include <brotli/decode.h>
+#include <limits.h>
+#include <lz4.h>
 #include <snappy-c.h>
 #include <zlib.h>
 #include <zstd.h>
@@ -36,21 +39,52 @@ static bool inflate_all(Slice from, char *to, size_t size) {
     return ok;
 }
 
+static bool unpack_lz4(Slice from, char *to, size_t size) {
+    return from.size <= INT_MAX && LZ4_decompress_safe(from.data, to, (int)from.size, (int)size) == (int)size;
+}
+
+static uint64_t read_big_endian(Cursor *cursor) { return __builtin_bswap32((uint32_t)cursor_integer(cursor, 4)); }
+
+// Hadoop puts each block's unpacked and packed sizes before it.
+static bool unpack_hadoop_lz4(Slice from, char *to, size_t size) {
+    Cursor blocks = cursor_over(from);
+    while (size && cursor_left(&blocks)) {
+        uint64_t block_size = read_big_endian(&blocks);
+        Slice block = cursor_take(&blocks, read_big_endian(&blocks));
+        if (blocks.broken || block_size > size || !unpack_lz4(block, to, block_size)) return false;
+        to += block_size;
+        size -= block_size;
+    }
+    return size == 0;
+}
+
+// Whether the bytes unpack to exactly `size`.
+static bool unpack(int64_t codec, Slice from, char *to, size_t size) {
+    size_t got = size;
+    switch (codec) {
+    case GZIP: return inflate_all(from, to, size);
+    case SNAPPY: return snappy_uncompress(from.data, from.size, to, &got) == SNAPPY_OK && got == size;
+    case BROTLI:
+        return BrotliDecoderDecompress(from.size, (const uint8_t *)from.data, &got, (uint8_t *)to) ==
+                   BROTLI_DECODER_RESULT_SUCCESS &&
+               got == size;
+    case LZ4: return unpack_hadoop_lz4(from, to, size) || unpack_lz4(from, to, size); // writers have meant either
+    case LZ4_RAW: return unpack_lz4(from, to, size);
+    default: return ZSTD_decompress(to, size, from.data, from.size) == size;
+    }
+}
+
 static bool decompress(Pages *pages, int64_t codec, Slice *bytes, int64_t size) {
-    static const char *const refused[] = {[LZO] = "LZO", [BROTLI] = "BROTLI", [LZ4] = "LZ4", [LZ4_RAW] = "LZ4_RAW"};
     if (codec == UNCOMPRESSED || !size) return true;
-    if (codec < 0 || codec > LZ4_RAW || refused[codec])
+    if (codec < 0 || codec > LZ4_RAW || codec == LZO)
         return fail("the codec %s is not supported: write the file with zstd, snappy or gzip",
-                    codec < 0 || codec > LZ4_RAW ? "it uses" : refused[codec]);
+                    codec == LZO ? "LZO" : "it uses");
     if (size < 0 || size > MAX_PAGE_BYTES) return damaged();
     free(pages->buffer);
-    char *out = pages->buffer = NEW(char, size);
-    size_t got = (size_t)size;
-    bool ok = codec == GZIP     ? inflate_all(*bytes, out, got)
-              : codec == SNAPPY ? snappy_uncompress(bytes->data, bytes->size, out, &got) == SNAPPY_OK
-                                : ZSTD_decompress(out, got, bytes->data, bytes->size) == got;
-    *bytes = (Slice){out, got};
-    return (ok && got == (size_t)size) || damaged();
+    pages->buffer = NEW(char, size);
+    if (!unpack(codec, *bytes, pages->buffer, (size_t)size)) return damaged();
+    *bytes = (Slice){pages->buffer, (size_t)size};
+    return true;
 }
 
 // Appends `count` levels. `size` is that of their bytes, or -1 if they start with it.
@@ -135,17 +169,21 @@ static bool make_room(Pages *pages, Cursor chunk) {
     return budget_take(pages->memory, bytes + largest);
 }
 
-bool column_read(Column *column, Slice file, const Thrift *metadata, MemoryBudget *memory) {
+int64_t column_offset(const Thrift *metadata) {
+    int64_t dictionary = thrift_integer(metadata, CHUNK_DICTIONARY_OFFSET, 0);
+    return dictionary > 0 ? dictionary : thrift_integer(metadata, CHUNK_DATA_OFFSET, -1);
+}
+
+int64_t column_stored_size(const Thrift *metadata) { return thrift_integer(metadata, CHUNK_BYTES, -1); }
+
+bool column_read(Column *column, Slice stored, const Thrift *metadata, MemoryBudget *memory) {
     if (column->type == P_INT96 || column->type > P_BYTE_ARRAY)
         return fail("the type %s is not supported", column->type == P_INT96 ? "INT96" : "FIXED_LEN_BYTE_ARRAY");
     Pages pages = {column, thrift_integer(metadata, CHUNK_CODEC, -1), thrift_integer(metadata, CHUNK_ENTRIES, -1),
                    .memory = memory};
     if (pages.entries < 0) return fail("its metadata is damaged or encrypted");
     if (pages.entries > MAX_ENTRIES) return fail("a row group holds more than the limit of %d values", MAX_ENTRIES);
-    int64_t start = thrift_integer(metadata, CHUNK_DICTIONARY_OFFSET, 0);
-    Cursor whole = cursor_over(file);
-    cursor_take(&whole, start > 0 ? start : thrift_integer(metadata, CHUNK_DATA_OFFSET, -1));
-    Cursor chunk = cursor_over(cursor_take(&whole, thrift_integer(metadata, CHUNK_BYTES, -1)));
+    Cursor chunk = cursor_over(stored);
     column->values = json_array();
     bool ok = make_room(&pages, chunk);
     while (ok && (int64_t)column->defined.count < pages.entries) ok = read_page(&pages, &chunk);

@@ -12,6 +12,11 @@ typedef struct {
     json_t *values;         // those of the entries that are fully defined
 } Column;
 
-// `metadata` is the chunk's ColumnMetaData. Fill in the first four members beforehand.
-bool column_read(Column *column, Slice file, const Thrift *metadata, MemoryBudget *memory);
+// `metadata` is the chunk's ColumnMetaData. These two say where in the file its pages lie, and are -1 if it doesn't
+// tell.
+int64_t column_offset(const Thrift *metadata);
+int64_t column_stored_size(const Thrift *metadata);
+
+// `stored` is that part of the file. Fill in the column's first four members beforehand.
+bool column_read(Column *column, Slice stored, const Thrift *metadata, MemoryBudget *memory);
 void column_free(Column *column);

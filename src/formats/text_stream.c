@@ -3,13 +3,14 @@
 
 #include <assert.h>
 #include <iconv.h>
-#include <zlib.h>
+
+#include "formats/decompress.h"
 
 enum { BLOCK = 256 << 10 };
 
 struct TextStream {
-    char *path;
-    gzFile file;
+    InputFile file;
+    Decompressor *decompressor;
     iconv_t from_utf16;
     bool started, ended, is_utf16, after_return;
     Text raw;  // read, but not yet whole characters
@@ -18,25 +19,29 @@ struct TextStream {
     int64_t line;
 };
 
-TextStream *text_stream_open(const char *path) {
-    gzFile file = gzopen(path, "rbe");
-    if (!file) {
-        fail_errno("%s", path);
-        return NULL;
-    }
+// With no `path`, it reads standard input.
+static TextStream *open_stream(const char *path) {
     TextStream *stream = NEW(TextStream, 1);
-    *stream = (TextStream){.path = format_string("%s", path), .file = file, .line = 1};
+    stream->line = 1;
     text_add(&stream->text, "");
-    return stream;
+    bool is_open = path ? input_file_open(&stream->file, path) : input_file_open_stdin(&stream->file);
+    if (is_open) stream->decompressor = decompressor_open(&stream->file);
+    if (stream->decompressor) return stream;
+    text_stream_close(stream);
+    return NULL;
 }
+
+TextStream *text_stream_open(const char *path) { return open_stream(path); }
+
+TextStream *text_stream_open_stdin(void) { return open_stream(NULL); }
 
 void text_stream_close(TextStream *stream) {
     if (!stream) return;
-    gzclose(stream->file);
+    decompressor_close(stream->decompressor);
+    input_file_close(&stream->file);
     if (stream->is_utf16) iconv_close(stream->from_utf16);
     text_free(&stream->raw);
     text_free(&stream->text);
-    free(stream->path);
     free(stream);
 }
 
@@ -48,7 +53,7 @@ static int64_t count_lines(const char *at, const char *end) {
 
 static bool refuse(const TextStream *stream, const char *cause) {
     const char *text = stream->text.items;
-    return fail("%s:%lld: %s", stream->path,
+    return fail("%s:%lld: %s", stream->file.path,
                 (long long)(stream->line + count_lines(text + stream->unread, text + stream->text.count)), cause);
 }
 
@@ -72,11 +77,15 @@ static bool add_checked(TextStream *stream, Slice piece) {
 
 static bool read_byte_order_mark(TextStream *stream) {
     stream->started = true;
+    if (starts_with(stream->raw.items, "PK\3\4") || starts_with(stream->raw.items, "\xD0\xCF\x11\xE0"))
+        return fail(
+            "%s is a workbook, an office document or a zip archive: save it as \"CSV UTF-8\" or text, or unpack it",
+            stream->file.path);
     if (starts_with(stream->raw.items, "\xEF\xBB\xBF")) text_remove_front(&stream->raw, 3);
     if (!starts_with(stream->raw.items, "\xFF\xFE") && !starts_with(stream->raw.items, "\xFE\xFF")) return true;
     stream->from_utf16 = iconv_open("UTF-8", "UTF-16");
     stream->is_utf16 = (intptr_t)stream->from_utf16 != -1;
-    return stream->is_utf16 || fail_errno("%s: cannot convert from UTF-16", stream->path);
+    return stream->is_utf16 || fail_errno("%s: cannot convert from UTF-16", stream->file.path);
 }
 
 static bool decode(TextStream *stream) {
@@ -95,19 +104,16 @@ static bool decode(TextStream *stream) {
     }
     text_remove_front(&stream->raw, used);
     if (stream->raw.count < (stream->ended ? 1U : 4U)) return true; // at most one unfinished character
-    return refuse(stream, stream->is_utf16 ? "not valid UTF-16"
-                                           : "not valid UTF-8; if it is in another encoding, convert it with iconv");
+    return refuse(stream,
+                  stream->is_utf16
+                      ? "not valid UTF-16"
+                      : "not valid UTF-8; save it as UTF-8 (\"CSV UTF-8\" in a spreadsheet), or convert it with iconv");
 }
 
 static bool read_block(TextStream *stream) {
-    RESERVE(&stream->raw, stream->raw.count + BLOCK + 1);
-    int size = gzread(stream->file, stream->raw.items + stream->raw.count, BLOCK), status;
-    gzerror(stream->file, &status);
-    if (status == Z_ERRNO) return fail_errno("%s", stream->path);
-    if (size < 0 || status != Z_OK) return fail("%s: the gzip data is damaged or cut short", stream->path);
-    stream->raw.count += size;
-    stream->raw.items[stream->raw.count] = '\0';
-    stream->ended = size < BLOCK;
+    size_t size_before = stream->raw.count;
+    if (!decompressor_read(stream->decompressor, BLOCK, &stream->raw)) return false;
+    stream->ended = stream->raw.count - size_before < BLOCK;
     return (stream->started || read_byte_order_mark(stream)) && decode(stream);
 }
 
@@ -128,3 +134,42 @@ void text_stream_skip(TextStream *stream, size_t size) {
 }
 
 int64_t text_stream_line(const TextStream *stream) { return stream->line; }
+
+bool text_stream_peek_line(TextStream *stream, size_t max_size, Slice *line) {
+    Slice text = {0};
+    do {
+        size_t wanted = 2 * text.size + 1;
+        if (!text_stream_peek(stream, wanted, &text)) return false;
+        *line = first_line(text);
+        if (text.size < wanted) break;
+    } while (line->size == text.size && text.size < max_size);
+    return true;
+}
+
+Slice first_line(Slice text) {
+    const char *end = memchr(text.data, '\n', text.size);
+    return (Slice){text.data, end ? (size_t)(end - text.data) + 1 : text.size};
+}
+
+// The size of the blank character that `text` starts with, or 0. Text that was pasted into a spreadsheet brings the
+// last three: a no-break space, a zero-width space and a byte order mark.
+static size_t blank_size(Slice text) {
+    static const char *const blanks[] = {" ", "\t", "\n", "\r", "\u00A0", "\u200B", "\uFEFF"};
+    for (int i = 0; i < COUNT_OF(blanks); i++) {
+        size_t size = strlen(blanks[i]);
+        if (size <= text.size && !memcmp(text.data, blanks[i], size)) return size;
+    }
+    return 0;
+}
+
+Slice trim_blanks(Slice text) {
+    for (size_t size = blank_size(text); size; size = blank_size(text))
+        text = (Slice){text.data + size, text.size - size};
+    while (text.size) {
+        size_t last = text.size - 1;
+        while (last && utf8_is_continuation(text.data[last])) last--;
+        if (!blank_size((Slice){text.data + last, text.size - last})) break;
+        text.size = last;
+    }
+    return text;
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checkpoint/layout.h"
+#include "data/reading.h"
 #include "device/open.h"
 #include "optim/optimizer.h"
 
@@ -14,10 +15,11 @@ typedef struct {
 
     int64_t seed;
     Strings data, validation_data; // files and folders
-    const char *tokenizer;         // its path; NULL for the usual place
-    ModelChoice start;             // the weights to begin from
-    const char *tag;               // names the output; NULL for d<depth>
-    const char *run_name;          // names the metrics; may be NULL
+    DataReading reading;
+    const char *tokenizer; // its path; NULL for the usual place
+    ModelChoice start;     // the weights to begin from
+    const char *tag;       // names the output; NULL for d<depth>
+    const char *run_name;  // names the metrics; may be NULL
 
     // Sizes are 0, and rates negative, where the stage should choose or inherit them.
     int64_t length;      // tokens in a row

@@ -54,7 +54,7 @@ TEST(answers) {
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         AUTO_JSON json_t *record = json_pack("{s:s, s:s}", "question", "?", "answer", cases[i].solution);
-        AUTO_JSON json_t *problem = OWN_PROBLEMS.problem_of(record);
+        AUTO_JSON json_t *problem = GSM8K.problem_of(record);
         CHECK(is_right_answer(problem, slice_of(cases[i].reply)) == cases[i].is_right, "%s", cases[i].reply);
     }
 }
@@ -78,7 +78,7 @@ TEST(a_program_is_the_imports_the_first_block_and_the_test) {
 }
 
 TEST(no_text_ends_at_a_nul) {
-    AUTO_JSON json_t *words = problem_from(&OWN_PROBLEMS, "{\"question\": \"?\", \"answer\": \"a\\u0000b\"}");
+    AUTO_JSON json_t *words = problem_from(&GSM8K, "{\"question\": \"?\", \"answer\": \"a\\u0000b\"}");
     assert_true(is_right_answer(words, BYTES("a\0b")));
     assert_false(is_right_answer(words, BYTES("a")));
     assert_false(is_right_answer(words, BYTES("a\0c")));

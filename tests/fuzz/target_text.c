@@ -1,6 +1,7 @@
 // Text, JSON records and tables, as documents, conversations and tasks. The first part says which.
 #include "data/chats.h"
 #include "data/documents.h"
+#include "data/problems.h"
 #include "data/tasks_grading.h"
 #include "formats/csv.h"
 #include "fuzz/fuzz.h"

@@ -5,10 +5,11 @@
 
 #include "base/python_random.h"
 #include "cli/commands.h"
+#include "cli/data_flags.h"
 #include "cli/grader_flags.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
-#include "data/files.h"
+#include "data/splits.h"
 #include "engine/text_engine.h"
 #include "eval/chatcore.h"
 #include "eval/replies.h"
@@ -22,6 +23,7 @@ typedef struct {
     const char *task_list; // such as "MMLU|GSM8K"; NULL if not given
     bool is_named[CHATCORE_TASK_COUNT];
     Strings data;
+    DataReading reading;
     TaskEvalOptions options; // for the benchmarks
     int64_t max_tokens;      // as given; 0 to choose
     Grader grader;
@@ -50,6 +52,7 @@ static void declare_flags(Flags *flags, ChatEval *eval) {
     flag_text(flags, "task-name|a", &eval->task_list,
               "any of ARC-Easy|ARC-Challenge|MMLU|GSM8K|HumanEval (default: all)");
     flag_list(flags, "data", &eval->data, "or a file or folder of your own problems; may be repeated");
+    declare_columns(flags, &eval->reading, DATA_EXAMPLES);
     declare_grader(flags, &eval->grader);
     flag_text(flags, "replies", &eval->replies_path, "write every prompt, reply and mark to this .jsonl or .csv file");
     flag_integer(flags, "max-problems|x", &options->max_problems, 1, INT32_MAX, "most from each task (default: all)");
@@ -102,9 +105,9 @@ static bool open_replies_file(ChatEval *eval, const Strings *data_files) {
 // Every task is read before any is run, so that a fault in the last does not show only after hours.
 static bool read_tasks(ChatEval *eval) {
     AUTO(strings_free) Strings files = {0};
-    if (!find_data_files(&eval->data, &files)) return false;
+    if (!find_test_files(&eval->data, &eval->reading, &files)) return false;
     eval->own_problems = json_array();
-    if (!grader_read_problems(eval->grader, &files, TASK_SEED, eval->own_problems)) return false;
+    if (!grader_read_problems(eval->grader, &files, &eval->reading, TASK_SEED, eval->own_problems)) return false;
     if (eval->replies_path && !open_replies_file(eval, &files)) return false;
 
     bool wants_all = !eval->task_list && files.count == 0;

@@ -3,6 +3,7 @@
 
 #include "data/downloads.h"
 #include "data/files.h"
+#include "data/problems.h"
 #include "os/progress.h"
 #include "train/loop.h"
 
@@ -114,7 +115,7 @@ static void hold_out(Reinforcement *stage) {
 
 static bool read_files(const Reinforcement *stage, const Strings *files, uint64_t seed, json_t *problems) {
     if (stage->task == &GSM8K) return problems_read(stage->task, files, seed, problems);
-    return grader_read_problems(stage->options.grader, files, seed, problems);
+    return grader_read_problems(stage->options.grader, files, &stage->options.train.reading, seed, problems);
 }
 
 static void choose_sample_prompts(Reinforcement *stage) {

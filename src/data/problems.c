@@ -1,0 +1,71 @@
+// Collects a file's examples, within the memory that there is.
+#include "data/problems.h"
+
+#include "base/python_random.h"
+#include "data/examples.h"
+#include "os/memory_info.h"
+
+typedef struct {
+    const ChatTask *task;
+    const DataReading *reading;
+    bool keeps_odd;
+    json_t *problems;
+    MemoryBudget memory;
+} Collection;
+
+static void add_origin(json_t *problem, const char *path, Example example) {
+    json_t *record = (json_t *)example.record;
+    if (json_is_string(record))
+        json_object_set_new(problem, "record", json_pack("{s:O}", "prompt", record));
+    else
+        json_object_set(problem, "record", record ? record : json_null());
+    json_object_set_new(problem, "file", json_from_path(path));
+    json_object_set_new(problem, "line", json_integer(example.place));
+}
+
+static bool collect_file(Collection *collection, const char *path) {
+    AUTO(examples_close) Examples examples = {0};
+    if (!examples_open(&examples, path, collection->task, collection->reading)) return false;
+    for (Example example; examples_next(&examples, &example);) {
+        if (example.is_end) return examples_finish(&examples);
+        if (!example.problem && !collection->keeps_odd) continue;
+        json_t *problem =
+            example.problem ? example.problem : json_pack("{s:o}", "error", json_from_path(error_message()));
+        if (collection->task == &OWN_PROMPTS) add_origin(problem, path, example);
+        json_array_append_new(collection->problems, problem);
+        if (!budget_take(&collection->memory, json_footprint(problem))) return records_blame(examples.file.records);
+    }
+    return false;
+}
+
+static bool collect(Collection collection, const Strings *files) {
+    collection.memory.what = "holding the problems so far";
+    for (size_t i = 0; i < files->count; i++)
+        if (!collect_file(&collection, files->items[i])) return false;
+    if (files->count && !json_array_size(collection.problems))
+        return fail("every record of %s is left out", files->items[0]);
+    return true;
+}
+
+bool own_problems_read(const ChatTask *task, const Strings *files, const DataReading *reading, json_t *problems) {
+    return collect((Collection){.task = task, .reading = reading, .problems = problems}, files);
+}
+
+bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows) {
+    return collect((Collection){.task = &OWN_PROMPTS, .reading = reading, .keeps_odd = true, .problems = rows}, files);
+}
+
+void problems_shuffle(json_t *problems, uint64_t seed) {
+    AUTO_JSON json_t *unshuffled = json_copy(problems);
+    AUTO_FREE int32_t *order = numpy_permutation(seed, json_array_size(unshuffled));
+    for (size_t i = 0; i < json_array_size(unshuffled); i++)
+        json_array_set(problems, i, json_array_get(unshuffled, order[i]));
+}
+
+bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems) {
+    AUTO_JSON json_t *read = json_array();
+    if (!collect((Collection){.task = task, .problems = read}, files)) return false;
+    problems_shuffle(read, seed);
+    json_array_extend(problems, read);
+    return true;
+}

@@ -1,0 +1,16 @@
+// Reads whole files of problems (see tasks.h) into an array.
+#pragma once
+
+#include "data/tasks.h"
+
+// Appends the files' problems to the array `problems`, in the order of NumPy's permutation for that seed.
+bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, json_t *problems);
+
+// Appends the problems of a user's files, in their order. Those of OWN_PROMPTS also have "record" as the file has it
+// (a line of text as {"prompt": line}), "file" and "line".
+bool own_problems_read(const ChatTask *task, const Strings *files, const DataReading *reading, json_t *problems);
+// The same for OWN_PROMPTS, but an odd record keeps its place, with an "error" and no "messages". Its "record" may be
+// null.
+bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows);
+
+void problems_shuffle(json_t *problems, uint64_t seed); // by NumPy's permutation
