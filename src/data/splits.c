@@ -187,6 +187,8 @@ bool find_test_files(const Strings *paths, const DataReading *reading, Strings *
     return find_held_out(paths, DATA_EXAMPLES, FOR_TESTING, files);
 }
 
-bool find_data_files(const Strings *paths, Strings *files) { return older_data_files(paths, files); }
+bool find_data_files(const Strings *paths, Strings *files) {
+    return find_held_out(paths, DATA_TEXT, FOR_TRAINING, files);
+}
 
 Fingerprint files_fingerprint(const Strings *files) { return older_fingerprint(files); }

@@ -79,6 +79,8 @@ DOCUMENT_FORMS = {
     "zstd-plain.parquet": parquet({"text": TEXTS}, compression="zstd", use_dictionary=False, write_page_checksum=True),
     "gzip-v2.parquet": parquet({"text": TEXTS}, compression="gzip", data_page_version="2.0"),
     "small-pages.parquet": parquet({"text": TEXTS}, compression="none", data_page_size=64, write_batch_size=4),
+    "brotli.parquet": parquet({"text": TEXTS}, compression="brotli"),
+    "lz4.parquet": parquet({"text": TEXTS}, compression="lz4"),
     "deltas.parquet": parquet({"text": TEXTS}, **DELTAS),
     "lengths.parquet": parquet({"text": TEXTS}, data_page_version="2.0", **LENGTHS),
     "nulls.parquet": parquet({"text": [value for text in TEXTS for value in (None, text)]}),
@@ -99,7 +101,7 @@ def test_document_forms(nanochat, name):
 
 SHAREGPT = [[{"from": "human", "value": q}, {"from": "gpt", "value": a}] for q, a in PAIRS]
 COLUMNS = [{key: [turn[key] for turn in turns] for key in ("role", "content")} for turns in TURNS]
-WEIGHED = [[turn | {"weight": i / 7} for turn in turns] for i, turns in enumerate(SHAREGPT)]
+WEIGHED = [[turn | {"score": i / 7} for turn in turns] for i, turns in enumerate(SHAREGPT)]
 MAPS = pa.array([[list(turn.items()) for turn in turns] for turns in TURNS], pa.list_(pa.map_(pa.utf8(), pa.utf8())))
 CONVERSATION_FORMS = {
     "bare-lists.jsonl": jsonl(TURNS),
@@ -198,13 +200,15 @@ BAD_DOCUMENTS = {
     "cut.jsonl": (b'{"text": "a"}\n{"text": "b', [":2:", "not valid JSON"]),
     "unclosed.jsonl": (b'{"text": "a"\n{"text": "b"}\n', [":1:", "not valid JSON"]),
     "cut.json": (b'[{"text": "a"},\n', ["cut short"]),
-    "other-key.jsonl": (b'{"text": "a"}\n\n{"body": "b"}\n', [":3:", 'no "text"']),
+    "other-key.jsonl": (b'{"text": "a"}\n\n{"body": "b"}\n', [":3:", 'no "text"', '"body"', "--text-column"]),
     "blank.jsonl": (b'{"text": ""}\n', ["no text"]),
     "cut.parquet": (parquet({"text": TEXTS})[:-30], ["cut short"]),
-    "other-column.parquet": (parquet({"body": TEXTS}), ['no column "text"', "body"]),
+    "other-column.parquet": (
+        parquet(dict.fromkeys("abc", TEXTS)),
+        ['no column "text"', '"a", "b", "c"', "--text-column"],
+    ),
     "numbers.parquet": (parquet({"text": [1, 2]}), ["row 1", "not a string"]),
     "decimal.parquet": (by_duckdb({"n": [1]}, "format parquet", "n::decimal(4, 1) as text"), ["DECIMAL"]),
-    "brotli.parquet": (parquet({"text": TEXTS}, compression="brotli"), ["BROTLI"]),
 }
 
 
@@ -222,9 +226,9 @@ def test_bad_documents(nanochat, name, command):
     [
         ([TURNS[0], TURNS[1][::-1]], [":2: message 1", '"assistant" where "user"']),
         ([{"text": "not a chat"}], [":1:", '"messages"']),
-        ([{"instruction": "Add", "input": 12, "output": "3"}], [":1:", '"input"', "not text"]),
+        ([{"instruction": "Add", "input": [1, 2], "output": "3"}], [":1:", '"input"', "not text"]),
         ([{"messages": "Hello"}], [":1:", "not a list of messages"]),
-        ([{"messages": TURNS[0][:1]}], ["no conversation has an assistant's reply"]),
+        ([{"messages": TURNS[0][:1]}], [":1:", "no assistant's reply"]),
     ],
 )
 def test_bad_conversations(nanochat, records, words):
