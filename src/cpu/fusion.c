@@ -3,21 +3,11 @@
 
 #include <limits.h>
 
-static bool is_view(Value node) {
-    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_BROADCAST || node->op == OP_SLICE;
-}
-
-static bool is_fusable(Value node) { return node->op == OP_MAP && !casts_bf16(node); }
-
-static Value viewed(Value node) {
-    while (is_view(node)) node = node->inputs[0];
-    return node;
-}
-
 typedef struct {
     int position;
     int overwritten_at; // the position of the value that takes over this node's memory
     int fused_count;
+    bool is_fusable;
     bool shared; // more than one step needs it, or one that cannot fuse it
     Value user;
 } NodeFacts;
@@ -25,18 +15,23 @@ typedef struct {
 // Fusing delays a node until its root runs, which must not be after one of its inputs has been overwritten.
 static bool can_fuse(const NodeFacts *facts, Value node) {
     Value root = facts[node->id].user;
-    if (!is_fusable(node) || facts[node->id].shared || !root || facts[root->id].fused_count == MAX_FUSED) return false;
+    if (!facts[node->id].is_fusable || facts[node->id].shared || !root || facts[root->id].fused_count == MAX_FUSED)
+        return false;
     for (int i = 0; i < node->input_count; i++)
         if (facts[viewed(node->inputs[i])->id].overwritten_at < facts[root->id].position) return false;
     return true;
 }
 
-Value *find_fusions(const Region *region, const Output *outputs, int output_count) {
+Value *find_fusions(const Region *region, const Output *outputs, int output_count, const Folded *folded) {
     int node_count = region->graph->node_count;
     Value *fused_into = NEW(Value, node_count);
     AUTO_FREE NodeFacts *facts = NEW(NodeFacts, node_count);
     for (int id = 0; id < node_count; id++) facts[id].overwritten_at = INT_MAX;
-    for (size_t at = 0; at < region->nodes.count; at++) facts[region->nodes.items[at]->id].position = (int)at;
+    for (size_t at = 0; at < region->nodes.count; at++) {
+        Value node = region->nodes.items[at];
+        facts[node->id].position = (int)at;
+        facts[node->id].is_fusable = node->op == OP_MAP && !casts_bf16(node) && !folded[node->id];
+    }
     for (int i = 0; i < output_count; i++) {
         facts[outputs[i].value->id].shared = true;
         if (outputs[i].replaces)
@@ -48,7 +43,8 @@ Value *find_fusions(const Region *region, const Output *outputs, int output_coun
         facts[root->id].fused_count++;
         for (int i = 0; i < node->input_count; i++) {
             NodeFacts *input = &facts[node->inputs[i]->id];
-            input->shared |= (!is_fusable(node) && node->op != OP_REDUCE) || (input->user && input->user != root);
+            input->shared |=
+                (!facts[node->id].is_fusable && node->op != OP_REDUCE) || (input->user && input->user != root);
             input->user = root;
         }
         if (node->op != OP_IF && node->op != OP_WHILE) continue;

@@ -1,16 +1,11 @@
 // Which element-wise nodes run together, tile by tile, without their results ever reaching memory.
 #pragma once
 
-#include "cpu/plan.h"
-
-// A value that the region must leave in memory, and the old value whose memory it takes over (or NULL).
-typedef struct {
-    Value value, replaces;
-} Output;
+#include "cpu/folding.h"
 
 // For each node id, the map or reduce node whose step computes it: itself, unless it is fused into a later one.
 // The caller frees the array.
-Value *find_fusions(const Region *region, const Output *outputs, int output_count);
+Value *find_fusions(const Region *region, const Output *outputs, int output_count, const Folded *folded);
 
 typedef struct {
     Value inputs[MAX_FUSED_INPUTS];

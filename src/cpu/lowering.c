@@ -4,12 +4,11 @@
 
 #include <assert.h>
 
-#include "cpu/folding.h"
 #include "cpu/fusion.h"
 #include "cpu/plan_memory.h"
 #include "cpu/steps.h"
+#include "cpu/supported.h"
 #include "graph/layers.h"
-#include "graph/op_table.h"
 
 typedef struct {
     Plan *plan;
@@ -153,9 +152,24 @@ static void lower_packed(Lowering *lowering, const Value *nodes, size_t count) {
         step->scratch = add_storage(lowering->plan, STORAGE_TEMPORARY, packed_scratch_words(first));
 }
 
+static void lower_folded(Lowering *lowering, Value node) {
+    View *view = &lowering->views[node->id];
+    if (lowering->folded[node->id] == FOLDED_WIDENING) *view = lowering->views[node->inputs[0]->id];
+    if (lowering->folded[node->id] != FOLDED_SUM) return;
+    Value product = node->inputs[1];
+    View inputs[] = {operand(lowering, product, 0), operand(lowering, product, 1)};
+    *view = copy_of(lowering->plan, lowering->views[node->inputs[0]->id]);
+    Step *step = add_step(lowering->plan, STEP_NODE, product, inputs, COUNT_OF(inputs), view, 1);
+    step->accumulates = true;
+}
+
 static void lower_node(Lowering *lowering, const Value *nodes, size_t count) {
     Value node = nodes[0];
     View *view = &lowering->views[node->id];
+    if (lowering->folded[node->id]) {
+        lower_folded(lowering, node);
+        return;
+    }
     switch (node->op) {
     case OP_FEED:
     case OP_VARIABLE:
@@ -172,9 +186,7 @@ static void lower_node(Lowering *lowering, const Value *nodes, size_t count) {
     case OP_SLICE: *view = rearranged(lowering, node); break;
     case OP_MAP:
     case OP_REDUCE:
-        if (lowering->folded[node->id] == FOLDED_WIDENING)
-            *view = lowering->views[node->inputs[0]->id];
-        else if (casts_bf16(node))
+        if (casts_bf16(node))
             lower_kernel(lowering, node);
         else if (lowering->fused_into[node->id] == node)
             *view = lower_chain(lowering, node);
@@ -200,7 +212,7 @@ static Plan *plan_region(const Region *region, const Output *externals, int coun
         if (externals[i].value) outputs[output_count++] = externals[i];
     }
     lowering.folded = find_folds(region, outputs, output_count);
-    lowering.fused_into = find_fusions(region, outputs, output_count);
+    lowering.fused_into = find_fusions(region, outputs, output_count, lowering.folded);
     for (size_t at = 0; at < region->nodes.count; at++)
         lower_node(&lowering, region->nodes.items + at, region->nodes.count - at);
 
@@ -241,41 +253,8 @@ static Plan *plan_body(const Region *body, int threads) {
     return plan_region(body, externals, count, threads);
 }
 
-static bool runs_on_one_device(Op op) { return op < OP_REPLICA || op > OP_CUSTOM; }
-
-// bf16 may be kept, moved by whole rows, cast to and from f32, and attended to.
-static bool takes_bf16(Value node) {
-    static const bool ops[OP_COUNT] = {
-        [OP_FEED] = true,    [OP_VARIABLE] = true, [OP_CARRIED] = true, [OP_RESULT] = true,      [OP_BARRIER] = true,
-        [OP_RESHAPE] = true, [OP_IF] = true,       [OP_WHILE] = true,   [OP_GATHER_ROWS] = true, [OP_SET_ROWS] = true};
-    Type type = node->type;
-    if (type.dtype == BF16 && (type.rank < 2 || type.dims[type.rank - 1] % 2)) return false;
-    if (node->op == OP_MAP)
-        return node->attributes.map == MAP_CAST && is_float(type.dtype) && is_float(node->inputs[0]->type.dtype);
-    return ops[node->op] || (node->op == OP_PAGED_ATTENTION && type.dtype == F32);
-}
-
-static bool touches_bf16(Value node) {
-    bool touches = node->type.dtype == BF16;
-    for (int i = 0; i < node->input_count; i++) touches |= node->inputs[i]->type.dtype == BF16;
-    return touches;
-}
-
-static bool is_supported(const Graph *graph) {
-    for (size_t r = 0; r < graph->regions.count; r++) {
-        const Values *nodes = &graph->regions.items[r]->nodes;
-        for (size_t at = 0; at < nodes->count; at++) {
-            Value node = nodes->items[at];
-            if (touches_bf16(node) && !takes_bf16(node)) return fail("the cpu device computes in f32, not bf16");
-            if (node->type.dtype == I8) return fail("the cpu device takes 8-bit weights only packed");
-            if (!runs_on_one_device(node->op)) return fail("the cpu device cannot run %s", op_info(node)->name);
-        }
-    }
-    return true;
-}
-
 Plan *plan_new(const Graph *graph, int threads) {
-    if (!is_supported(graph)) return NULL;
+    if (!cpu_supports(graph)) return NULL;
     AUTO_FREE Output *externals = NEW(Output, graph->feeds.count + graph->bindings.count + graph->fetches.count);
     int count = 0;
     for (size_t i = 0; i < graph->feeds.count; i++) externals[count++] = (Output){NULL, graph->feeds.items[i]};

@@ -26,6 +26,20 @@ typedef struct {
     int64_t strides[MAX_RANK];
 } View;
 
+// A value that the region must leave in memory, and the old value whose memory it takes over (or NULL).
+typedef struct {
+    Value value, replaces;
+} Output;
+
+static inline bool is_view(Value node) {
+    return node->op == OP_RESHAPE || node->op == OP_TRANSPOSE || node->op == OP_BROADCAST || node->op == OP_SLICE;
+}
+
+static inline Value viewed(Value node) {
+    while (is_view(node)) node = node->inputs[0];
+    return node;
+}
+
 static inline bool casts_bf16(Value node) {
     return node->op == OP_MAP && (node->type.dtype == BF16 || node->inputs[0]->type.dtype == BF16);
 }

@@ -87,7 +87,34 @@ static void propagate_by_recomputing(Backward *backward, Graph *graph, size_t be
         if (copies[nodes[at]->id]) propagate(backward, copies[nodes[at]->id]);
 }
 
-void graph_gradients(Value loss, const Value *sources, Value *sums, int count) {
+static bool is_constant(Value x) {
+    return x->op == OP_CONSTANT || (x->op == OP_BROADCAST && is_constant(x->inputs[0]));
+}
+
+// What norms, SiLU and GELU are made of. A sum of two tensors is not among them: it would keep both, in place of one.
+static bool is_cheap(Value node) {
+    if (node->op != OP_MAP) return node->op == OP_RMS_NORM;
+    Map map = node->attributes.map;
+    return map == MAP_MUL || map == MAP_SIGMOID || (map == MAP_ADD && is_constant(node->inputs[1]));
+}
+
+// A copy of the node, on copies of its cheap inputs. Those that no gradient reads are pruned later.
+static Value with_cheap_inputs_copied(Value node, Value *copies) {
+    if (copies[node->id]) return copies[node->id];
+    for (int i = 0; i < node->input_count; i++)
+        if (is_cheap(node->inputs[i])) with_cheap_inputs_copied(node->inputs[i], copies);
+    copy_node(node, copies);
+    return copies[node->id];
+}
+
+// `copies` is by id, or NULL to keep every value that a gradient reads.
+static void propagate_leanly(Backward *backward, Value node, Value *copies) {
+    bool reads_cheap_values = is_cheap(node) || node->op == OP_MATMUL;
+    if (copies && reads_cheap_values && backward->sums[node->id]) node = with_cheap_inputs_copied(node, copies);
+    propagate(backward, node);
+}
+
+static void add_gradients(Value loss, const Value *sources, Value *sums, int count, Value *copies) {
     Graph *graph = loss->graph;
     if (!same_type(loss->type, SCALAR(F32))) graph_fail(graph, "a loss must be a scalar f32");
     Backward backward = {NEW(bool, graph->node_count), NEW(Value, graph->node_count)};
@@ -105,10 +132,19 @@ void graph_gradients(Value loss, const Value *sources, Value *sums, int count) {
             propagate_by_recomputing(&backward, graph, cuts[cut - 2], at);
             at = cuts[--cut - 1];
         } else {
-            propagate(&backward, region->nodes.items[--at]);
+            propagate_leanly(&backward, region->nodes.items[--at], copies);
         }
     }
     for (int i = 0; i < count; i++) sums[i] = backward_take(&backward, sources[i]);
     free(backward.depends);
     free(backward.sums);
+}
+
+void graph_gradients(Value loss, const Value *sources, Value *sums, int count) {
+    add_gradients(loss, sources, sums, count, NULL);
+}
+
+void graph_gradients_lean(Value loss, const Value *sources, Value *sums, int count) {
+    AUTO_FREE Value *copies = NEW(Value, loss->graph->node_count);
+    add_gradients(loss, sources, sums, count, copies);
 }

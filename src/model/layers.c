@@ -40,13 +40,15 @@ static Value multiply(const Pass *pass, Value x, const Parameter *matrix) {
     return matmul_by_weight(x, read_weight(pass, matrix), matrix->is_transposed ? 0 : TRANSPOSE_B);
 }
 
-// LoRA's term; see lora.h. The scale goes on the thin product, where it costs least.
-static Value add_adapter(const Pass *pass, Value product, Value x, const Parameter *matrix) {
-    if (!matrix->lora_index || pass->skips_adapter) return product;
+// With LoRA's term, if the matrix has an adapter; see lora.h. In this order each thin product comes just after a wide
+// one, going forward and backward, so `cpu` adds it in place.
+static Value multiply_adapted(const Pass *pass, Value x, const Parameter *matrix) {
+    if (!matrix->lora_index || pass->skips_adapter) return multiply(pass, x, matrix);
     const Parameter *a = &pass->model->parameters.items[matrix->lora_index];
     const Parameter *b = a + 1;
     Value thin = op_scale(multiply(pass, x, a), lora_scale(pass->model->options.lora)); // [N, rank]
-    return op_add(product, multiply(pass, thin, b));                                    // [N, out]
+    Value frozen = multiply(pass, x, matrix);                                           // [N, out]
+    return op_add(frozen, multiply(pass, thin, b));
 }
 
 static Value add_bias(const Pass *pass, Value product, const Parameter *matrix) {
@@ -63,8 +65,7 @@ Value pass_linear(const Pass *pass, Value x, const char *name, ...) {
     const Parameter *matrix = find_parameter(pass, name, arguments);
     va_end(arguments);
     if (!matrix) return pass->graph->placeholder;
-    Value product = add_adapter(pass, multiply(pass, x, matrix), x, matrix);
-    return add_bias(pass, product, matrix);
+    return add_bias(pass, multiply_adapted(pass, x, matrix), matrix);
 }
 
 static Variable *whole_of(const Variable *part) { return part && part->joined ? part->joined->whole : NULL; }
@@ -89,8 +90,7 @@ void pass_linears(const Pass *pass, Value x, Value *outputs, int count, const ch
     int64_t column = 0;
     for (int i = 0; i < count; i++) {
         int64_t width = group[i].type.dims[0];
-        Value product = joined ? op_slice(joined, 1, column, width) : multiply(pass, x, &group[i]);
-        product = add_adapter(pass, product, x, &group[i]);
+        Value product = joined ? op_slice(joined, 1, column, width) : multiply_adapted(pass, x, &group[i]);
         outputs[i] = add_bias(pass, product, &group[i]);
         column += width;
     }

@@ -93,6 +93,11 @@ void optimizer_accumulate(const Optimizer *optimizer, Value loss) {
         weights[i] = graph_read(loss->graph, parameters[i].variable);
         sums[i] = graph_read(loss->graph, gradients[i]);
     }
-    graph_gradients(loss, weights, sums, count);
+    // Fine-tuning runs deep models on small machines, where the activations are most of the memory.
+    bool is_fine_tuning = optimizer->model->options.lora.rank || optimizer->adamw.is_used;
+    if (is_fine_tuning && optimizer->model->device->shares_memory)
+        graph_gradients_lean(loss, weights, sums, count);
+    else
+        graph_gradients(loss, weights, sums, count);
     for (int i = 0; i < count; i++) graph_assign(gradients[i], sums[i]);
 }

@@ -19,6 +19,13 @@ static void check_gemm(const Kernels *kernels, Random *random, int64_t m, int64_
     Gemm g = {
         m, n,     k,       bits & 1 ? by_rows(a, k) : by_columns(a, m), bits & 2 ? by_rows(b, n) : by_columns(b, k),
         c, n + 1, bits & 4};
+    AUTO_FREE uint16_t *narrow = NEW(uint16_t, k * n);
+    bool is_bf16 = bits & 8 && (bits & 2 ? n : k) % 2 == 0;
+    for (int64_t i = 0; is_bf16 && i < k * n; i++) {
+        narrow[i] = bf16_from_float(b[i]);
+        b[i] = bf16_to_float(narrow[i]);
+    }
+    if (is_bf16) g.b = (Matrix){NULL, g.b.row_stride, g.b.column_stride, narrow};
     kernels->gemm(&g, scratch);
     for (int64_t i = 0; i < m; i++) {
         for (int64_t j = 0; j <= n; j++) { // the last column is not the product's
@@ -27,7 +34,7 @@ static void check_gemm(const Kernels *kernels, Random *random, int64_t m, int64_
                 expected += (double)a[i * g.a.row_stride + p * g.a.column_stride] *
                             b[p * g.b.row_stride + j * g.b.column_stride];
             CHECK(fabs(c[i * (n + 1) + j] - expected) < 2e-5, "%s: %lld x %lld x %lld, case %d", kernels->name,
-                  (long long)m, (long long)n, (long long)k, (int)(bits & 7));
+                  (long long)m, (long long)n, (long long)k, (int)(bits & 15));
         }
     }
 }
