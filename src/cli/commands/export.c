@@ -1,4 +1,4 @@
-// `nanochat export`: writes a model for upstream, for Transformers, as GGUF, or quantized.
+// `nanochat export`: writes a model for upstream, for Transformers, as GGUF, as a LoRA adapter, or quantized.
 #include <ctype.h>
 
 #include "checkpoint/export_gguf.h"
@@ -51,6 +51,7 @@ static const char *default_format(const Config *config, const char *quant) {
 
 static bool write_files(Export job, const char *format, const char *quant, const char *tag) {
     if (quant) return export_quantized(job, quantized_bits(quant));
+    if (!strcmp(format, "adapter")) return export_adapter(job);
     if (!strcmp(format, "transformers")) return export_for_transformers(job);
     AUTO_FREE char *default_tag = format_string("d%lld", (long long)job.checkpoint->config.layers);
     return export_for_upstream(job, tag ? tag : default_tag);
@@ -59,6 +60,7 @@ static bool write_files(Export job, const char *format, const char *quant, const
 // What the folder is then given to.
 static const char *reader_of(const char *format) {
     if (!strcmp(format, "quantized")) return "--model";
+    if (!strcmp(format, "adapter")) return "PEFT's from_pretrained";
     return !strcmp(format, "upstream") ? "upstream's NANOCHAT_BASE_DIR" : "from_pretrained";
 }
 
@@ -114,8 +116,8 @@ static bool run(Flags *flags) {
     const char *quant = NULL;
     const char *pre_tokenizer = NULL;
     flag_text(flags, "output|o", &job.folder, "the folder to write, or for gguf the file");
-    flag_choice(flags, "format", &format, "upstream|transformers|gguf",
-                "(default: upstream for nanochat, else transformers)");
+    flag_choice(flags, "format", &format, "upstream|transformers|gguf|adapter",
+                "all but the last merge a LoRA run into its base (default: upstream for nanochat, else transformers)");
     flag_choice(flags, "quant", &quant, "bf16|int8|int4",
                 "quantize it, for this program to start from at once, or as gguf (default there: bf16)");
     flag_choice(flags, "pre-tokenizer", &pre_tokenizer, GGUF_PRE_TOKENIZERS,
