@@ -11,8 +11,8 @@
 
 // A short text can ask for a large tree, by a table of many empty cells or by a long link that is used many times.
 enum { MAX_DEPTH = 64, MAX_NODES = 1 << 16, MAX_LINK_BYTES = 1 << 20 };
-enum { MAX_TEXT_BYTES = 256 << 10 };
-enum { GO_ON, GIVE_UP = -1 }; // what a callback tells md4c
+enum { MAX_TEXT_BYTES = 128 << 10 }; // on some texts, md4c's time grows with the square of the size
+enum { GO_ON, GIVE_UP = -1 };        // what a callback tells md4c
 enum { MASK = 'x' };
 
 typedef struct {
