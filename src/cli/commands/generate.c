@@ -1,4 +1,6 @@
-// `nanochat generate`: continues a prompt as plain text, with no chat format. Several samples make one batch.
+// `nanochat generate`: continues a prompt as plain text, with no chat format. Several samples make one batch. With
+// --data it answers a whole file instead (cli/batch/answers.h).
+#include "cli/batch/answers.h"
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
 #include "cli/json_replies.h"
@@ -145,45 +147,68 @@ static Engine *engine_for(const Loaded *loaded, EngineOptions options) {
     return engine_new(loaded->model, &rules, options);
 }
 
+static bool continue_prompt(Generation *generation, const Flags *flags, int64_t sample_count) {
+    choose_output(generation, flags);
+    for (int64_t first = 0; first < sample_count; first += JOBS_AT_ONCE)
+        if (!generate_samples(generation, first, MIN(JOBS_AT_ONCE, sample_count - first))) return false;
+    if (flags->json)
+        print_json(json_pack("{s:O, s:o}", "samples", generation->json_samples, "stats", stats_to_json(generation)));
+    if (has_unread_input()) note("Standard input was not read: the prompt is only what the flags give");
+    return true;
+}
+
+static bool answer_file(Generation *generation, const Flags *flags, const BatchFlags *batch, Answerer answerer) {
+    answerer.loaded = &generation->loaded;
+    answerer.engine = generation->engine;
+    answerer.settings = generation->settings;
+    answerer.json = &generation->json;
+    answerer.seed = generation->seed;
+    AUTO_JSON json_t *summary = json_object();
+    if (!answer_prompts(batch, &answerer, summary)) return false;
+    if (flags->json) print_json(json_incref(summary));
+    return true;
+}
+
 static bool run(Flags *flags) {
     AUTO(generation_close)
     Generation generation = {.loaded = {.source = "base", .chips = CHIPS_ASKED_FOR}, .seed = DEFAULT_SEED};
     Loaded *loaded = &generation.loaded;
     PromptFlags prompt = {0};
-    EngineFlags engine_flags = {.options = {.is_brief = true}};
+    AUTO(batch_flags_free) BatchFlags batch = {0};
+    EngineFlags engine_flags = {0};
     int64_t sample_count = 1;
     declare_prompt(flags, &prompt);
-    flag_integer(flags, "num-samples|n", &sample_count, 1, 1 << 20, "continuations of the prompt");
+    declare_batch(flags, &batch);
+    flag_integer(flags, "num-samples|n", &sample_count, 1, 1 << 20, "continuations of each prompt");
     declare_json_replies(flags, &generation.json);
     declare_sampling(flags, &generation.settings.sampling, &generation.settings.max_tokens);
     declare_seed(flags, &generation.seed);
     declare_engine(flags, &engine_flags);
     declare_inference(flags, loaded);
     if (!flags_parse(flags)) return false;
+    if (!survey_prompts(flags, &batch)) return false;
 
-    if (!loaded_open_with_prompt(loaded, prompt, &generation.prompt)) return false;
+    bool is_open = batch.data ? loaded_open(loaded, true) : loaded_open_with_prompt(loaded, prompt, &generation.prompt);
+    if (!is_open) return false;
     if (!decide_json_replies(&generation.json, loaded->tokenizer)) return false;
     if (!decide_sampling(flags, loaded->generation_config, &generation.settings.sampling)) return false;
+    int64_t prompt_count = batch.data ? batch.rows : 1;
+    engine_flags.options.is_brief = prompt_count <= DEFAULT_ENGINE_ROWS;
     EngineOptions engine_options;
     if (!decide_engine(engine_flags, &loaded->model->config, &engine_options)) return false;
-    int64_t samples_per_chip = divide_up(sample_count, loaded->device->replicas);
+    int64_t samples_per_chip = divide_up(prompt_count * sample_count, loaded->device->replicas);
     if (engine_options.rows == 0) engine_options.rows = MIN(DEFAULT_ENGINE_ROWS, samples_per_chip);
-    choose_output(&generation, flags);
 
     generation.started_at = seconds_now();
     generation.engine = engine_for(loaded, engine_options);
-    for (int64_t first = 0; first < sample_count; first += JOBS_AT_ONCE)
-        if (!generate_samples(&generation, first, MIN(JOBS_AT_ONCE, sample_count - first))) return false;
-
-    if (flags->json)
-        print_json(json_pack("{s:O, s:o}", "samples", generation.json_samples, "stats", stats_to_json(&generation)));
-    if (has_unread_input()) note("Standard input was not read: the prompt is only what the flags give");
-    return true;
+    if (!batch.data) return continue_prompt(&generation, flags, sample_count);
+    return answer_file(&generation, flags, &batch,
+                       (Answerer){.engine_rows = engine_options.rows, .samples = sample_count});
 }
 
 const Command generate_command = {
     .name = "generate",
-    .summary = "continue a prompt",
+    .summary = "continue a prompt, or answer a file of prompts",
     .example = "nanochat generate --prompt 'Once upon a time' --max-tokens 64",
     .run = run,
 };

@@ -191,7 +191,7 @@ static bool attach_stream(Session *session, TextStream *stream, const char *path
 
 bool session_attach(Session *session, const char *path) {
     bool is_standard_input = strcmp(path, "-") == 0;
-    TextStream *stream = text_stream_open(is_standard_input ? "/dev/stdin" : path);
+    TextStream *stream = is_standard_input ? text_stream_open_stdin() : text_stream_open(path);
     if (!stream) return false;
     bool ok =
         attach_stream(session, stream, is_standard_input ? NULL : path, is_standard_input ? "standard input" : path);
