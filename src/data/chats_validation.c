@@ -2,7 +2,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "data/chats.h"
-#include "os/progress.h"
+#include "data/remarks.h"
 
 enum {
     HOLD_OUT_ONE_IN = 20,
@@ -122,16 +122,13 @@ void drop_overlap(Chats *training, Chats *validation, Chats *training_partners, 
         marks[i] = string_table_find(&held_out, key_of(training, training_partners, i, &key)) >= 0;
         if (marks[i]) count++;
     }
-    if (!count) return;
-
+    note_overlap(count, training->chats.count);
     if (count == training->chats.count) {
-        note("All of the training data is in the validation data too. A part of it is held out for validation instead");
         validation->chats.count = 0;
         validation->tokens.count = 0;
         if (validation_partners) validation_partners->chats.count = 0;
         return;
     }
-    note("Not training on %zu of the examples, since they are in the validation data too", count);
     chats_move(training, marks, NULL);
     if (training_partners) chats_move(training_partners, marks, NULL);
 }

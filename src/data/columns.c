@@ -9,11 +9,13 @@
 #include "data/remarks.h"
 #include "formats/excerpt.h"
 
-// Names too vague to go by in a wide table. Of two columns, though, they tell which is which.
-static const char *const PROMPT_HINTS[] = {"text",    "query", "user",     "human",  "message", "request",
-                                           "problem", "q",     "sentence", "source", NULL};
-static const char *const REPLY_HINTS[] = {"reply",    "assistant", "label",   "target",      "category", "class",
-                                          "solution", "a",         "summary", "translation", "bot",      NULL};
+// Names too vague to go by in a wide table. But if two columns have one of each, they tell which is which.
+static const char *const PROMPT_HINTS[] = {"text",    "query",    "user",     "human",  "message", "request",
+                                           "problem", "q",        "sentence", "source", "ticket",  "email",
+                                           "review",  "document", "article",  NULL};
+static const char *const REPLY_HINTS[] = {"reply",   "assistant",   "bot",    "label",    "target", "category",
+                                          "class",   "sentiment",   "intent", "solution", "a",      "result",
+                                          "summary", "translation", "fields", "json",     NULL};
 static const char *const SPEAKER_COLUMNS[] = {"role", NULL};
 
 typedef struct {
@@ -102,8 +104,7 @@ static void note_choice(const Choice *choice, const char *prompt, const char *re
 static void take_two(Choice *choice) {
     const char *first = choice->spare.items[0];
     const char *second = choice->spare.items[1];
-    bool is_reversed = (is_among(first, REPLY_HINTS) && !is_among(second, REPLY_HINTS) && !is_named(second, "b")) ||
-                       (is_among(second, PROMPT_HINTS) && !is_among(first, PROMPT_HINTS));
+    bool is_reversed = is_among(first, REPLY_HINTS) && is_among(second, PROMPT_HINTS);
     choice->file->columns.prompt = is_reversed ? second : first;
     choice->file->columns.reply = is_reversed ? first : second;
     note_choice(choice, choice->file->columns.prompt, choice->file->columns.reply);

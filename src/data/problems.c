@@ -1,6 +1,7 @@
 // Collects a file's examples, within the memory that there is.
 #include "data/problems.h"
 
+#include "base/hash.h"
 #include "base/python_random.h"
 #include "data/examples.h"
 #include "os/memory_info.h"
@@ -53,6 +54,27 @@ bool own_problems_read(const ChatTask *task, const Strings *files, const DataRea
 
 bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows) {
     return collect((Collection){.task = &OWN_PROMPTS, .reading = reading, .keeps_odd = true, .problems = rows}, files);
+}
+
+static Fingerprint fingerprint_of_problem(const json_t *problem) {
+    AUTO_FREE char *written = json_dumps(problem_messages(problem), JSON_COMPACT | JSON_SORT_KEYS);
+    return fingerprint_of(slice_of(written ? written : ""));
+}
+
+void problems_drop_overlap(json_t *training, json_t *validation) {
+    if (!json_array_size(validation)) return;
+    AUTO(string_table_free) StringTable held_out = {0};
+    for (size_t i = 0; i < json_array_size(validation); i++)
+        string_table_add(&held_out, slice_of(fingerprint_of_problem(json_array_get(validation, i)).hex));
+    AUTO_JSON json_t *kept = json_array();
+    for (size_t i = 0; i < json_array_size(training); i++) {
+        json_t *problem = json_array_get(training, i);
+        if (string_table_find(&held_out, slice_of(fingerprint_of_problem(problem).hex)) < 0)
+            json_array_append(kept, problem);
+    }
+    note_overlap(json_array_size(training) - json_array_size(kept), json_array_size(training));
+    json_array_clear(json_array_size(kept) ? training : validation);
+    json_array_extend(training, kept);
 }
 
 void problems_shuffle(json_t *problems, uint64_t seed) {

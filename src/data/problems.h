@@ -13,4 +13,8 @@ bool own_problems_read(const ChatTask *task, const Strings *files, const DataRea
 // null.
 bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows);
 
+// Leaves out of `training` the problems that are in `validation` too, and says so. If that would be all of them, it
+// empties `validation` instead, for the caller to hold some out.
+void problems_drop_overlap(json_t *training, json_t *validation);
+
 void problems_shuffle(json_t *problems, uint64_t seed); // by NumPy's permutation

@@ -41,6 +41,13 @@ void note_unused_fields(const char *path, const json_t *unused, const char *rema
     note_once(names.items, "%s: not using %s%s", path, names.items, remark);
 }
 
+void note_overlap(size_t shared, size_t total) {
+    if (shared == total)
+        note("All of the training data is in the validation data too. A part of it is held out for validation instead");
+    else if (shared)
+        note("Not training on %zu of the examples, since they are in the validation data too", shared);
+}
+
 void odd_records_add(OddRecords *odd, const json_t *record) {
     odd->odd++;
     if (odd->causes.count >= MAX_SHOWN) return;

@@ -10,6 +10,9 @@ void note_once(const char *key, const char *format, ...) PRINTF_LIKE(2);
 // `unused` has the fields' names as its keys. `remark` ends the note, and may be "".
 void note_unused_fields(const char *path, const json_t *unused, const char *remark);
 
+// Says what is done about the `shared` of `total` training examples that are in the validation data too.
+void note_overlap(size_t shared, size_t total);
+
 // One file's count of odd records. Start from {.path}.
 typedef struct {
     const char *path;

@@ -2,10 +2,12 @@
 #include "train/stages/rl.h"
 
 #include "data/downloads.h"
-#include "data/files.h"
+#include "data/identity.h"
 #include "data/problems.h"
+#include "data/splits.h"
 #include "os/progress.h"
 #include "train/loop.h"
+#include "train/saved_run.h"
 
 enum { DEFAULT_EVAL_SAMPLES = 8, MAX_STEP_TOKENS = 1 << 28, SAMPLE_PROMPTS = 3 };
 enum { HELD_OUT_DIVISOR = 20 }; // with no --val-data, 5% of the problems are for validation
@@ -15,7 +17,7 @@ typedef struct {
     Checkpoint start;
     Tokenizer *tokenizer;
     const ChatTask *task;
-    Strings files, validation_files;
+    DataSplits files;
     json_t *training, *validation; // arrays of problems
     json_t *sample_prompts;        // a few of the validation problems
     Prompts prompts;               // of the training problems
@@ -49,8 +51,7 @@ static void reinforcement_close(Reinforcement *stage) {
     json_decref(stage->sample_prompts);
     json_decref(stage->training);
     json_decref(stage->validation);
-    strings_free(&stage->files);
-    strings_free(&stage->validation_files);
+    data_splits_free(&stage->files);
     tokenizer_free(stage->tokenizer);
     checkpoint_close(&stage->start);
 }
@@ -89,16 +90,18 @@ static bool measure_pass_at_k(const Run *run, EvalModel model, json_t *metrics) 
 }
 
 static bool find_gsm8k(Reinforcement *stage) {
-    if (!task_files(GSM8K.repo, GSM8K.subset, "train", &stage->files)) return false;
-    if (stage->validation_files.count || stage->options.train.eval_every <= 0) return true;
-    return task_files(GSM8K.repo, GSM8K.subset, "test", &stage->validation_files);
+    if (!task_files(GSM8K.repo, GSM8K.subset, "train", &stage->files.training)) return false;
+    if (stage->files.validation.count || stage->options.train.eval_every <= 0) return true;
+    return task_files(GSM8K.repo, GSM8K.subset, "test", &stage->files.validation);
 }
 
 static bool find_files(Reinforcement *stage) {
-    const TrainOptions *train = &stage->options.train;
+    TrainOptions *train = &stage->options.train;
     stage->task = train->data.count ? &OWN_PROBLEMS : &GSM8K;
-    if (!find_data_files(&train->data, &stage->files)) return false;
-    if (!find_data_files(&train->validation_data, &stage->validation_files)) return false;
+    AUTO_JSON json_t *saved = saved_recipe(STAGE_RL, train, &stage->start.config);
+    keep_older_reading(saved, &train->data, &train->reading);
+    if (!find_splits(&train->data, &train->validation_data, TRAIN_ON_EXAMPLES, &train->reading, &stage->files))
+        return false;
     if (!train->data.count && !find_gsm8k(stage)) return fail_in("with no --data, GSM8K is needed");
     return true;
 }
@@ -114,8 +117,12 @@ static void hold_out(Reinforcement *stage) {
 }
 
 static bool read_files(const Reinforcement *stage, const Strings *files, uint64_t seed, json_t *problems) {
-    if (stage->task == &GSM8K) return problems_read(stage->task, files, seed, problems);
-    return grader_read_problems(stage->options.grader, files, &stage->options.train.reading, seed, problems);
+    bool is_training = files == &stage->files.training;
+    bool is_own = stage->task != &GSM8K || (!is_training && stage->options.train.validation_data.count);
+    if (!is_own) return problems_read(&GSM8K, files, seed, problems);
+    DataReading reading = stage->options.train.reading;
+    reading.is_for_training = is_training;
+    return grader_read_problems(stage->options.grader, files, &reading, seed, problems);
 }
 
 static void choose_sample_prompts(Reinforcement *stage) {
@@ -129,12 +136,13 @@ static bool read_problems(Reinforcement *stage) {
     stage->training = json_array();
     stage->validation = json_array();
     if (!find_files(stage)) return false;
-    if (!read_files(stage, &stage->files, train->seed, stage->training)) return false;
-    if (!read_files(stage, &stage->validation_files, TASK_SEED, stage->validation)) return false;
-    if (!stage->validation_files.count && train->eval_every > 0) hold_out(stage);
+    if (!read_files(stage, &stage->files.training, train->seed, stage->training)) return false;
+    if (!read_files(stage, &stage->files.validation, TASK_SEED, stage->validation)) return false;
+    if (train->data.count && !train->reading.is_older) problems_drop_overlap(stage->training, stage->validation);
+    if (!json_array_size(stage->validation) && train->eval_every > 0) hold_out(stage);
     choose_sample_prompts(stage);
     if (!prompts_render(&stage->prompts, stage->training, stage->tokenizer, train->length))
-        return fail_in("%s", stage->files.items[0]);
+        return fail_in("%s", stage->files.training.items[0]);
     note("%zu problems to train on, and %zu to validate on", stage->prompts.count,
          MIN(json_array_size(stage->validation), (size_t)stage->options.eval_problems));
     return true;
@@ -164,8 +172,8 @@ static bool decide_sizes(RlOptions *options, const Prompts *prompts, BatchShape 
 
 static json_t *stage_recipe(const Reinforcement *stage) {
     const RlOptions *options = &stage->options;
-    json_t *data = json_pack("{s:s, s:I}", "files", files_fingerprint(&stage->files).hex, "problems",
-                             (json_int_t)stage->prompts.count);
+    json_t *data = data_identity(&stage->files.training, &options->train.reading);
+    json_object_set_new(data, "problems", json_integer((json_int_t)stage->prompts.count));
     json_t *recipe = json_pack("{s:o}", "data", data);
     json_object_set_new(recipe, "examples_per_step", json_integer(options->problems_per_step));
     json_object_set_new(recipe, "num_samples", json_integer(options->samples));
