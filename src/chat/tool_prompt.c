@@ -83,10 +83,12 @@ static void write_calls_in_content(Message *message, const ToolSyntax *syntax) {
     json_object_del(message->fields, "tool_calls");
 }
 
-static void make_result_the_users(Message *message) {
+// Unless it is asked for the answer, a small model only repeats its call.
+static void make_result_the_users(Message *message, bool is_last_result) {
     Text text = {0};
-    text_add(&text, "The tool's result: ");
+    text_add(&text, "The tool returned: ");
     append_text(&text, &message->content);
+    if (is_last_result) text_add(&text, "\nNow tell me the answer.");
     text_free(&message->content);
     json_decref(message->fields);
     *message = (Message){.role = ROLE_USER, .content = text};
@@ -107,6 +109,8 @@ void conversation_place_tools(Conversation *conversation, const ChatFormat *form
         if (syntax->fails_without_content) message->content_is_null = false;
         bool has_too_many = json_array_size(calls_of(message)) > 1 && syntax->tools_variable && !syntax->takes_several;
         if (calls_of(message) && (!writes_calls || has_too_many)) write_calls_in_content(message, syntax);
-        if (message->role == ROLE_TOOL && !(syntax->shows_results && knows_results)) make_result_the_users(message);
+        if (message->role != ROLE_TOOL || (syntax->shows_results && knows_results)) continue;
+        bool is_last_result = i + 1 == conversation->messages.count || message[1].role != ROLE_TOOL;
+        make_result_the_users(message, is_last_result);
     }
 }

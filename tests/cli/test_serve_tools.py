@@ -179,7 +179,11 @@ def test_calls_and_results_reach_the_prompt(models):
     call = '{"name": "size", "arguments": {"n": 2}}'
     bare = call.replace("arguments", "parameters")
     ask, result = turn("user", "Hi"), turn("tool", "17") + REPLY_START
-    in_words = ask + turn("assistant", 'I call the tool size with {"n": 2}') + turn("user", "The tool's result: 17")
+    in_words = (
+        ask
+        + turn("assistant", 'I call the tool size with {"n": 2}')
+        + turn("user", "The tool returned: 17\nNow tell me the answer.")
+    )
     expected = {
         "tagged": "size:d;now:d;" + ask + turn("assistant", f"<tool_call>{call}</tool_call>") + result,
         "bare": "size:d;now:d;" + ask + turn("assistant", bare) + result,

@@ -94,7 +94,9 @@ static json_t *usage_object(const Completion *completion) {
     TokenCounts counts = completion_count_tokens(completion);
     json_t *usage = json_object();
     json_object_set_new(usage, "input_tokens", json_integer(counts.prompt));
-    json_object_set_new(usage, "input_tokens_details", json_pack("{s:I}", "cached_tokens", counts.cached));
+    // OpenAI's schema requires the second count, which is for billing.
+    json_object_set_new(usage, "input_tokens_details",
+                        json_pack("{s:I, s:i}", "cached_tokens", counts.cached, "cache_write_tokens", 0));
     json_object_set_new(usage, "output_tokens", json_integer(counts.reply));
     json_object_set_new(usage, "output_tokens_details", json_pack("{s:I}", "reasoning_tokens", counts.reasoning));
     json_object_set_new(usage, "total_tokens", json_integer(counts.prompt + counts.reply));
