@@ -11,17 +11,59 @@ static const double HELD_OUT_SHARE = 0.05;
 
 enum { SAMPLE_CHARACTERS = 2000 }; // of a document, for estimating bytes per token
 
-bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths) {
-    *corpus = (Corpus){.is_shards = !paths->count};
-    bool found = corpus->is_shards ? find_shards(&corpus->files) : find_data_files(paths, &corpus->files);
-    if (!found) return false;
+static void move_files(Strings *from, Strings *to) {
+    for (size_t i = 0; i < from->count; i++) PUSH(to, from->items[i]);
+    from->count = 0;
+}
+
+static bool find_files(Corpus *corpus, const Strings *paths, const Strings *validation_paths, DataUse use,
+                       DataReading reading) {
+    corpus->validation_reading = reading;
+    corpus->training_reading = reading;
+    corpus->training_reading.is_for_training = true;
+    AUTO(data_splits_free) DataSplits splits = {0};
+    if (!find_splits(paths, validation_paths, use, &reading, &splits)) return false;
+    if (corpus->is_shards && !find_shards(&corpus->files)) return false;
+    move_files(&splits.training, &corpus->files);
     corpus->training_files = corpus->files.count;
     bool validates_on_last_shard = corpus->is_shards && corpus->files.count > 1 && !validation_paths->count;
     if (validates_on_last_shard) corpus->training_files--;
-    return find_data_files(validation_paths, &corpus->files);
+    move_files(&splits.validation, &corpus->files);
+    return true;
+}
+
+bool corpus_open_as(Corpus *corpus, const Strings *paths, const Strings *validation_paths, DataUse use,
+                    DataReading reading) {
+    *corpus = (Corpus){.is_shards = !paths->count};
+    return find_files(corpus, paths, validation_paths, use, reading);
+}
+
+bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths) {
+    return corpus_open_as(corpus, paths, validation_paths, TRAIN_ON_TEXT, (DataReading){0});
+}
+
+bool corpus_open_for_validation(Corpus *corpus, const Strings *paths, DataReading reading) {
+    *corpus = (Corpus){0};
+    return find_files(corpus, &(Strings){0}, paths, EVALUATE_ON_TEXT, reading);
 }
 
 void corpus_close(Corpus *corpus) { strings_free(&corpus->files); }
+
+Strings corpus_training_files(const Corpus *corpus) {
+    return (Strings){.items = corpus->files.items, .count = corpus->training_files};
+}
+
+static Span corpus_span(const Corpus *corpus, size_t first, size_t end) {
+    Span span = span_of_files(&corpus->files, first, end);
+    span.reading = first < corpus->training_files ? &corpus->training_reading : &corpus->validation_reading;
+    return span;
+}
+
+Span corpus_training_text(const Corpus *corpus) { return corpus_span(corpus, 0, corpus->training_files); }
+
+Span corpus_validation_text(const Corpus *corpus) {
+    return corpus_span(corpus, corpus->training_files, corpus->files.count);
+}
 
 // ---- Measuring a file ----
 
@@ -65,7 +107,7 @@ static bool index_documents(Documents *documents, const Tokenizer *tokenizer, Fi
 }
 
 static bool index_file(const Corpus *corpus, size_t file, const Tokenizer *tokenizer, FileIndex *index) {
-    Documents *documents = documents_open(span_of_files(&corpus->files, file, file + 1), DOCUMENT_CAP);
+    Documents *documents = documents_open(corpus_span(corpus, file, file + 1), DOCUMENT_CAP);
     bool ok = index_documents(documents, tokenizer, index);
     documents_close(documents);
     return ok;
@@ -78,7 +120,8 @@ static bool index_file(const Corpus *corpus, size_t file, const Tokenizer *token
 // reader's span grows by one document at a time.
 static bool read_to_offset(const Corpus *corpus, BatchStart start, int64_t offset, DocumentBatch *batch,
                            DataPosition *position) {
-    Span span = {.files = &corpus->files, .begin = start.position, .end = start.position};
+    Span span = {
+        .files = &corpus->files, .begin = start.position, .end = start.position, .reading = &corpus->training_reading};
     Documents *documents = documents_open(span, DOCUMENT_CAP);
     bool ok = true;
     int64_t bytes_before = start.bytes_before;
@@ -137,11 +180,28 @@ static bool find_cut(const Corpus *corpus, const Tokenizer *tokenizer, double ma
 
 bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t max_tokens, Span *training,
                    Span *validation) {
-    *training = span_of_files(&corpus->files, 0, corpus->training_files);
-    *validation = span_of_files(&corpus->files, corpus->training_files, corpus->files.count);
+    *training = corpus_training_text(corpus);
+    *validation = corpus_validation_text(corpus);
     bool has_validation_files = corpus->training_files < corpus->files.count;
     if (has_validation_files || max_tokens <= 0) return true;
     if (!find_cut(corpus, tokenizer, (double)max_tokens, &training->end)) return false;
     validation->begin = training->end;
+    validation->reading = training->reading;
     return true;
+}
+
+void corpus_divide_at(const Corpus *corpus, DataPosition cut, Span *training, Span *validation) {
+    *training = corpus_training_text(corpus);
+    *validation = corpus_validation_text(corpus);
+    if ((size_t)cut.file >= corpus->training_files) return;
+    training->end = cut;
+    bool has_validation_files = corpus->training_files < corpus->files.count;
+    if (has_validation_files) return;
+    validation->begin = cut;
+    validation->reading = training->reading;
+}
+
+bool span_is_empty(Span span) {
+    return span.begin.file == span.end.file && span.begin.document == span.end.document &&
+           span.begin.byte == span.end.byte;
 }

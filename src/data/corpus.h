@@ -3,19 +3,32 @@
 #pragma once
 
 #include "data/documents.h"
+#include "data/splits.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {
     Strings files;         // the training files, and then any validation files
     size_t training_files; // how many of them are for training
     bool is_shards;        // upstream's, as opposed to the user's own
+    DataReading training_reading, validation_reading;
 } Corpus;
 
 // With no `paths` it takes upstream's shards, of which the last is for validation unless there are `validation_paths`.
-bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths);
+bool corpus_open_as(Corpus *corpus, const Strings *paths, const Strings *validation_paths, DataUse use,
+                    DataReading reading);
+bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths); // to train on, read as usual
+bool corpus_open_for_validation(Corpus *corpus, const Strings *paths, DataReading reading); // it has no training files
 void corpus_close(Corpus *corpus);
+
+// These borrow the corpus.
+Strings corpus_training_files(const Corpus *corpus);
+Span corpus_training_text(const Corpus *corpus);
+Span corpus_validation_text(const Corpus *corpus); // of the validation files
 
 // If there are no validation files, the last 5% of the text is held out, up to about `max_tokens`. The spans borrow the
 // corpus.
 bool corpus_divide(const Corpus *corpus, const Tokenizer *tokenizer, int64_t max_tokens, Span *training,
                    Span *validation);
+// The same, with the cut where an earlier call put it. If the corpus has no such place, nothing is held out.
+void corpus_divide_at(const Corpus *corpus, DataPosition cut, Span *training, Span *validation);
+bool span_is_empty(Span span);

@@ -12,13 +12,13 @@ enum {
 
 struct Prefetcher {
     RowSource *source;
-    int64_t rows;  // in a batch
-    int64_t count; // of batches to make in all
+    int64_t rows; // in a batch
     Prefetched slots[PREFETCH_SLOTS];
     pthread_t thread;
 
     pthread_mutex_t lock;   // guards the members below
     pthread_cond_t changed; // signalled when any of them changes
+    int64_t count;          // of batches to make in all
     int64_t made;           // how many batches are ready, which is also the index of the next to make
     int64_t newest_asked;   // the highest index given to prefetcher_get
     bool closing;
@@ -38,8 +38,9 @@ static bool make_batch(const Prefetcher *prefetcher, Prefetched *slot) {
 static void *produce(void *argument) {
     Prefetcher *prefetcher = argument;
     pthread_mutex_lock(&prefetcher->lock);
-    while (!prefetcher->closing && !prefetcher->error && prefetcher->made < prefetcher->count) {
-        if (prefetcher->made > prefetcher->newest_asked + MAX_AHEAD) { // the next slot is still in use
+    while (!prefetcher->closing && !prefetcher->error) {
+        bool next_slot_is_in_use = prefetcher->made > prefetcher->newest_asked + MAX_AHEAD;
+        if (next_slot_is_in_use || prefetcher->made >= prefetcher->count) {
             pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
             continue;
         }
@@ -100,6 +101,7 @@ void prefetcher_free(Prefetcher *prefetcher) {
 const Prefetched *prefetcher_get(Prefetcher *prefetcher, int64_t index) {
     pthread_mutex_lock(&prefetcher->lock);
     prefetcher->newest_asked = MAX(prefetcher->newest_asked, index);
+    if (index >= prefetcher->count) prefetcher->count = INT64_MAX; // the run has been made longer
     pthread_cond_broadcast(&prefetcher->changed);
     while (prefetcher->made <= index && !prefetcher->error) pthread_cond_wait(&prefetcher->changed, &prefetcher->lock);
 

@@ -15,7 +15,8 @@ typedef struct {
 
 typedef struct Prefetcher Prefetcher;
 
-// Starts making `count` batches of `rows` rows. Nothing else may touch the source until the prefetcher is freed.
+// Starts making `count` batches of `rows` rows, and more only if they are asked for. Nothing else may touch the source
+// until the prefetcher is freed.
 Prefetcher *prefetcher_new(RowSource *source, int64_t rows, int64_t count);
 void prefetcher_free(Prefetcher *prefetcher);
 

@@ -2,17 +2,19 @@
 // validation text. The measure is bits per byte, which eval/score.h defines.
 #pragma once
 
+#include "data/reading.h"
 #include "formats/json.h"
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
 
 typedef struct {
     Strings data, validation_data; // paths, as for training. With only `validation_data`, only that is measured
-    const char *packing;           // "split" or "crop"; NULL to choose as training does
-    int64_t tokens;                // the most to measure in each split
-    int64_t rows;                  // in a batch, for each device; 0 to choose
-    int64_t length;                // of a row; 0 for the model's context
-    int64_t threads;               // for tokenizing; 0 for one per core
+    DataReading reading;
+    const char *packing; // "split" or "crop"; NULL to choose as training does
+    int64_t tokens;      // the most to measure in each split
+    int64_t rows;        // in a batch, for each device; 0 to choose
+    int64_t length;      // of a row; 0 for the model's context
+    int64_t threads;     // for tokenizing; 0 for one per core
 } BpbOptions;
 
 // `splits` becomes {"train": x, "val": x}, with null for a split that has no text. It is NULL, after a note, if no data

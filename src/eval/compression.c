@@ -86,10 +86,10 @@ static bool add_span_sample(TextSamples *samples, const char *name, Span span, i
 }
 
 bool add_corpus_samples(TextSamples *samples, const Corpus *corpus, int64_t characters) {
-    Span training = span_of_files(&corpus->files, 0, corpus->training_files);
-    if (!add_span_sample(samples, "train", training, characters)) return false;
+    Span training = corpus_training_text(corpus);
+    if (corpus->training_files && !add_span_sample(samples, "train", training, characters)) return false;
     if (corpus->training_files == corpus->files.count) return true;
-    Span validation = span_of_files(&corpus->files, corpus->training_files, corpus->files.count);
+    Span validation = corpus_validation_text(corpus);
     return add_span_sample(samples, "val", validation, characters);
 }
 

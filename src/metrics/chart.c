@@ -9,14 +9,16 @@ enum { MAX_POINTS = 300 }; // a longer curve is averaged down to this many
 enum { MAX_DOTS = 30 };    // a curve with up to this many points gets a dot, with a tooltip, on each
 enum { USUAL_TICKS = 5 };
 
-void add_escaped(Text *page, const char *text) {
-    for (const char *at = text; *at; at++) {
-        if (strchr("<>&\"'", *at))
-            text_printf(page, "&#%d;", *at);
+void add_escaped_slice(Text *page, Slice text) {
+    for (size_t i = 0; i < text.size; i++) {
+        if (strchr("<>&\"'", text.data[i])) // and NUL, whose reference a browser shows as U+FFFD
+            text_printf(page, "&#%d;", text.data[i]);
         else
-            text_append(page, at, 1);
+            text_append(page, &text.data[i], 1);
     }
 }
+
+void add_escaped(Text *page, const char *text) { add_escaped_slice(page, slice_of(text)); }
 
 void add_compact(Text *page, double value) {
     static const char *const suffixes[] = {"", "k", "M", "B", "T"};

@@ -17,4 +17,5 @@ typedef struct {
 
 void add_chart(Text *page, const char *title, const Curve *curves, size_t count); // nothing, if there are no points
 void add_escaped(Text *page, const char *text);                                   // made safe for HTML
-void add_compact(Text *page, double value);                                       // 0.25, 12.5k, 1.38B
+void add_escaped_slice(Text *page, Slice text);
+void add_compact(Text *page, double value); // 0.25, 12.5k, 1.38B

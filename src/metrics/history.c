@@ -6,25 +6,12 @@
 // ---- A run's summary ----
 
 // Every summary has all of these, in this order, with null for those that its run lacks.
+// clang-format off
 static const char *const SUMMARY_COLUMNS[] = {
-    "name",
-    "stage",
-    "depth",
-    "model_dim",
-    "num_params",
-    "num_scaling_params",
-    "step",
-    "num_iterations",
-    "tokens_trained",
-    "param_data_ratio",
-    "train_time_sec",
-    "tokens_per_second",
-    "val_bpb",
-    "core_metric",
-    "chatcore_metric",
-    "pass@1",
-    NULL,
-};
+    "name", "stage", "depth", "model_dim", "num_params", "num_scaling_params", "step", "num_iterations",
+    "tokens_trained", "param_data_ratio", "train_time_sec", "tokens_per_second", "val_bpb", "core_metric",
+    "chatcore_metric", "pass@1", NULL};
+// clang-format on
 
 // The columns that hold a metric's last value.
 static const struct {
@@ -130,6 +117,8 @@ static bool add_folder(const char *folder, const char *name, json_t *history) {
     if (!metrics) return false;
     AUTO_JSON json_t *scores = metrics_read(folder, SCORES_FILE);
     if (!scores) return false;
+    AUTO_JSON json_t *samples = metrics_read(folder, SAMPLES_FILE);
+    if (!samples) return false;
     if (json_array_size(metrics) == 0 && json_array_size(scores) == 0) return true;
 
     json_t *run = json_object();
@@ -137,6 +126,7 @@ static bool add_folder(const char *folder, const char *name, json_t *history) {
     json_object_set(run, "facts", facts);
     json_object_set(run, "metrics", metrics);
     json_object_set(run, "scores", scores);
+    json_object_set(run, "samples", samples);
     json_object_set_new(run, "summary", summary_of(run));
     insert_sorted(history, run);
     return true;

@@ -9,6 +9,7 @@
 //     "facts"     its run.json
 //     "metrics"   the lines of its metrics.jsonl
 //     "scores"    the lines of its scores.jsonl
+//     "samples"   the lines of its samples.jsonl
 //     "summary"   its size, totals and latest results
 //
 // `run` is a name that was given to --run, or NULL for all of them. Finding nothing is an error.

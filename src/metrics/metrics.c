@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <unistd.h>
 
 #include "metrics/tensorboard.h"
 #include "os/progress.h"
@@ -114,14 +113,12 @@ static bool rewind_file(const Metrics *metrics, const char *file, Text *events) 
     return write_file(path, text_slice(&kept));
 }
 
-static bool remove_event_files(const char *folder) {
+static bool has_event_file(const char *folder) {
     AUTO(strings_free) Strings names = {0};
     if (!list_folder(folder, &names)) return false;
-    for (size_t i = 0; i < names.count; i++) {
-        AUTO_FREE char *path = path_join(folder, names.items[i]);
-        if (starts_with(names.items[i], EVENTS_PREFIX) && ends_with(path, EVENTS_SUFFIX)) unlink(path);
-    }
-    return true;
+    for (size_t i = 0; i < names.count; i++)
+        if (starts_with(names.items[i], EVENTS_PREFIX) && ends_with(names.items[i], EVENTS_SUFFIX)) return true;
+    return false;
 }
 
 static bool save_facts(Metrics *metrics) {
@@ -140,11 +137,12 @@ static bool prepare_folder(Metrics *metrics) {
     bool drops_scores = metrics->keeps_old_run || metrics->last_kept_step < 0;
     if (drops_scores && !rewind_file(metrics, SCORES_FILE, NULL)) return false;
 
-    // The event file is made anew from the lines, so the two agree wherever an earlier start was killed.
+    // Earlier event files stay, since a TensorBoard whose file is deleted stops following the run. They have every step
+    // up to the save. If they are gone, the new one gets those steps from the lines.
+    bool follows_events = has_event_file(metrics->folder);
     AUTO(text_free) Text events = {0};
-    events_begin(&events, calendar_seconds());
-    if (!rewind_file(metrics, METRICS_FILE, &events)) return false;
-    if (!remove_event_files(metrics->folder)) return false;
+    events_begin(&events, calendar_seconds(), follows_events ? metrics->last_kept_step + 1 : 0);
+    if (!rewind_file(metrics, METRICS_FILE, follows_events ? NULL : &events)) return false;
     metrics->events_path = format_string("%s/" EVENTS_PREFIX "%.6f" EVENTS_SUFFIX, metrics->folder, calendar_seconds());
     return write_file(metrics->events_path, text_slice(&events));
 }

@@ -82,11 +82,11 @@ static void add_event(Text *file, double time, int64_t step, unsigned field, Sli
     add_record(file, text_slice(&event));
 }
 
-void events_begin(Text *file, double time) {
+void events_begin(Text *file, double time, int64_t first_step) {
     add_event(file, time, 0, EVENT_VERSION, slice_of("brain.Event:2"));
     AUTO(text_free) Text session = {0};
     add_integer_field(&session, SESSION_STATUS, STATUS_START);
-    add_event(file, time, 0, EVENT_SESSION, text_slice(&session));
+    add_event(file, time, first_step, EVENT_SESSION, text_slice(&session));
 }
 
 void events_add(Text *file, double time, int64_t step, const json_t *scalars) {

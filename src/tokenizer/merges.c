@@ -3,6 +3,7 @@
 #include "tokenizer/merges.h"
 
 #include "base/heap.h"
+#include "os/memory_info.h"
 #include "os/progress.h"
 
 // One distinct piece, as the tokens that it has been merged into so far.
@@ -25,6 +26,7 @@ typedef struct {
     StringTable pair_index; // finds a pair by the bytes of its two ids
     size_t queued_pairs;    // the pairs from this index on are not yet in the queue
     Heap queue;
+    size_t pairs_allowed; // there was memory for this many
 } Learner;
 
 static void learner_free(Learner *learner) {
@@ -51,6 +53,23 @@ static void count_pair(Learner *learner, int32_t left, int32_t right, int32_t wo
 
 static void uncount_pair(Learner *learner, int32_t left, int32_t right, int32_t word) {
     find_or_add_pair(learner, left, right)->occurrences -= learner->words[word].occurrences;
+}
+
+// Small allocations abort when memory runs out, so it is asked for ahead: for each token of a word, its id and its
+// place in a list that grows by doubling; for each pair, its entries in three such tables.
+enum { BYTES_PER_WORD = 40, BYTES_PER_ID = 12, BYTES_PER_PAIR = 200, UNCHECKED_PAIRS = 1 << 16 };
+
+static bool check_memory_for_words(const PieceCounts *counts) {
+    double bytes = 0;
+    for (size_t i = 0; i < counts->occurrences.count; i++)
+        bytes += BYTES_PER_WORD + BYTES_PER_ID * (double)counts->pieces.keys.items[i].size;
+    return memory_check(memory_now(), bytes + BYTES_PER_PAIR * UNCHECKED_PAIRS, "learning a tokenizer");
+}
+
+static bool check_memory_for_pairs(Learner *learner) {
+    if (learner->pairs.count < learner->pairs_allowed) return true;
+    learner->pairs_allowed = learner->pairs.count + MAX(learner->pairs.count / 4, UNCHECKED_PAIRS);
+    return memory_check(memory_now(), BYTES_PER_PAIR * (double)learner->pairs.count, "learning more tokens");
 }
 
 static void learner_start(Learner *learner, const PieceCounts *counts) {
@@ -126,11 +145,13 @@ static bool add_joined_token(Tokenizer *tokenizer, int32_t left, int32_t right) 
 }
 
 bool learn_merges(const PieceCounts *counts, int32_t token_count, Tokenizer *tokenizer) {
-    AUTO(learner_free) Learner learner = {0};
+    if (!check_memory_for_words(counts)) return false;
+    AUTO(learner_free) Learner learner = {.pairs_allowed = UNCHECKED_PAIRS};
     learner_start(&learner, counts);
     int32_t byte_tokens = tokenizer_size(tokenizer);
     Progress progress = progress_start(byte_tokens, token_count);
     for (int32_t merged = byte_tokens; merged < token_count; merged++) {
+        if (!check_memory_for_pairs(&learner)) return false;
         Pair *best = most_frequent_pair(&learner);
         if (!best) break;
         Pair pair = *best; // taken out of the array, which merging may move

@@ -1,6 +1,7 @@
 // Counts the pieces of a corpus on several threads, and puts the trained vocabulary together.
 #include "tokenizer/trainer.h"
 
+#include "os/memory_info.h"
 #include "tokenizer/merges.h"
 #include "tokenizer/special_tokens.h"
 
@@ -20,6 +21,7 @@ struct BpeTrainer {
     Splitter *splitter;
     ThreadCounts *threads;  // one for each of the pool's
     const Slice *documents; // that are being counted
+    size_t pieces_allowed;  // there was memory for this many
 };
 
 BpeTrainer *bpe_trainer_new(Pool *pool) {
@@ -76,7 +78,18 @@ static void gather_counts(BpeTrainer *trainer, size_t max_pieces) {
     }
 }
 
+// The tables double as they grow, and the new documents may be all new pieces, of a few bytes each.
+static bool check_memory_for_counts(BpeTrainer *trainer, const Slice *documents, size_t count) {
+    enum { BYTES_PER_PIECE = 80, SHORT_PIECE_BYTES = 4, UNCHECKED_PIECES = 1 << 16 };
+    size_t pieces = trainer->threads[0].counts.occurrences.count;
+    for (size_t i = 0; i < count; i++) pieces += documents[i].size / SHORT_PIECE_BYTES;
+    if (pieces <= MAX(trainer->pieces_allowed, UNCHECKED_PIECES)) return true;
+    trainer->pieces_allowed = pieces + pieces / 8;
+    return memory_check(memory_now(), BYTES_PER_PIECE * (double)pieces, "counting the text's words");
+}
+
 bool bpe_trainer_count(BpeTrainer *trainer, const Slice *documents, size_t count) {
+    if (!check_memory_for_counts(trainer, documents, count)) return false;
     trainer->documents = documents;
     pool_run(trainer->pool, (int64_t)count, count_document, trainer);
     for (int i = 0; i < pool_threads(trainer->pool); i++)

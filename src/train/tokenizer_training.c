@@ -32,7 +32,7 @@ static bool count_corpus(BpeTrainer *trainer, Documents *documents, TokenizerOpt
 }
 
 static Tokenizer *learn(BpeTrainer *trainer, const Corpus *corpus, TokenizerOptions options, int64_t *characters) {
-    Span training = span_of_files(&corpus->files, 0, corpus->training_files);
+    Span training = corpus_training_text(corpus);
     Documents *documents = documents_open(training, options.document_cap);
     bool counted = count_corpus(trainer, documents, options, characters);
     documents_close(documents);
@@ -48,5 +48,28 @@ Tokenizer *train_tokenizer(const Corpus *corpus, TokenizerOptions options, int64
     Tokenizer *tokenizer = trainer ? learn(trainer, corpus, options, characters_read) : NULL;
     bpe_trainer_free(trainer);
     pool_free(pool);
+    if (!tokenizer && error_kind() == ERROR_MEMORY) return fail_null("%s: lower --max-chars", error_message());
+    return tokenizer;
+}
+
+static Tokenizer *learn_from_passages(BpeTrainer *trainer, const Slices *passages, int64_t vocab_size) {
+    for (size_t done = 0; done < passages->count; done += DOCUMENT_BATCH)
+        if (!bpe_trainer_count(trainer, passages->items + done, MIN(passages->count - done, DOCUMENT_BATCH)))
+            return NULL;
+    return bpe_trainer_finish(trainer, (int32_t)vocab_size);
+}
+
+Tokenizer *train_tokenizer_on_sample(const Survey *survey, int64_t vocab_size, int64_t threads) {
+    enum { BYTES_FOR_EACH_TOKEN = 1000 }; // the rarest tokens then occur some tens of times
+    Slices passages = {0};
+    survey_sample(survey, BYTES_FOR_EACH_TOKEN * (double)vocab_size, &passages);
+    Pool *pool = pool_new((int)threads);
+    BpeTrainer *trainer = bpe_trainer_new(pool);
+    Tokenizer *tokenizer = trainer ? learn_from_passages(trainer, &passages, vocab_size) : NULL;
+    bpe_trainer_free(trainer);
+    pool_free(pool);
+    free(passages.items);
+    if (!tokenizer && error_kind() == ERROR_MEMORY)
+        return fail_null("%s: first run `nanochat tok-train`, with a low --max-chars", error_message());
     return tokenizer;
 }

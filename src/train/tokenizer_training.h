@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/corpus.h"
+#include "data/survey.h"
 
 typedef struct {
     int64_t vocab_size;
@@ -11,3 +12,5 @@ typedef struct {
 } TokenizerOptions;
 
 Tokenizer *train_tokenizer(const Corpus *corpus, TokenizerOptions options, int64_t *characters_read);
+// From text that is drawn evenly from the whole corpus.
+Tokenizer *train_tokenizer_on_sample(const Survey *survey, int64_t vocab_size, int64_t threads);

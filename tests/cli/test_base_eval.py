@@ -125,20 +125,22 @@ def test_bad_bundles_are_refused_before_any_work(nanochat, bundle, name, old, ne
     assert "-shot" not in nanochat.log
 
 
-def test_bits_per_byte_are_trainings_own(nanochat, tmp_path):
+@pytest.mark.parametrize("order", [[], ["--no-shuffle"]])
+def test_bits_per_byte_are_trainings_own(nanochat, tmp_path, order):
     (tmp_path / "a.jsonl").write_bytes(jsonl({"text": text} for text in TEXTS * 4))
     data = ["--data", tmp_path / "a.jsonl"]
     # It holds out less than the 5% that base-eval would.
-    trained = nanochat.json("base-train", *TINY, *data, "--num-iterations=2", "--eval-tokens=320", "--model-tag=a")
+    trained = nanochat.json(
+        "base-train", *TINY, *data, *order, "--num-iterations=2", "--eval-tokens=320", "--model-tag=a"
+    )
     flags = ["base-eval", "--eval=bpb", "--model-tag=a"]
     found = nanochat.json(*flags, *data, "--split-tokens=320")["bpb"]
     assert found["val"] == pytest.approx(trained["val_bpb"], abs=1e-5) and found["train"] != found["val"]
     roomy = [nanochat.json(*flags, *data, f"--split-tokens={tokens}")["bpb"]["val"] for tokens in (480, 4800)]
     assert roomy[0] == roomy[1]
-    assert nanochat.json(*flags, "--val-data", tmp_path / "a.jsonl", "--split-tokens=320")["bpb"] == {
-        "train": None,
-        "val": found["train"],
-    }
+    if order:  # so that both measure the start of the file
+        alone = nanochat.json(*flags, "--val-data", tmp_path / "a.jsonl", "--split-tokens=320")["bpb"]
+        assert alone == {"train": None, "val": found["train"]}
 
 
 def test_a_token_that_is_part_of_a_character_counts_its_own_bytes(nanochat, tmp_path):

@@ -163,7 +163,7 @@ def test_a_text_too_long_for_the_memory(refuses, nanochat, tmp_path, command):
 
 def test_a_word_that_never_ends(refuses, tmp_path):
     (tmp_path / "word.jsonl").write_bytes(jsonl(["a" * (16 * MB + 1)]))
-    flags = [*TINY, "--threads=1", "--eval-every=-1", "--data", tmp_path / "word.jsonl"]
+    flags = [*TINY, "--threads=1", "--eval-every=-1", "--no-shuffle", "--data", tmp_path / "word.jsonl"]
     refuses("base-train", *flags, saying=["word.jsonl", "limit of 16777216 bytes"])
 
 

@@ -22,13 +22,14 @@ def masked_crc(data):
 
 
 def read_events(folder, tag):
-    """The steps, below 128, and values of one scalar."""
-    (path,) = folder.glob("*tfevents*")
-    data, found = path.read_bytes(), []
+    """The steps, below 128, and values of one scalar. As in TensorBoard, a session's start drops the later steps."""
+    data, found = b"".join(path.read_bytes() for path in sorted(folder.glob("*tfevents*"))), []
     while data:
         end = 12 + struct.unpack("<Q", data[:8])[0]
         event = data[12:end]
         assert (data[8:12], data[end : end + 4]) == (masked_crc(data[:8]), masked_crc(event))
+        if event[11:] == bytes([0x3A, 2, 0x08, 1]):
+            found = [(step, value) for step, value in found if step < event[10]]
         _, has_tag, rest = event.partition(bytes([0x0A, len(tag), *tag.encode(), 0x15]))
         if has_tag:
             found.append((event[10], struct.unpack("<f", rest[:4])[0]))
@@ -51,7 +52,9 @@ def test_metrics_follow_a_resume(nanochat):
     (nanochat.home / "base_checkpoints/d2/meta_000006.json").unlink()
     with (folder / "metrics.jsonl").open("a") as file:
         file.write('{"step": 2, "train/lo')
+    (first_events,) = folder.glob("*tfevents*")
     assert nanochat.json(*flags)["resumed_from_step"] == 3
+    assert first_events.exists()  # or a TensorBoard that is reading it would stop
     assert (curve(folder, "train/loss"), curve(folder, "val/bpb")) == (losses, bpbs)
     assert read_events(folder, "train/loss") == [(step, pytest.approx(loss)) for step, loss in losses]
 

@@ -3,6 +3,7 @@
 // - Bits per byte (bpb): the loss on a text, in a unit that doesn't depend on the tokenizer.
 // - Samples: a few texts that the model writes.
 #include "cli/commands.h"
+#include "cli/data_flags.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
 #include "eval/base_model.h"
@@ -49,6 +50,7 @@ static void declare_flags(Flags *flags, BaseEval *eval) {
     flag_list(flags, "data", &eval->bpb_options.data,
               "text for bits per byte, divided as in training (default: upstream's shards)");
     flag_list(flags, "val-data", &eval->bpb_options.validation_data, "text that is all validation");
+    declare_columns(flags, &eval->bpb_options.reading, DATA_TEXT);
     flag_integer(flags, "split-tokens", &eval->bpb_options.tokens, 1, MAX_EXACT_INTEGER,
                  "most tokens to measure in each split");
     flag_choice(flags, "packing", &eval->bpb_options.packing, "split|crop",

@@ -1,6 +1,7 @@
 // `nanochat tok-eval`: how many bytes of text a token holds, with our tokenizer and with others for comparison.
 #include "cli/commands.h"
 #include "cli/common.h"
+#include "cli/data_flags.h"
 #include "cli/output.h"
 #include "eval/compression.h"
 #include "os/progress.h"
@@ -21,12 +22,13 @@ static void comparison_close(Comparison *comparison) {
 }
 
 // The built-in texts, and the start of a corpus. If no data was named, a missing corpus is no error.
-static bool gather_texts(const Strings *data, const Strings *validation_data, int64_t max_characters,
-                         TextSamples *samples) {
+static bool gather_texts(const Strings *data, const Strings *validation_data, DataReading reading,
+                         int64_t max_characters, TextSamples *samples) {
     add_built_in_samples(samples);
     AUTO(corpus_close) Corpus corpus = {0};
-    if (corpus_open(&corpus, data, validation_data)) return add_corpus_samples(samples, &corpus, max_characters);
-    if (data->count > 0 || validation_data->count > 0) return false;
+    if (corpus_open_as(&corpus, data, validation_data, EVALUATE_ON_TEXT, reading))
+        return add_corpus_samples(samples, &corpus, max_characters);
+    if (data->count > 0 || validation_data->count > 0 || error_kind() == ERROR_USAGE) return false;
     note("Only the built-in texts are measured: %s", error_message());
     return true;
 }
@@ -121,12 +123,14 @@ static bool run(Flags *flags) {
     const char *path = NULL;
     AUTO(strings_free) Strings data = {0};
     AUTO(strings_free) Strings validation_data = {0};
+    DataReading reading = {0};
     AUTO(strings_free) Strings others = {0};
     int64_t max_characters = 3000000;
     int64_t threads = 0;
     flag_text(flags, "tokenizer", &path, "its file or folder (default: tokenizer/ in the base directory)");
     flag_list(flags, "data", &data, "a file or folder of text; may be repeated (default: upstream's shards)");
     flag_list(flags, "val-data", &validation_data, "text that the tokenizer was not trained on");
+    declare_columns(flags, &reading, DATA_TEXT);
     flag_integer(flags, "max-chars", &max_characters, 1, MAX_EXACT_INTEGER,
                  "most characters to read from each of those two");
     flag_list(flags, "compare", &others, "another tokenizer, owner/name on Hugging Face, or none (default: GPT-2's)");
@@ -134,7 +138,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
 
     AUTO(comparison_close) Comparison comparison = {.pool = pool_new((int)threads), .results = json_array()};
-    if (!gather_texts(&data, &validation_data, max_characters, &comparison.samples)) return false;
+    if (!gather_texts(&data, &validation_data, reading, max_characters, &comparison.samples)) return false;
     if (!measure_ours(&comparison, path)) return false;
     if (!measure_others(&comparison, &others)) return false;
 

@@ -1,6 +1,7 @@
 // `nanochat tok-train`: learns a byte-pair encoding (BPE) from text, and saves it. The work is in
 // train/tokenizer_training.c.
 #include "cli/commands.h"
+#include "cli/data_flags.h"
 #include "cli/output.h"
 #include "cli/training.h"
 #include "os/progress.h"
@@ -15,8 +16,10 @@ static bool run(Flags *flags) {
     TokenizerOptions options = {
         .vocab_size = DEFAULT_VOCAB_SIZE, .max_characters = 2000000000, .document_cap = DOCUMENT_CAP};
     AUTO(strings_free) Strings data = {0};
+    DataReading reading = {0};
     const char *output = NULL;
     flag_list(flags, "data", &data, "a file or folder of text; may be repeated (default: upstream's shards)");
+    declare_columns(flags, &reading, DATA_TEXT);
     flag_integer(flags, "vocab-size", &options.vocab_size, MIN_VOCAB_SIZE, MAX_VOCAB_SIZE, "tokens in all");
     flag_integer(flags, "max-chars", &options.max_characters, 1, MAX_EXACT_INTEGER, "most characters to read");
     flag_integer(flags, "doc-cap", &options.document_cap, 1, 1 << 28, "most characters from one document");
@@ -25,7 +28,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
 
     AUTO(corpus_close) Corpus corpus = {0};
-    if (!corpus_open(&corpus, &data, &(Strings){0})) return false;
+    if (!corpus_open_as(&corpus, &data, &(Strings){0}, TRAIN_ON_TEXT, reading)) return false;
     AUTO_FREE char *folder = output ? format_string("%s", output) : base_dir_path("tokenizer");
     AUTO_FREE char *path = path_join(folder, TOKENIZER_FILE);
     if (!make_writable_folder(folder)) return false; // now, and not after minutes of training

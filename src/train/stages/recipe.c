@@ -9,11 +9,8 @@
 #include "model/stats.h"
 #include "train/run.h"
 
-enum { REFERENCE_DEPTH = 12, REFERENCE_BATCH = 1 << 19, MOMENTUM_WARMUP_STEPS = 400 };
-enum { DEFAULT_DEPTH = 20, DEFAULT_ASPECT_RATIO = 64, DEFAULT_HEAD_DIM = 128, DEFAULT_LENGTH = 2048 };
-
-// The best batch size grows as this power of the tokens trained on (Bergsma et al., Power Lines, 2025).
-static const double BATCH_EXPONENT = 0.383;
+enum { REFERENCE_DEPTH = 12, MOMENTUM_WARMUP_STEPS = 400 };
+enum { DEFAULT_ASPECT_RATIO = 64, DEFAULT_HEAD_DIM = 128, DEFAULT_LENGTH = 2048 };
 
 PretrainOptions pretrain_defaults(void) {
     return (PretrainOptions){
@@ -28,7 +25,7 @@ PretrainOptions pretrain_defaults(void) {
                   .save_every = -1,
                   .resume_step = -1},
         .target_flops = -1,
-        .data_ratio = 12,
+        .data_ratio = UPSTREAM_DATA_RATIO,
         .weight_decay = 0.28,
         .warmup_steps = 40,
     };
@@ -97,6 +94,13 @@ static bool size_from_dial(Recipe *recipe, int64_t vocab_size) {
     if (options->trains_exit && !check_can_exit(&recipe->config)) return false;
     recipe->config.has_exit = options->trains_exit;
     return true;
+}
+
+bool recipe_model(const PretrainOptions *options, int64_t vocab_size, const Config *start, Config *config) {
+    Recipe recipe = {.options = *options};
+    bool is_sized = start ? size_from_start(&recipe, start) : size_from_dial(&recipe, vocab_size);
+    *config = recipe.config;
+    return is_sized;
 }
 
 // The horizon as a multiple of the reference model's. A horizon is in proportion to the scaling parameters.
