@@ -157,14 +157,19 @@ bool automaton_can_end(const Automaton *automaton, StringPlace place) {
     return automaton->states[place.state].accepts && place.length >= automaton->min_length;
 }
 
+static StringPlace place_after(const Automaton *automaton, StringPlace place, size_t edge) {
+    bool is_counting = automaton->max_length != UNBOUNDED || place.length < automaton->min_length;
+    size_t first_edge = automaton->states[place.state].first_edge;
+    return (StringPlace){automaton->targets[first_edge + edge], place.length + is_counting};
+}
+
 RangeFit automaton_step(const Automaton *automaton, StringPlace place, CharRange range, StringPlace *next) {
     if (range.first > range.last) return FITS_NONE;
     AutomatonState from = automaton->states[place.state];
     const CharRange *ranges = automaton->ranges + from.first_edge;
-    bool is_counting = automaton->max_length != UNBOUNDED || place.length < automaton->min_length;
     size_t edge = char_ranges_find(ranges, from.edge_count, range.first);
     for (; edge < from.edge_count && ranges[edge].first <= range.last; edge++) {
-        *next = (StringPlace){automaton->targets[from.first_edge + edge], place.length + is_counting};
+        *next = place_after(automaton, place, edge);
         if (!automaton_can_finish(automaton, *next)) continue;
         return ranges[edge].first <= range.first && ranges[edge].last >= range.last ? FITS_ALIKE : FITS_SOME;
     }
@@ -180,4 +185,51 @@ bool automaton_accepts(const Automaton *automaton, Slice text) {
         if (automaton_step(automaton, place, (CharRange){code_point, code_point}, &place) == FITS_NONE) return false;
     }
     return automaton_can_finish(automaton, place) && automaton_can_end(automaton, place);
+}
+
+// ---- Comparing places ----
+
+enum { MAX_PAIRS = 16 };
+
+// The places that one text leads to from each of two beginnings, for every text of some length.
+typedef struct {
+    StringPlace items[MAX_PAIRS][2];
+    int count;
+} PlacePairs;
+
+static bool add_pair(PlacePairs *pairs, const StringPlace pair[2]) {
+    for (int i = pairs->count; i-- > 0;)
+        if (!memcmp(pairs->items[i], pair, sizeof pairs->items[i])) return true;
+    if (pairs->count == MAX_PAIRS) return false;
+    memcpy(pairs->items[pairs->count++], pair, sizeof pairs->items[0]);
+    return true;
+}
+
+// Whether the same characters may come next in both places. It adds the pairs that they lead to.
+static bool step_together(const Automaton *automaton, const StringPlace pair[2], PlacePairs *next) {
+    AutomatonState a = automaton->states[pair[0].state], b = automaton->states[pair[1].state];
+    if (a.edge_count != b.edge_count) return false;
+    if (memcmp(automaton->ranges + a.first_edge, automaton->ranges + b.first_edge, a.edge_count * sizeof(CharRange)) !=
+        0)
+        return false;
+    const int32_t *targets_a = automaton->targets + a.first_edge, *targets_b = automaton->targets + b.first_edge;
+    for (size_t edge = 0; edge < a.edge_count; edge++) {
+        if (edge > 0 && targets_a[edge] == targets_a[edge - 1] && targets_b[edge] == targets_b[edge - 1]) continue;
+        StringPlace after[] = {place_after(automaton, pair[0], edge), place_after(automaton, pair[1], edge)};
+        bool is_allowed = automaton_can_finish(automaton, after[0]);
+        if (is_allowed != automaton_can_finish(automaton, after[1])) return false;
+        if (is_allowed && !add_pair(next, after)) return false;
+    }
+    return true;
+}
+
+bool automaton_places_look_alike(const Automaton *automaton, StringPlace a, StringPlace b, int horizon) {
+    PlacePairs pairs = {.items = {{a, b}}, .count = 1};
+    for (int length = 0; length < horizon; length++) {
+        PlacePairs next = {0};
+        for (int i = 0; i < pairs.count; i++)
+            if (!step_together(automaton, pairs.items[i], &next)) return false;
+        pairs = next;
+    }
+    return true;
 }

@@ -40,3 +40,7 @@ typedef enum {
 } RangeFit;
 // Which characters of a range may come next. With FITS_ALIKE, it sets `next`.
 RangeFit automaton_step(const Automaton *automaton, StringPlace place, CharRange range, StringPlace *next);
+
+// Whether the same texts of up to `horizon` characters may follow in both places, as they may early in [a-z]{1,200}.
+// It may say no when they do.
+bool automaton_places_look_alike(const Automaton *automaton, StringPlace a, StringPlace b, int horizon);

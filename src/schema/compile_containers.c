@@ -7,7 +7,7 @@
 // ---- Arrays ----
 
 static Shape *shape_of_item(Compiler *compiler, const Schemas *all, size_t index) {
-    AUTO(schemas_free) Schemas schemas = {0};
+    AUTO(json_list_free) Schemas schemas = {0};
     case_item_schemas(all, index, &schemas);
     compiler_spend(compiler, all->count);
     return compiler_shape(compiler, &schemas);
@@ -66,7 +66,7 @@ typedef struct {
 } KeyRule;
 
 static void key_rule_free(KeyRule *rule) {
-    schemas_free(&rule->all);
+    json_list_free(&rule->all);
     json_decref(rule->constants);
     string_table_free(&rule->listed);
 }
@@ -87,7 +87,7 @@ static bool take_key_case(Compiler *compiler, const Schemas *all, void *state) {
 }
 
 static void read_key_rule(Compiler *compiler, const Schemas *all, KeyRule *rule) {
-    AUTO(schemas_free) Schemas schemas = {0};
+    AUTO(json_list_free) Schemas schemas = {0};
     for (size_t i = 0; i < all->count; i++) {
         const json_t *names = json_object_get(all->items[i], "propertyNames");
         if (names) PUSH(&schemas, names);
@@ -116,8 +116,14 @@ static void add_property_names(Compiler *compiler, const Schemas *all, StringTab
     }
 }
 
+static void add_required_names(Compiler *compiler, const Schemas *all, StringTable *names) {
+    AUTO(json_list_free) JsonList required = {0};
+    case_required_names(compiler, all, &required);
+    for (size_t i = 0; i < required.count; i++) string_table_add(names, json_slice(required.items[i]));
+}
+
 static Member member_named(Compiler *compiler, const Schemas *all, const KeyRule *key_rule, Slice name) {
-    AUTO(schemas_free) Schemas schemas = {0};
+    AUTO(json_list_free) Schemas schemas = {0};
     if (allows_key(key_rule, name))
         case_property_schemas(all, &name, &schemas);
     else
@@ -130,7 +136,7 @@ static Member member_named(Compiler *compiler, const Schemas *all, const KeyRule
 // An undeclared key is none of the declared ones, however it is escaped.
 static void allow_other_keys(Compiler *compiler, const Schemas *all, const KeyRule *key_rule,
                              const StringTable *declared, Form *object) {
-    AUTO(schemas_free) Schemas schemas = {0};
+    AUTO(json_list_free) Schemas schemas = {0};
     case_property_schemas(all, NULL, &schemas);
     for (size_t i = 0; i < schemas.count; i++)
         if (json_is_false(schemas.items[i])) return;
@@ -143,10 +149,12 @@ static void allow_other_keys(Compiler *compiler, const Schemas *all, const KeyRu
 }
 
 void add_object_form(Compiler *compiler, const Schemas *all, Forms *forms) {
+    enum { OBJECT_STEPS = 100 };
+    if (!compiler_spend(compiler, OBJECT_STEPS)) return;
     AUTO(key_rule_free) KeyRule key_rule = {0};
     read_key_rule(compiler, all, &key_rule);
     AUTO(string_table_free) StringTable required = {0};
-    case_required_names(compiler, all, &required);
+    add_required_names(compiler, all, &required);
     // Any key that the schema names counts as declared.
     AUTO(string_table_free) StringTable declared = {0};
     add_property_names(compiler, all, &declared);
@@ -198,7 +206,7 @@ void add_container_constants(Compiler *compiler, const Schemas *all, const json_
         json_t *value = json_array_get(constants, i);
         if (!json_is_array(value) && !json_is_object(value)) continue;
         if (!compiler_spend(compiler, (1 + json_array_size(value) + json_object_size(value)) * PART_STEPS)) return;
-        AUTO(schemas_free) Schemas narrowed = {0};
+        AUTO(json_list_free) Schemas narrowed = {0};
         for (size_t j = 0; j < all->count; j++) PUSH(&narrowed, all->items[j]);
         PUSH(&narrowed, compiler_adopt(compiler, schema_of_constant(value), value));
         if (json_is_array(value))

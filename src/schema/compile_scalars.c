@@ -24,19 +24,24 @@ static TermId pattern_term(Compiler *compiler, const json_t *schema, Slice patte
     return term;
 }
 
-// What one schema's `pattern` and `format` ask.
-static TermId text_term(Compiler *compiler, const json_t *schema) {
-    const json_t *pattern = json_object_get(schema, "pattern");
-    TermId term = pattern ? pattern_term(compiler, schema, json_slice(pattern)) : TERM_EMPTY;
-    const char *format = json_string_value(json_object_get(schema, "format"));
-    const char *format_pattern = format ? string_format_pattern(format) : "";
+// What a string must match, and how long it may be.
+typedef struct {
+    TermId regex;
+    Sizes lengths;
+} StringRule;
+
+static void add_format(Compiler *compiler, const Schemas *all, const json_t *schema, StringRule *rule) {
+    const json_t *name = json_object_get(schema, "format");
+    const StringFormat *format = name ? string_format_named(json_string_value(name)) : NULL;
     // Zod names a format of its own, such as cuid, beside the pattern that defines it.
-    if (!format_pattern && !pattern) {
-        AUTO_FREE char *name = json_dumps(json_object_get(schema, "format"), JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
-        compiler_refuse(compiler, schema, "format", "can't be enforced: %.64s is not a format that we know", name);
+    if (name && !format && !schema_with(all, "pattern")) {
+        AUTO_FREE char *quoted = json_dumps(name, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+        compiler_refuse(compiler, schema, "format", "can't be enforced: %.64s is not a format that we know", quoted);
     }
-    if (!format_pattern || !*format_pattern) return term;
-    return regex_all_of(&compiler->regexes, term, pattern_term(compiler, schema, slice_of(format_pattern)));
+    if (!format || !format->pattern) return;
+    TermId regex = pattern_term(compiler, schema, slice_of(format->pattern));
+    rule->regex = regex_all_of(&compiler->regexes, rule->regex, regex);
+    if (format->max_length) rule->lengths.max = MIN(rule->lengths.max, format->max_length);
 }
 
 // If this string took most of the steps, then it is the cause of their running out.
@@ -49,21 +54,33 @@ static void blame_string(Compiler *compiler, const Schemas *all, int64_t steps_b
     compiler_spend(compiler, 0);
 }
 
-const Automaton *case_strings(Compiler *compiler, const Schemas *all, TermId regex) {
-    for (size_t i = 0; i < all->count; i++)
-        regex = regex_all_of(&compiler->regexes, regex, text_term(compiler, all->items[i]));
-    Sizes lengths = case_sizes(all, "minLength", "maxLength");
-    if (lengths.min > lengths.max || !compiler_spend(compiler, 1)) return NULL;
-
-    int32_t key[] = {regex, lengths.min, lengths.max};
-    int32_t index = string_table_add(&compiler->automaton_keys, (Slice){(const char *)key, sizeof key});
+static const Automaton *automaton_for(Compiler *compiler, const Schemas *all, StringRule rule) {
+    if (rule.lengths.min > rule.lengths.max || !compiler_spend(compiler, 1)) return NULL;
+    int32_t index = string_table_add(&compiler->automaton_keys, (Slice){(const char *)&rule, sizeof rule});
     if ((size_t)index == compiler->automata.count) {
         int64_t steps_before = compiler->regexes.steps;
-        const Automaton *built = automaton_new(&compiler->regexes, regex, lengths.min, lengths.max, &compiler->arena);
+        const Automaton *built =
+            automaton_new(&compiler->regexes, rule.regex, rule.lengths.min, rule.lengths.max, &compiler->arena);
         if (!built) blame_string(compiler, all, steps_before);
         PUSH(&compiler->automata, built && automaton_can_finish(built, (StringPlace){0}) ? built : NULL);
     }
     return compiler->automata.items[index];
+}
+
+const Automaton *case_strings(Compiler *compiler, const Schemas *all, TermId regex) {
+    StringRule rule = {regex, case_sizes(all, "minLength", "maxLength")};
+    for (size_t i = 0; i < all->count; i++) {
+        const json_t *pattern = json_object_get(all->items[i], "pattern");
+        if (!pattern) continue;
+        TermId term = pattern_term(compiler, all->items[i], json_slice(pattern));
+        rule.regex = regex_all_of(&compiler->regexes, rule.regex, term);
+    }
+    StringRule with_formats = rule;
+    for (size_t i = 0; i < all->count; i++) add_format(compiler, all, all->items[i], &with_formats);
+    const Automaton *strings = automaton_for(compiler, all, with_formats);
+    // Some releases of Zod give this format, which has a zone, to a time that has none. Their pattern is the rule.
+    bool is_zods_time = !strcmp(json_text(schema_with(all, "pattern"), "format"), "time");
+    return !strings && is_zods_time ? automaton_for(compiler, all, rule) : strings;
 }
 
 // ---- Constants ----

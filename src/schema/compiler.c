@@ -7,7 +7,7 @@
 enum { MAX_DOCUMENT_DEPTH = 256, MAX_SHOWN_KEY = 64, MAX_REASON = 256 };
 enum { PLACE_STEPS = 8, SHAPE_STEPS = 16 };
 
-void schemas_free(Schemas *schemas) { free(schemas->items); }
+void json_list_free(JsonList *list) { free(list->items); }
 
 // ---- Failing ----
 
@@ -155,6 +155,6 @@ void compiler_close(Compiler *compiler) {
     ints_free(&compiler->pattern_terms);
     string_table_free(&compiler->automaton_keys);
     free(compiler->automata.items);
-    schemas_free(&compiler->one_ofs);
+    json_list_free(&compiler->one_ofs);
     free(compiler->unique_items.items);
 }

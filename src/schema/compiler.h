@@ -4,9 +4,10 @@
 
 #include "schema/shape.h"
 
-// Schemas that all apply to one value. Each is an object or a boolean.
-typedef ARRAY(const json_t *) Schemas;
-void schemas_free(Schemas *schemas);
+typedef ARRAY(const json_t *) JsonList; // borrowed values
+void json_list_free(JsonList *list);
+
+typedef JsonList Schemas; // that all apply to one value. Each is an object or a boolean
 
 // Where an object or array lies in the document.
 typedef struct {

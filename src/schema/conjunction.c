@@ -57,7 +57,7 @@ bool for_each_case(Compiler *compiler, const Schemas *schemas, CaseVisitor *visi
     bool is_possible = true;
     for (size_t i = 0; i < schemas->count && is_possible; i++) is_possible = apply(&search, schemas->items[i]);
     bool went_through = !is_possible || choose_from(&search, 0);
-    schemas_free(&search.all);
+    json_list_free(&search.all);
     return went_through && !compiler->has_failed;
 }
 
@@ -204,14 +204,13 @@ void case_property_schemas(const Schemas *all, const Slice *name, Schemas *out) 
 }
 
 // OpenAPI's discriminator, which Pydantic writes, names a key that must be there even if it has a default.
-void case_required_names(Compiler *compiler, const Schemas *all, StringTable *names) {
+void case_required_names(Compiler *compiler, const Schemas *all, JsonList *names) {
     for (size_t i = 0; i < all->count; i++) {
         const json_t *tag = json_object_get(json_object_get(all->items[i], "discriminator"), "propertyName");
-        if (json_is_string(tag)) string_table_add(names, json_slice(tag));
+        if (json_is_string(tag)) PUSH(names, tag);
         const json_t *required = json_object_get(all->items[i], "required");
-        for (size_t j = 0; j < json_array_size(required); j++) {
-            Slice name = json_slice(json_array_get(required, j));
-            if (compiler_spend(compiler, 1 + name.size / BYTES_PER_STEP)) string_table_add(names, name);
-        }
+        for (size_t j = 0; j < json_array_size(required); j++) PUSH(names, json_array_get(required, j));
     }
+    for (size_t i = 0; i < names->count; i++)
+        compiler_spend(compiler, 1 + json_string_length(names->items[i]) / BYTES_PER_STEP);
 }

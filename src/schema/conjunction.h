@@ -31,4 +31,4 @@ size_t case_prefix_size(const Schemas *all); // how many items have schemas of t
 void case_item_schemas(const Schemas *all, size_t index, Schemas *out);
 void case_property_schemas(const Schemas *all, const Slice *name, Schemas *out); // NULL for an undeclared key
 
-void case_required_names(Compiler *compiler, const Schemas *all, StringTable *names);
+void case_required_names(Compiler *compiler, const Schemas *all, JsonList *names); // strings, perhaps repeated

@@ -18,7 +18,7 @@ static TermId derive(Rules *rules, TermId id, const Input *input);
 static TermId derive_text(Rules *rules, const Term *term, Slice taken) {
     const char *text = term->data;
     size_t size = (size_t)term->count;
-    if (taken.size > size || *text != *taken.data || memcmp(text, taken.data, taken.size) != 0) return TERM_NOTHING;
+    if (taken.size > size || memcmp(text, taken.data, taken.size) != 0) return TERM_NOTHING;
     return rule_text(rules, term->kind, (Slice){text + taken.size, size - taken.size});
 }
 
@@ -78,6 +78,7 @@ static TermId derive_afresh(Rules *rules, TermId id, const Input *input) {
 static TermId derive(Rules *rules, TermId id, const Input *input) {
     const RuleNotes *notes = &rules->notes.items[id];
     if (--rules->steps_left < 0) return TERM_NOTHING;
+    if (is_barred(&notes->traits, (uint8_t)*input->text.data)) return TERM_NOTHING;
     if (input->symbol >= FIRST_SPECIAL_SYMBOL && !notes->traits.takes_special) return TERM_NOTHING;
     if (notes->last_symbol == input->symbol) return notes->last_derivative;
     TermId derivative = derive_afresh(rules, id, input); // which may move the notes

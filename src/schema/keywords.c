@@ -278,6 +278,6 @@ bool check_keywords(Compiler *compiler) {
     PUSH(&checker.waiting, compiler->root);
     for (size_t i = 0; i < checker.waiting.count && !compiler->has_failed; i++)
         check_schema(&checker, checker.waiting.items[i], 0);
-    schemas_free(&checker.waiting);
+    json_list_free(&checker.waiting);
     return !compiler->has_failed && check_is_meant_as_schema(compiler);
 }

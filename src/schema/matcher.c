@@ -5,12 +5,13 @@
 
 #include "schema/derive.h"
 #include "schema/grammar_parts.h"
+#include "schema/string_rules.h"
 
 enum {
     MAX_STEPS = 5000000,         // of deriving, for one mask or one token
     MAX_CACHE_BYTES = 8 << 20,   // past this, a matcher forgets all but its state before it goes on
     MAX_MATCHER_BYTES = 1 << 27, // past this, within one mask, it gives up
-    TERM_BYTES = 160,            // roughly, with its notes and its place in the tables
+    TERM_BYTES = 192,            // roughly, with its notes and its place in the tables
     MIN_NODES_TO_KEEP = 1000,    // a mask that took a shorter walk is quicker to make again than to store
 };
 enum { BYTE_COUNT = 256, NOT_DERIVED = -1 };
@@ -29,6 +30,10 @@ struct Matcher {
     Arena arena;          // what those point to
     size_t arena_bytes;
     uint32_t *scratch_mask;
+
+    // The plain tokens that were allowed the last time that they had to be tried, and where that was.
+    uint32_t *plain_mask;
+    StringState plain_mask_state;
 };
 
 // ---- The cache ----
@@ -65,6 +70,7 @@ static void begin_work(Matcher *matcher) {
 static bool end_work(Matcher *matcher) {
     cover_new_terms(matcher);
     if (matcher->rules.steps_left >= 0) return true;
+    matcher->plain_mask_state = (StringState){0};
     forget(matcher); // what was derived after the steps ran out is wrong
     return fail("the JSON schema has too many alternatives that fit the reply so far");
 }
@@ -92,7 +98,8 @@ Matcher *matcher_new(Grammar *grammar, const Vocabulary *vocabulary) {
     *matcher = (Matcher){.grammar = grammar,
                          .vocabulary = vocabulary,
                          .state = grammar->root,
-                         .scratch_mask = NEW(uint32_t, vocabulary->mask_words)};
+                         .scratch_mask = NEW(uint32_t, vocabulary->mask_words),
+                         .plain_mask = NEW(uint32_t, vocabulary->mask_words)};
     matcher->rules = rules_copy(&grammar->rules, term_pool_size(&grammar->rules.pool), &matcher->state);
     cover_new_terms(matcher);
     return matcher;
@@ -104,6 +111,7 @@ void matcher_free(Matcher *matcher) {
     free(matcher->cached.items);
     arena_free(&matcher->arena);
     free(matcher->scratch_mask);
+    free(matcher->plain_mask);
     grammar_free(matcher->grammar);
     free(matcher);
 }
@@ -175,20 +183,34 @@ static size_t add_special_tokens(Matcher *matcher, uint32_t *mask) {
     return specials->count;
 }
 
+// A string that counts its characters is in a new state after every token, but mostly allows the same plain tokens.
+static const uint32_t *allowed_plain_tokens(Matcher *matcher, size_t *visited) {
+    const Vocabulary *vocabulary = matcher->vocabulary;
+    int32_t room = rule_traits(&matcher->rules, matcher->state).plain_room;
+    if (room != PLAIN_UNKNOWN) return vocabulary_plain_mask(vocabulary, room);
+
+    StringState now = string_state_of(&matcher->rules, matcher->state), before = matcher->plain_mask_state;
+    if (now.automaton && now.automaton == before.automaton &&
+        automaton_places_look_alike(now.automaton, now.place, before.place, MAX_PLAIN_CHARACTERS))
+        return matcher->plain_mask;
+    memset(matcher->plain_mask, 0, vocabulary->mask_words * sizeof(uint32_t));
+    *visited += walk(matcher, &vocabulary->plain_trie, matcher->plain_mask);
+    matcher->plain_mask_state = now;
+    return matcher->plain_mask;
+}
+
 // NULL if a limit is reached.
 static const uint32_t *make_mask(Matcher *matcher) {
     const Vocabulary *vocabulary = matcher->vocabulary;
     uint32_t *mask = matcher->scratch_mask;
+    size_t mask_bytes = vocabulary->mask_words * sizeof *mask;
+    size_t visited = 0;
     begin_work(matcher);
-    Traits traits = rule_traits(&matcher->rules, matcher->state);
-    vocabulary_plain_mask(vocabulary, MAX(traits.plain_room, 0), mask);
-    size_t visited = walk(matcher, &vocabulary->other_trie, mask);
-    if (traits.plain_room == PLAIN_UNKNOWN) visited += walk(matcher, &vocabulary->plain_trie, mask);
-    if (traits.takes_special) visited += add_special_tokens(matcher, mask);
+    memcpy(mask, allowed_plain_tokens(matcher, &visited), mask_bytes);
+    visited += walk(matcher, &vocabulary->other_trie, mask);
+    if (rule_traits(&matcher->rules, matcher->state).takes_special) visited += add_special_tokens(matcher, mask);
     mask[vocabulary->no_token / BITS_IN_WORD] = 0;
     if (!end_work(matcher)) return NULL;
-
-    size_t mask_bytes = vocabulary->mask_words * sizeof *mask;
     if (visited >= MIN_NODES_TO_KEEP)
         matcher->cached.items[matcher->state].mask = memcpy(cache_allocate(matcher, mask_bytes), mask, mask_bytes);
     return mask;

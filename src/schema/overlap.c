@@ -14,7 +14,7 @@ static bool has_no_array(Compiler *compiler, const Schemas *all, int depth) {
     if (sizes.min > sizes.max) return true;
     size_t distinct_items = MIN((size_t)sizes.min, case_prefix_size(all) + 1);
     for (size_t i = 0; depth > 0 && i < distinct_items && !compiler->has_failed; i++) {
-        AUTO(schemas_free) Schemas item = {0};
+        AUTO(json_list_free) Schemas item = {0};
         case_item_schemas(all, i, &item);
         if (is_impossible(compiler, &item, depth - 1)) return true;
     }
@@ -24,11 +24,12 @@ static bool has_no_array(Compiler *compiler, const Schemas *all, int depth) {
 static bool has_no_object(Compiler *compiler, const Schemas *all, int depth) {
     Sizes sizes = case_sizes(all, "minProperties", "maxProperties");
     if (sizes.min > sizes.max) return true;
-    AUTO(string_table_free) StringTable required = {0};
+    AUTO(json_list_free) JsonList required = {0};
     if (depth > 0) case_required_names(compiler, all, &required);
-    for (size_t i = 0; i < required.keys.count && !compiler->has_failed; i++) {
-        AUTO(schemas_free) Schemas property = {0};
-        case_property_schemas(all, &required.keys.items[i], &property);
+    for (size_t i = 0; i < required.count && !compiler->has_failed; i++) {
+        AUTO(json_list_free) Schemas property = {0};
+        Slice name = json_slice(required.items[i]);
+        case_property_schemas(all, &name, &property);
         if (is_impossible(compiler, &property, depth - 1)) return true;
     }
     return false;

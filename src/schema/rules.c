@@ -65,13 +65,22 @@ Rules rules_copy(const Rules *rules, size_t base_count, TermId *state) {
     return copy;
 }
 
+static Traits traits_of_first_byte(int first, int last) {
+    Traits traits = {.plain_room = PLAIN_UNKNOWN};
+    memset(traits.barred_bytes, UINT8_MAX, sizeof traits.barred_bytes);
+    for (int byte = first; byte <= last; byte++) traits.barred_bytes[byte / 64] ^= UINT64_C(1) << (byte % 64);
+    return traits;
+}
+
 TermId rule_byte_range(Rules *rules, int first, int last) {
-    return rule_add(rules, (Term){.kind = RULE_BYTE, .min = first, .max = last}, false);
+    Term term = {.kind = RULE_BYTE, .min = first, .max = last};
+    return rule_add_with_traits(rules, term, traits_of_first_byte(first, last));
 }
 
 TermId rule_text(Rules *rules, RuleKind kind, Slice text) {
     if (text.size == 0) return TERM_EMPTY;
-    Traits traits = {.takes_special = kind == RULE_MARKUP, .plain_room = PLAIN_UNKNOWN};
+    Traits traits = traits_of_first_byte((uint8_t)text.data[0], (uint8_t)text.data[0]);
+    traits.takes_special = kind == RULE_MARKUP;
     return rule_add_with_traits(rules, (Term){.kind = kind, .data = text.data, .count = (int32_t)text.size}, traits);
 }
 
@@ -79,9 +88,11 @@ TermId rule_text(Rules *rules, RuleKind kind, Slice text) {
 static Traits traits_of_either(Traits a, Traits b) {
     int32_t most_room = MAX(a.plain_room, b.plain_room);
     bool is_known = most_room == UNBOUNDED || (a.plain_room != PLAIN_UNKNOWN && b.plain_room != PLAIN_UNKNOWN);
-    return (Traits){.is_nullable = a.is_nullable || b.is_nullable,
-                    .takes_special = a.takes_special || b.takes_special,
-                    .plain_room = is_known ? most_room : PLAIN_UNKNOWN};
+    Traits either = {.is_nullable = a.is_nullable || b.is_nullable,
+                     .takes_special = a.takes_special || b.takes_special,
+                     .plain_room = is_known ? most_room : PLAIN_UNKNOWN};
+    for (int i = 0; i < BYTE_SET_WORDS; i++) either.barred_bytes[i] = a.barred_bytes[i] & b.barred_bytes[i];
+    return either;
 }
 
 TermId rule_sequence(Rules *rules, TermId first, TermId rest) {

@@ -25,7 +25,7 @@ typedef enum {
     RULE_EXPONENT,
 } RuleKind;
 
-enum { PLAIN_UNKNOWN = -1 };
+enum { PLAIN_UNKNOWN = -1, BYTE_SET_WORDS = 256 / 64 };
 
 // What is known of a term from the moment that it is made.
 typedef struct {
@@ -34,7 +34,13 @@ typedef struct {
     // Of the tokens that have only plain characters (char_set.h), just those with at most this many may come first.
     // It is UNBOUNDED in most strings, and PLAIN_UNKNOWN wherever the tokens must be tried one by one.
     int32_t plain_room;
+    // Bytes that can't come first, as far as that is cheap to know. It spares a look at each option of a long choice.
+    uint64_t barred_bytes[BYTE_SET_WORDS];
 } Traits;
+
+static inline bool is_barred(const Traits *traits, int byte) {
+    return traits->barred_bytes[byte / 64] >> (byte % 64) & 1;
+}
 
 typedef struct {
     Traits traits;

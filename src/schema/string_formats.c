@@ -27,60 +27,57 @@
 #define OCTET "(25[0-5]|2[0-4]\\d|1\\d\\d|[1-9]?\\d)"
 #define IPV4 OCTET "(\\." OCTET "){3}"
 #define GROUP HEX "{1,4}"
-#define GROUPS(more) "(" GROUP "(:" GROUP "){0," #more "})?"
-#define IPV6                                                                                                           \
-    GROUP "(:" GROUP                                                                                                   \
-          "){7}|::" GROUPS(6) "|" GROUP "::" GROUPS(5) "|(" GROUP ":){2}:" GROUPS(4) "|(" GROUP ":){3}:" GROUPS(       \
-              3) "|(" GROUP ":){4}:" GROUPS(2) "|(" GROUP ":){5}:" GROUPS(1) "|(" GROUP                                \
-                                                                             ":){6}:" GROUPS(0) "|(" GROUP             \
-                                                                                                ":){7}:|::ffff:" IPV4
+#define GROUPS_AROUND_GAP "(" GROUP "(:" GROUP ")*)?::(" GROUP "(:" GROUP ")*)?"
+#define EIGHT_GROUPS_AHEAD ":*(" HEX "+:+){7}" HEX
+#define IPV6 GROUP "(:" GROUP "){7}|(?!" EIGHT_GROUPS_AHEAD ")" GROUPS_AROUND_GAP "|::ffff:" IPV4
 
-// A host name's length is not counted, since that would multiply the states. Its labels are few and short instead.
-#define LABEL "[a-zA-Z0-9](-?[a-zA-Z0-9]){0,24}"
-#define TOP_LEVEL_DOMAIN "[a-zA-Z]{2,24}"
-#define HOSTNAME "(" LABEL "\\.){0,4}[a-zA-Z](-?[a-zA-Z0-9]){0,24}"
-#define DOMAIN "(" LABEL "\\.){1,4}" TOP_LEVEL_DOMAIN
-#define EMAIL "[\\w+-](\\.?[\\w+-]){0,31}@" DOMAIN
+// A label that begins like xn-- would have to be valid Punycode, and a last label of digits makes an IP address.
+#define LABEL "(?!..--)[a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?"
+#define HOSTNAME "(" LABEL "\\.)*(?=[a-zA-Z])" LABEL
+#define EMAIL "(?=[^@]{1,64}@)[\\w+-]([.']?[\\w+-])*@(" LABEL "\\.)+[a-zA-Z]{2,24}"
+enum { MAX_HOSTNAME = 253, MAX_EMAIL = 254 };
 
 #define URI_CHARACTER "([\\w.~!$&'()*+,;=:@/-]|%" HEX HEX ")"
 #define URI_END URI_CHARACTER "*(\\?(" URI_CHARACTER "|\\?)*)?(#(" URI_CHARACTER "|\\?)*)?"
 #define PORT "(:([1-5]\\d{4}|[1-9]\\d{0,3}))?"
-#define URI                                                                                                            \
-    "[a-z][a-z0-9+.-]{0,15}://(" HOSTNAME "|" IPV4 ")" PORT "((?=[/?#])" URI_END                                       \
-    ")?|(mailto|urn|tel):(?=\\w|\\+)" URI_END
+#define AUTHORITY "//(" HOSTNAME "|" IPV4 "|\\[(" IPV6 ")\\])" PORT
+#define URL "[a-z][a-z0-9+.-]{0,15}:" AUTHORITY "((?=[/?#])" URI_END ")?"
+#define URI URL "|(mailto|news|urn|tel):(?=[\\w+])" URI_END
 #define RELATIVE_URI "(?!//|[^/?#]*:)" URI_END
+
+#define SEXTET "[a-zA-Z0-9+/]"
+#define BASE64 "(" SEXTET "{4})*(" SEXTET "[AQgw]==|" SEXTET "{2}[AEIMQUYcgkosw048]=)?"
 
 #define WHOLE(pattern) "^(" pattern ")$"
 
-static const struct {
-    const char *name, *pattern;
-} FORMATS[] = {
-    {"date", WHOLE(DATE)},
-    {"time", WHOLE(TIME)},
-    {"date-time", WHOLE(DATE "T" TIME)},
-    {"duration", WHOLE(DURATION)},
-    {"uuid", WHOLE(UUID(HEX, HEX))},
-    {"uuid1", WHOLE(VERSIONED_UUID("1"))},
-    {"uuid3", WHOLE(VERSIONED_UUID("3"))},
-    {"uuid4", WHOLE(VERSIONED_UUID("4"))},
-    {"uuid5", WHOLE(VERSIONED_UUID("5"))},
-    {"uuid7", WHOLE(VERSIONED_UUID("7"))},
-    {"ipv4", WHOLE(IPV4)},
-    {"ipv6", WHOLE(IPV6)},
-    {"ipvanyaddress", WHOLE(IPV4 "|" IPV6)},
-    {"hostname", WHOLE(HOSTNAME)},
-    {"email", WHOLE(EMAIL)},
-    {"uri", WHOLE(URI)},
-    {"uri-reference", WHOLE(URI "|" RELATIVE_URI)},
-    {"json-pointer", WHOLE("(/([^~/]|~[01])*)*")},
+static const StringFormat FORMATS[] = {
+    {"date", WHOLE(DATE), 0},
+    {"time", WHOLE(TIME), 0},
+    {"date-time", WHOLE(DATE "T" TIME), 0},
+    {"duration", WHOLE(DURATION), 0},
+    {"uuid", WHOLE(UUID(HEX, HEX)), 0},
+    {"uuid1", WHOLE(VERSIONED_UUID("1")), 0},
+    {"uuid3", WHOLE(VERSIONED_UUID("3")), 0},
+    {"uuid4", WHOLE(VERSIONED_UUID("4")), 0},
+    {"uuid5", WHOLE(VERSIONED_UUID("5")), 0},
+    {"uuid7", WHOLE(VERSIONED_UUID("7")), 0},
+    {"ipv4", WHOLE(IPV4), 0},
+    {"ipv6", WHOLE(IPV6), 0},
+    {"ipvanyaddress", WHOLE(IPV4 "|" IPV6), 0},
+    {"hostname", WHOLE(HOSTNAME), MAX_HOSTNAME},
+    {"email", WHOLE(EMAIL), MAX_EMAIL},
+    {"uri", WHOLE(URI), 0},
+    {"uri-reference", WHOLE(URI "|" RELATIVE_URI), 0},
+    {"json-pointer", WHOLE("(/([^~/]|~[01])*)*"), 0},
+    {"base64", WHOLE(BASE64), 0},
     // Pydantic's, for secrets, bytes and paths.
-    {"password", ""},
-    {"binary", ""},
-    {"path", ""},
+    {"password", NULL, 0},
+    {"binary", NULL, 0},
+    {"path", NULL, 0},
 };
 
-const char *string_format_pattern(const char *name) {
+const StringFormat *string_format_named(const char *name) {
     for (int i = 0; i < COUNT_OF(FORMATS); i++)
-        if (!strcmp(FORMATS[i].name, name)) return FORMATS[i].pattern;
+        if (!strcmp(FORMATS[i].name, name)) return &FORMATS[i];
     return NULL;
 }

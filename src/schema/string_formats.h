@@ -1,5 +1,12 @@
 // The values of `format` that we enforce, each as a regular expression.
 #pragma once
 
-// NULL if the format is unknown, and "" if every string has it.
-const char *string_format_pattern(const char *name);
+#include <stdint.h>
+
+typedef struct {
+    const char *name;
+    const char *pattern; // NULL if any text will do
+    int32_t max_length;  // 0 for none
+} StringFormat;
+
+const StringFormat *string_format_named(const char *name); // NULL if it is unknown

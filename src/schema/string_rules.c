@@ -24,6 +24,12 @@ TermId rule_string(Rules *rules, const Automaton *automaton) {
 
 static StringPlace place_of(const Term *string) { return (StringPlace){string->at, string->count}; }
 
+StringState string_state_of(const Rules *rules, TermId state) {
+    const Term *head = term_at(&rules->pool, state);
+    if (head->kind == RULE_SEQUENCE) head = term_at(&rules->pool, head->first);
+    return head->kind == RULE_STRING ? (StringState){head->data, place_of(head)} : (StringState){0};
+}
+
 static bool takes_any_of(const Term *string, CharRange range) {
     StringPlace next;
     return automaton_step(string->data, place_of(string), range, &next) != FITS_NONE;

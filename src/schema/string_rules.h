@@ -7,5 +7,11 @@
 
 TermId rule_string(Rules *rules, const Automaton *automaton); // with its quotes
 
+typedef struct {
+    const Automaton *automaton; // NULL unless the state is in one string, between two of its characters
+    StringPlace place;
+} StringState;
+StringState string_state_of(const Rules *rules, TermId state);
+
 // For RULE_STRING, RULE_UTF8, RULE_ESCAPE and RULE_HEX.
 TermId derive_string(Rules *rules, TermId id, int byte);

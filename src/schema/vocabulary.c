@@ -103,32 +103,7 @@ static int32_t count_plain_characters(Slice text) {
         if (size < 0 || !has_plain_character((CharRange){code_point, code_point})) return NOT_PLAIN;
         at += (size_t)size;
     }
-    return count;
-}
-
-static uint32_t *ready_mask(const Vocabulary *vocabulary, int32_t characters) {
-    return vocabulary->short_plain + (size_t)characters * vocabulary->mask_words;
-}
-
-static void add_plain(Vocabulary *vocabulary, int32_t token, int32_t characters) {
-    set_token_bit(vocabulary->all_plain, token);
-    if (characters < READY_MASKS)
-        set_token_bit(ready_mask(vocabulary, characters), token);
-    else
-        PUSH(&vocabulary->long_plain, (LongToken){token, characters});
-}
-
-void vocabulary_plain_mask(const Vocabulary *vocabulary, int32_t characters, uint32_t *mask) {
-    size_t mask_bytes = vocabulary->mask_words * sizeof *mask;
-    if (characters >= MAX_TOKEN_BYTES) {
-        memcpy(mask, vocabulary->all_plain, mask_bytes);
-        return;
-    }
-    memcpy(mask, ready_mask(vocabulary, MIN(characters, READY_MASKS - 1)), mask_bytes);
-    for (size_t i = 0; i < vocabulary->long_plain.count; i++) {
-        LongToken token = vocabulary->long_plain.items[i];
-        if (token.characters <= characters) set_token_bit(mask, token.token);
-    }
+    return count <= MAX_PLAIN_CHARACTERS ? count : NOT_PLAIN;
 }
 
 Vocabulary *vocabulary_new(const Tokenizer *tokenizer) {
@@ -138,8 +113,7 @@ Vocabulary *vocabulary_new(const Tokenizer *tokenizer) {
         .tokenizer = tokenizer,
         .mask_words = words,
         .no_token = (int32_t)(words - 1) * BITS_IN_WORD,
-        .short_plain = NEW(uint32_t, READY_MASKS * words),
-        .all_plain = NEW(uint32_t, words),
+        .plain = NEW(uint32_t, (MAX_PLAIN_CHARACTERS + 1) * words),
         .all = NEW(uint32_t, words),
     };
 
@@ -156,13 +130,12 @@ Vocabulary *vocabulary_new(const Tokenizer *tokenizer) {
         Entry entry = {.bytes = (const uint8_t *)token.bytes.data, .token = id, .size = (uint32_t)token.bytes.size};
         memcpy(entry.first_bytes, entry.bytes, MIN(entry.size, KEY_BYTES));
         int32_t characters = count_plain_characters(token.bytes);
-        if (characters != NOT_PLAIN) add_plain(vocabulary, id, characters);
+        if (characters != NOT_PLAIN) set_token_bit(vocabulary_plain_mask(vocabulary, characters), id);
         Entries *entries = characters == NOT_PLAIN ? &others : &plain;
         PUSH(entries, entry);
     }
-    // So far each ready mask has the tokens of just its own length.
-    for (size_t i = words; i < READY_MASKS * words; i++)
-        vocabulary->short_plain[i] |= vocabulary->short_plain[i - words];
+    // So far each mask has the plain tokens of just its own length.
+    for (size_t i = 0; i < MAX_PLAIN_CHARACTERS * words; i++) vocabulary->plain[i + words] |= vocabulary->plain[i];
     vocabulary->plain_trie = trie_of(&plain, vocabulary->no_token);
     vocabulary->other_trie = trie_of(&others, vocabulary->no_token);
     return vocabulary;
@@ -173,9 +146,7 @@ void vocabulary_free(Vocabulary *vocabulary) {
     free(vocabulary->plain_trie.items);
     free(vocabulary->other_trie.items);
     ints_free(&vocabulary->special_tokens);
-    free(vocabulary->short_plain);
-    free(vocabulary->long_plain.items);
-    free(vocabulary->all_plain);
+    free(vocabulary->plain);
     free(vocabulary->all);
     free(vocabulary);
 }

@@ -1,12 +1,12 @@
 // A tokenizer's tokens, arranged for making masks. Tokens that begin alike share a path in a trie, so one byte that
-// doesn't fit rules them all out. Inside a string nearly every token fits, and trying each would be slow. So those made
-// of plain characters (char_set.h) have a trie of their own, and masks that are ready to copy.
+// doesn't fit rules them all out. Inside a string nearly every token fits, and trying each would be slow. So the plain
+// tokens, which are a few plain characters (char_set.h), have a trie of their own, and masks that are ready to copy.
 #pragma once
 
 #include "tokenizer/tokenizer.h"
 
 enum { MAX_TOKEN_BYTES = 1024 }; // a longer token is never allowed
-enum { READY_MASKS = 24 };
+enum { MAX_PLAIN_CHARACTERS = 16 };
 
 // The nodes are in depth-first order, so a node's children follow it.
 typedef struct {
@@ -18,10 +18,6 @@ typedef struct {
 typedef ARRAY(TrieNode) ByteTrie;
 
 typedef struct {
-    int32_t token, characters;
-} LongToken;
-
-typedef struct {
     const Tokenizer *tokenizer;
     ByteTrie plain_trie, other_trie;
     Ints special_tokens; // which are in neither
@@ -29,10 +25,8 @@ typedef struct {
     // A mask here has a word more than the tokens need. `no_token` is a bit in it, so that a walk need not branch.
     size_t mask_words;
     int32_t no_token;
-    uint32_t *short_plain;       // [READY_MASKS][mask_words]: the plain tokens with at most that many characters
-    ARRAY(LongToken) long_plain; // the rest of them
-    uint32_t *all_plain;
-    uint32_t *all; // every token that may ever be allowed
+    uint32_t *plain; // [MAX_PLAIN_CHARACTERS + 1][mask_words]
+    uint32_t *all;   // every token that may ever be allowed
 } Vocabulary;
 
 // Make one for each tokenizer: threads may share it. It borrows the tokenizer.
@@ -44,5 +38,7 @@ static inline void set_token_bit(uint32_t *mask, int32_t token) {
     mask[(uint32_t)token / BITS_IN_WORD] |= 1U << ((uint32_t)token % BITS_IN_WORD);
 }
 
-// Sets a mask to the plain tokens that have at most that many characters.
-void vocabulary_plain_mask(const Vocabulary *vocabulary, int32_t characters, uint32_t *mask);
+// The plain tokens that have at most that many characters.
+static inline uint32_t *vocabulary_plain_mask(const Vocabulary *vocabulary, int32_t characters) {
+    return vocabulary->plain + (size_t)MIN(characters, MAX_PLAIN_CHARACTERS) * vocabulary->mask_words;
+}
