@@ -51,22 +51,44 @@ bool nanochat_chat_prompt(const Nanochat *model, const char *system, const char 
 bool nanochat_score(Nanochat *model, NanochatTokens tokens, float *logprobs);
 
 typedef struct {
+    int32_t token;
+    float bias; // added to the token's logit; from -100 to 100
+} NanochatBias;
+
+typedef struct {
     size_t size;        // sizeof(NanochatSampling)
     double temperature; // 0 always takes the likeliest token
     int64_t top_k;      // 0 for all
     double top_p;       // 0 for all
     uint64_t seed;
     int64_t max_tokens; // 0 for as many as the context holds
+
+    double min_p;              // drops the tokens that are less likely than this share of the likeliest
+    double repetition_penalty; // as in Transformers; 0 or 1 for none
+    double frequency_penalty;  // these two as in OpenAI's API, from -2 to 2
+    double presence_penalty;
+    const NanochatBias *biases;
+    size_t bias_count;
+    // The text of a JSON schema, or NULL. A reply that ends with NANOCHAT_STOPPED is then a document that fits it, and
+    // nothing else. For any JSON object, pass "{\"type\": \"object\"}".
+    const char *json_schema;
 } NanochatSampling;
 
 // Replies that are under way together are computed together, whichever of them is being read. What a prompt shares with
-// an earlier prompt and its reply is not computed again.
+// an earlier prompt and its reply is not computed again. The arguments need not outlive the call.
 typedef struct NanochatReply NanochatReply;
 NanochatReply *nanochat_generate(Nanochat *model, NanochatTokens prompt, const NanochatSampling *sampling);
 // Waits for more of the reply. Returns 1 and whole UTF-8 characters, valid until the next call; or 0 at the end.
 int nanochat_read(NanochatReply *reply, const char **text);
 NanochatTokens nanochat_reply_tokens(const NanochatReply *reply); // those read so far; borrowed until any reply is read
 void nanochat_reply_free(NanochatReply *reply);                   // which stops it, if it has not ended
+
+typedef enum {
+    NANOCHAT_UNFINISHED, // nanochat_read has not yet returned 0
+    NANOCHAT_STOPPED,    // the model ended it
+    NANOCHAT_CUT_SHORT,  // by max_tokens, or by the end of the context
+} NanochatEnding;
+NanochatEnding nanochat_reply_ending(const NanochatReply *reply);
 
 #ifdef __cplusplus
 }

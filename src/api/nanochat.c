@@ -10,23 +10,27 @@
 #include "chat/reply.h"
 #include "checkpoint/checkpoint.h"
 #include "device/open.h"
+#include "engine/matcher_constraint.h"
 #include "engine/text_engine.h"
 #include "eval/score.h"
 #include "model/exit.h"
 #include "model/quantized.h"
 
-enum { MAX_THREADS = 1024, MAX_BATCH_SIZE = 1024 };
+enum { MAX_THREADS = 1024, MAX_BATCH_SIZE = 1024, MAX_BIAS = 100 };
 
 struct Nanochat {
     Tokenizer *tokenizer;
     Device *device;
     Model *model;
     Engine *engine;
+    Vocabulary *vocabulary; // NULL until a reply has a schema
 };
 
 struct NanochatReply {
     Engine *engine;
     Job job;
+    LogitBias *biases; // the job borrows these two
+    Matcher *matcher;
     int64_t tokens_read; // of the job's reply. The engine may be further on, as reading any reply advances them all
     ReplyText decoder;
     Text text;      // the piece that nanochat_read last returned
@@ -108,6 +112,7 @@ Nanochat *nanochat_open(const NanochatOptions *options) {
 void nanochat_close(Nanochat *model) {
     if (!model) return;
     engine_free(model->engine);
+    vocabulary_free(model->vocabulary);
     model_free(model->model);
     device_close(model->device);
     tokenizer_free(model->tokenizer);
@@ -182,6 +187,16 @@ static bool check_sampling(NanochatSampling sampling) {
     bool is_valid = sampling.temperature >= 0 && is_between(sampling.top_p, 0, 1) && sampling.top_k >= 0 &&
                     sampling.max_tokens >= 0;
     if (!is_valid) return fail("no sampling setting may be negative, and top_p is at most 1");
+    if (!is_between(sampling.min_p, 0, 1)) return fail("min_p must be from 0 to 1");
+    if (!is_between(sampling.repetition_penalty, 0, MAX_REPETITION_PENALTY))
+        return fail("repetition_penalty must be from 0 to %d", MAX_REPETITION_PENALTY);
+    if (!is_between(sampling.frequency_penalty, -MAX_PENALTY, MAX_PENALTY) ||
+        !is_between(sampling.presence_penalty, -MAX_PENALTY, MAX_PENALTY))
+        return fail("frequency_penalty and presence_penalty must be from -%d to %d", MAX_PENALTY, MAX_PENALTY);
+    if (sampling.bias_count > 0 && !sampling.biases) return fail("bias_count is not 0, and biases is NULL");
+    for (size_t i = 0; i < sampling.bias_count; i++)
+        if (!is_between(sampling.biases[i].bias, -MAX_BIAS, MAX_BIAS))
+            return fail("a bias must be from -%d to %d", MAX_BIAS, MAX_BIAS);
     return true;
 }
 
@@ -189,12 +204,36 @@ static bool check_sampling(NanochatSampling sampling) {
 static Job job_for(NanochatTokens prompt, NanochatSampling sampling) {
     double top_p = sampling.top_p > 0 ? sampling.top_p : 1;
     Job job = {
-        .sampling = {.temperature = sampling.temperature, .top_k = sampling.top_k, .top_p = top_p},
+        .sampling = {.temperature = sampling.temperature,
+                     .top_k = sampling.top_k,
+                     .top_p = top_p,
+                     .min_p = sampling.min_p,
+                     .repetition_penalty = sampling.repetition_penalty,
+                     .frequency_penalty = sampling.frequency_penalty,
+                     .presence_penalty = sampling.presence_penalty},
         .max_tokens = sampling.max_tokens > 0 ? sampling.max_tokens : INT32_MAX,
         .random = random_stream(sampling.seed, 0),
     };
     ints_append(&job.tokens, prompt.ids, prompt.count);
     return job;
+}
+
+static void add_biases(NanochatReply *reply, NanochatSampling sampling) {
+    reply->biases = NEW(LogitBias, sampling.bias_count);
+    for (size_t i = 0; i < sampling.bias_count; i++)
+        reply->biases[i] = (LogitBias){sampling.biases[i].token, sampling.biases[i].bias};
+    reply->job.biases = reply->biases;
+    reply->job.bias_count = sampling.bias_count;
+}
+
+static bool add_schema(NanochatReply *reply, Nanochat *model, const char *schema) {
+    if (!schema) return true;
+    AUTO(grammar_release) Grammar *grammar = grammar_for_schema_text(slice_of(schema));
+    if (!grammar) return false;
+    if (!model->vocabulary) model->vocabulary = vocabulary_new(model->tokenizer);
+    reply->matcher = matcher_new(grammar, model->vocabulary);
+    reply->job.constraint = matcher_constraint(reply->matcher);
+    return true;
 }
 
 // This only queues the job. The model runs when a reply is read.
@@ -208,7 +247,8 @@ NanochatReply *nanochat_generate(Nanochat *model, NanochatTokens prompt, const N
     reply->engine = model->engine;
     reply->job = job_for(prompt, given);
     reply->decoder.tokenizer = model->tokenizer;
-    if (!engine_submit(model->engine, &reply->job)) {
+    add_biases(reply, given);
+    if (!add_schema(reply, model, given.json_schema) || !engine_submit(model->engine, &reply->job)) {
         nanochat_reply_free(reply);
         return NULL;
     }
@@ -236,6 +276,7 @@ static bool advance(NanochatReply *reply) {
     if (!job->is_done) return engine_step(reply->engine);
     // A step that fails cancels every job.
     if (job->finish == FINISH_CANCELLED) return fail("the device failed while another reply was being read");
+    if (job->finish == FINISH_DEAD_END) return fail("no token of the model can go on with the JSON schema");
     reply_text_finish(&reply->decoder, &reply->text);
     reply->has_ended = true;
     return true;
@@ -255,10 +296,17 @@ NanochatTokens nanochat_reply_tokens(const NanochatReply *reply) {
     return (NanochatTokens){reply->job.tokens.items + reply->job.prompt_size, reply->tokens_read};
 }
 
+NanochatEnding nanochat_reply_ending(const NanochatReply *reply) {
+    if (!reply->has_ended) return NANOCHAT_UNFINISHED;
+    return reply->job.finish == FINISH_STOP ? NANOCHAT_STOPPED : NANOCHAT_CUT_SHORT;
+}
+
 void nanochat_reply_free(NanochatReply *reply) {
     if (!reply) return;
     engine_cancel(reply->engine, &reply->job);
     job_free(&reply->job);
+    free(reply->biases);
+    matcher_free(reply->matcher);
     text_free(&reply->decoder.pending);
     text_free(&reply->text);
     free(reply);

@@ -90,6 +90,59 @@ TEST(replies_under_way_together_repeat_by_their_seed) {
     nanochat_close(model);
 }
 
+// Frees the reply.
+static NanochatEnding answer(Nanochat *model, NanochatSampling sampling, Text *out) {
+    AUTO(nanochat_tokens_free) NanochatTokens prompt = example_prompt(model);
+    NanochatReply *reply = nanochat_generate(model, prompt, &sampling);
+    OK(reply);
+    assert_int_equal(nanochat_reply_ending(reply), NANOCHAT_UNFINISHED);
+    text_free(out);
+    read_all(reply, out);
+    NanochatEnding ending = nanochat_reply_ending(reply);
+    nanochat_reply_free(reply);
+    return ending;
+}
+
+TEST(a_reply_fits_its_schema_or_says_that_it_was_cut_short) {
+    Nanochat *model = open_golden();
+    AUTO(text_free) Text text = {0};
+    NanochatSampling sampling = {.size = sizeof sampling,
+                                 .temperature = 1,
+                                 .json_schema = "{\"type\": \"integer\", \"minimum\": 100, \"maximum\": 199}"};
+    assert_int_equal(answer(model, sampling, &text), NANOCHAT_STOPPED);
+    AUTO_JSON json_t *value = json_loads(text.items, JSON_DECODE_ANY, NULL);
+    assert_in_range(json_integer_value(value), 100, 199);
+    sampling.max_tokens = 2;
+    assert_int_equal(answer(model, sampling, &text), NANOCHAT_CUT_SHORT);
+    sampling.json_schema = "{\"if\": {}}";
+    REFUSED(nanochat_generate(model, ((NanochatTokens){(int32_t[]){BOS}, 1}), &sampling), "\"if\" at #");
+    nanochat_close(model);
+}
+
+TEST(biases_and_penalties_count_only_if_the_callers_struct_has_them) {
+    Nanochat *model = open_golden();
+    AUTO(text_free) Text text = {0};
+    const NanochatBias biases[] = {{'x', 100}};
+    NanochatSampling sampling = {.size = sizeof sampling, .max_tokens = 3, .biases = biases, .bias_count = 1};
+    answer(model, sampling, &text);
+    assert_string_equal(text.items, "xxx");
+
+    // A repetition penalty this large takes back the bias, once the token has come.
+    const NanochatBias two_biases[] = {{'x', 100}, {'y', 60}};
+    sampling = (NanochatSampling){
+        .size = sizeof sampling, .max_tokens = 2, .biases = two_biases, .bias_count = 2, .repetition_penalty = 100};
+    answer(model, sampling, &text);
+    assert_string_equal(text.items, "xy");
+
+    sampling.min_p = 2;
+    REFUSED(nanochat_generate(model, ((NanochatTokens){(int32_t[]){BOS}, 1}), &sampling), "min_p");
+    sampling.size = offsetof(NanochatSampling, min_p); // as in the first release
+    assert_int_equal(sampling.size, 6 * sizeof(int64_t));
+    answer(model, sampling, &text);
+    assert_string_not_equal(text.items, "xy");
+    nanochat_close(model);
+}
+
 TEST(scores_match_the_golden_logits) {
     Nanochat *model = open_golden();
     AUTO_FREE int32_t *inputs = golden_tensor("inputs", I32);
@@ -119,4 +172,5 @@ TEST(wrong_calls_say_why) {
 
 RUN_TESTS(ONCE(a_chat_prompt_has_the_turns_and_their_calculator_calls),
           ONCE(replies_under_way_together_repeat_by_their_seed), ONCE(scores_match_the_golden_logits),
-          ONCE(wrong_calls_say_why))
+          ONCE(a_reply_fits_its_schema_or_says_that_it_was_cut_short),
+          ONCE(biases_and_penalties_count_only_if_the_callers_struct_has_them), ONCE(wrong_calls_say_why))

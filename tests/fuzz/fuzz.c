@@ -27,7 +27,8 @@ Target *target_named(const char *name) {
                {"request", fuzz_request},
                {"dump", fuzz_dump},
                {"jinja", fuzz_jinja},
-               {"markdown", fuzz_markdown}};
+               {"markdown", fuzz_markdown},
+               {"schema", fuzz_schema}};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i].name, name)) return all[i].target;
     return NULL;

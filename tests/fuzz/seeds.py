@@ -338,6 +338,10 @@ def markdown():
     yield b"| a | b |\n| :-- | --: |\n| <<7*8=56>> | `\\|` | c |\n| d\n"
 
 
+def schema():
+    yield from map(parts, json.loads((GOLDEN.parent / "schema/schemas.json").read_text()).values())
+
+
 TARGETS = {
     f.__name__: f
     for f in (
@@ -354,6 +358,7 @@ TARGETS = {
         dump,
         jinja,
         markdown,
+        schema,
     )
 }
 
