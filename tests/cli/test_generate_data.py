@@ -7,6 +7,9 @@ import signal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from seeded_models import seeded_model
+from serving import TEMPLATES
+from test_templates import add_token, chat_model
 
 GREEDY = ["--temperature=0", "--max-tokens=6", "--threads=1"]
 PROMPTS = ["one", 'two, "quoted"', "três", "=4+4"]
@@ -73,6 +76,20 @@ def test_replies_of_any_length_stay_in_order_whatever_the_batch(nanochat, tmp_pa
     rows = answer(nanochat, data, *flags, "--batch-size=2")  # its window is 32 rows
     assert [(row["prompt"], row["sample"]) for row in rows] == [(f"prompt {i // 2}", i % 2) for i in range(120)]
     assert len({row["reply"] for row in rows}) > 1 and rows == answer(nanochat, data, *flags)
+
+
+def test_reasoning_has_its_own_column_and_json_closes_it(nanochat, tmp_path):
+    model = chat_model(tmp_path / "model", TEMPLATES["tagged"])
+    for mark in ["<think>", "</think>"]:
+        add_token(model, mark, special=False)
+    added = json.loads((model / "tokenizer.json").read_text())["added_tokens"]
+    seeded_model(model, "llama-untied", max(token["id"] for token in added) + 1)
+    records = [{"prompt": "a", "chat_template_kwargs": {"enable_thinking": thinks}} for thinks in [True, False]]
+    data = write_lines(tmp_path / "in.jsonl", records)
+    thinking, direct = answer(nanochat, data, "--model", model)
+    assert thinking["reasoning"] and not thinking["reply"] and direct["reply"] and not direct["reasoning"]
+    rows = answer(nanochat, data, "--model", model, "--schema", '{"const": 7}', "--max-tokens=30")
+    assert [(row["reasoning"], json.loads(row["reply"])) for row in rows] == [("", 7), ("", 7)]
 
 
 def test_an_interrupt_keeps_what_is_done(nanochat, tmp_path):

@@ -75,12 +75,8 @@ static bool generate_reply(Session *session, Job *job) {
 }
 
 static void add_to_transcript(Session *session, ChatRole role, Slice text) {
-    AUTO(text_free) Text given = {0};
-    AUTO(text_free) Text valid = {0}; // a pipe may bring any bytes, and JSON holds only UTF-8
-    text_append(&given, text.data, text.size);
-    utf8_drain(&given, true, &valid);
-    json_array_append_new(session->transcript, json_pack("{s:s, s:s%}", "role", ROLE_NAMES[role], "content",
-                                                         text_slice(&valid).data, valid.count));
+    json_t *message = json_pack("{s:s, s:s%}", "role", ROLE_NAMES[role], "content", text.data, text.size);
+    json_array_append_new(session->transcript, message);
 }
 
 static void keep_reply(Session *session, const Job *job) {
