@@ -9,12 +9,26 @@ struct StringSlot {
     int32_t index_plus_one; // 0 marks an empty slot
 };
 
-Fingerprint fingerprint_of(Slice data) {
-    XXH128_hash_t hash = XXH3_128bits(data.data, data.size);
+static Fingerprint in_hex(XXH128_hash_t hash) {
     Fingerprint fingerprint;
     snprintf(fingerprint.hex, sizeof fingerprint.hex, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
     return fingerprint;
 }
+
+Fingerprint fingerprint_of(Slice data) { return in_hex(XXH3_128bits(data.data, data.size)); }
+
+Hasher *hasher_new(void) {
+    Hasher *hasher = XXH3_createState();
+    if (!hasher) abort(); // as any small allocation does
+    XXH3_128bits_reset(hasher);
+    return hasher;
+}
+
+void hasher_add(Hasher *hasher, Slice piece) { XXH3_128bits_update(hasher, piece.data, piece.size); }
+
+Fingerprint hasher_result(const Hasher *hasher) { return in_hex(XXH3_128bits_digest(hasher)); }
+
+void hasher_free(Hasher *hasher) { XXH3_freeState(hasher); }
 
 static uint32_t hash_of(Slice key) { return (uint32_t)XXH3_64bits(key.data, key.size); }
 

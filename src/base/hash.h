@@ -9,6 +9,13 @@ typedef struct {
 } Fingerprint;
 Fingerprint fingerprint_of(Slice data);
 
+// The same, for data that comes in pieces.
+typedef struct XXH3_state_s Hasher;
+Hasher *hasher_new(void);
+void hasher_add(Hasher *hasher, Slice piece);
+Fingerprint hasher_result(const Hasher *hasher);
+void hasher_free(Hasher *hasher); // NULL is allowed
+
 // Gives each distinct string the next index from 0, and keeps a copy of it. Start from {0}.
 typedef struct {
     ARRAY(Slice) keys;

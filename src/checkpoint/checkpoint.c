@@ -110,9 +110,18 @@ static bool open_with_adapter(Checkpoint *checkpoint) {
     return adapter_merge(checkpoint->adapter, &checkpoint->config, &checkpoint->weights);
 }
 
-bool checkpoint_open_alone(Checkpoint *checkpoint, ModelChoice choice) {
+// A step that was asked for by its number or its file must be whole. Otherwise an earlier one will do.
+static char *find_whole_weights(ModelChoice choice, StepUse use) {
+    AUTO_FREE char *path = find_weights(choice);
+    if (!path) return NULL;
+    bool is_named = choice.step >= 0 || (choice.path && is_file(choice.path));
+    if (!is_named) return newest_whole_step(path, use);
+    return check_step(path, use) ? format_string("%s", path) : NULL;
+}
+
+bool checkpoint_open_alone(Checkpoint *checkpoint, ModelChoice choice, StepUse use) {
     *checkpoint = (Checkpoint){0};
-    char *path = find_weights(choice);
+    char *path = find_whole_weights(choice, use);
     if (!path) return false;
     if (choice.path && is_hub_name(choice.path) && file_size(choice.path) < 0)
         checkpoint->hub_name = format_string("%s", choice.path);

@@ -2,7 +2,7 @@
 // (torch.save files), and Transformers' (a folder with a config.json).
 #pragma once
 
-#include "checkpoint/layout.h"
+#include "checkpoint/damage.h"
 #include "formats/tensors.h"
 #include "model/model.h"
 #include "tokenizer/tokenizer.h"
@@ -37,7 +37,7 @@ void checkpoint_close(Checkpoint *checkpoint);
 
 static inline bool checkpoint_is_lora(const Checkpoint *checkpoint) { return checkpoint->lora.rank > 0; }
 // As checkpoint_open, but a LoRA run's base is not sought, so it has its `factors` and no `weights`.
-bool checkpoint_open_alone(Checkpoint *checkpoint, ModelChoice choice);
+bool checkpoint_open_alone(Checkpoint *checkpoint, ModelChoice choice, StepUse use);
 // Opens the base that a LoRA run names, alone. The error says if it is missing, or is not what the run trained on.
 bool checkpoint_open_base(const Checkpoint *run, Checkpoint *base);
 enum { MAX_LORA_CHAIN = 64 }; // of runs, each the base of the next

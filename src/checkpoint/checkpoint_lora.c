@@ -54,7 +54,7 @@ json_t *checkpoint_describe_base(const Checkpoint *base, const char *folder) {
 // Opens what is at `place`, if it is the model that the run trained on.
 static bool open_base_at(const char *place, const json_t *record, Checkpoint *base) {
     checkpoint_close(base);
-    if (!checkpoint_open_alone(base, (ModelChoice){.path = place, .step = -1})) return false;
+    if (!checkpoint_open_alone(base, (ModelChoice){.path = place, .step = -1}, FOR_INFERENCE)) return false;
     if (!checkpoint_is_exact(base, "adapt")) return false;
     if (!strcmp(checkpoint_fingerprint(base).hex, json_text(record, "fingerprint"))) return true;
     return fail("the weights of %s are not those that the adapter was trained on", place);
@@ -96,7 +96,7 @@ static bool merge_into_base(Checkpoint *run, int depth) {
 }
 
 bool checkpoint_open(Checkpoint *checkpoint, ModelChoice choice) {
-    return checkpoint_open_alone(checkpoint, choice) && merge_into_base(checkpoint, 0);
+    return checkpoint_open_alone(checkpoint, choice, FOR_INFERENCE) && merge_into_base(checkpoint, 0);
 }
 
 bool checkpoint_load_adapter(const Checkpoint *run, Model *model) {

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "checkpoint/damage.h"
 #include "formats/safetensors.h"
 #include "tokenizer/store.h"
 
@@ -163,13 +164,23 @@ static bool write_variables(NewFile *files, const Snapshot *snapshot) {
     return write_weights(&files[WEIGHTS], snapshot) && write_optimizer(&files[OPTIMIZER], snapshot);
 }
 
+static void write_metadata(NewFile *files, const Snapshot *snapshot) {
+    Fingerprint weights = hasher_result(files[WEIGHTS].hasher);
+    Fingerprint optimizer = hasher_result(files[OPTIMIZER].hasher);
+    AUTO_JSON json_t *meta = json_copy(snapshot->meta);
+    json_object_set_new(meta, CHECKSUMS_KEY, json_pack("{s:s, s:s}", "model", weights.hex, "optim", optimizer.hex));
+    json_write(&files[META], meta);
+}
+
 static bool write_files(NewFile *files, char *const *paths, const char *folder, const Snapshot *snapshot,
                         const Ints *replaced) {
     for (int i = 0; i < FILE_COUNT; i++)
         if (!new_file_open(&files[i], paths[i])) return false;
     tokenizer_write(snapshot->tokenizer, &files[TOKENIZER]);
-    json_write(&files[META], snapshot->meta);
+    files[WEIGHTS].hasher = hasher_new();
+    files[OPTIMIZER].hasher = hasher_new();
     if (!write_variables(files, snapshot)) return false;
+    write_metadata(files, snapshot);
     for (int i = 0; i < FILE_COUNT; i++)
         if (!new_file_finish(&files[i])) return false;
 

@@ -176,6 +176,23 @@ void file_unmap(Slice *contents) {
     *contents = (Slice){0};
 }
 
+bool file_fingerprint(const char *path, Fingerprint *fingerprint) {
+    enum { PIECE_BYTES = 1 << 18 };
+    FILE *stream = fopen(path, "rbe");
+    if (!stream) return fail_errno("%s", path);
+    AUTO_FREE char *piece = NEW(char, PIECE_BYTES);
+    Hasher *hasher = hasher_new();
+    while (!feof(stream) && !ferror(stream)) {
+        size_t size = fread(piece, 1, PIECE_BYTES, stream);
+        hasher_add(hasher, (Slice){piece, size});
+    }
+    bool ok = !ferror(stream) || fail_errno("%s", path);
+    *fingerprint = hasher_result(hasher);
+    hasher_free(hasher);
+    fclose(stream);
+    return ok;
+}
+
 bool new_file_open(NewFile *file, const char *path) {
     AUTO_FREE char *folder = path_folder(path);
     *file = (NewFile){.path = format_string("%s", path)};
@@ -188,6 +205,7 @@ bool new_file_open(NewFile *file, const char *path) {
 }
 
 void new_file_write(NewFile *file, const void *data, size_t size) {
+    if (file->hasher) hasher_add(file->hasher, (Slice){data, size});
     if (file->stream && !file->error && size && fwrite(data, 1, size, file->stream) != size)
         file->error = errno ? errno : EIO;
 }
@@ -225,6 +243,7 @@ void new_file_close(NewFile *file) {
     if (file->temporary) unlink(file->temporary);
     free(file->path);
     free(file->temporary);
+    hasher_free(file->hasher);
     *file = (NewFile){0};
 }
 

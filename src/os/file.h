@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "base/text.h"
+#include "base/hash.h"
 
 bool is_file(const char *path);
 bool is_folder(const char *path);
@@ -37,11 +37,14 @@ bool read_stream_line(FILE *stream, const char *name, Text *line); // with its l
 bool file_map(const char *path, Slice *contents);
 void file_unmap(Slice *contents);
 
+bool file_fingerprint(const char *path, Fingerprint *fingerprint); // of all its bytes, read in little memory
+
 // A file that appears under its name only once it is whole. Write errors are kept until new_file_finish.
 typedef struct {
     char *path, *temporary;
     FILE *stream;
     int error;
+    Hasher *hasher; // if the caller puts one here, it is given all that is written. Closing the file frees it
 } NewFile;
 bool new_file_open(NewFile *file, const char *path);               // makes the folders above it
 void new_file_write(NewFile *file, const void *data, size_t size); // does nothing if it was never opened

@@ -42,14 +42,21 @@ static bool protect_upstream_steps(RunFolder *folder, const Ints *steps, const T
 }
 
 static bool open_resumed(RunFolder *folder, int64_t wanted_step) {
-    if (!checkpoint_open_alone(&folder->resumed, (ModelChoice){.path = folder->path, .step = wanted_step}))
-        return false;
+    ModelChoice choice = {.path = folder->path, .step = wanted_step};
+    if (!checkpoint_open_alone(&folder->resumed, choice, wanted_step < 0 ? FOR_RESUMING : FOR_TRAINING)) return false;
     json_int_t step = json_integer_value(json_object_get(folder->resumed.meta, "step"));
     json_int_t updates = json_integer_value(json_object_get(folder->resumed.meta, "optimizer_steps"));
     if (MIN(step, updates) < 0 || MAX(step, updates) > INT32_MAX)
         return fail("the metadata of %s has a count of steps outside the limit of 0 to %d", folder->resumed.path,
                     INT32_MAX);
     return true;
+}
+
+// The steps after the one that was resumed from are damaged. They stay until there is a save to take their place.
+static void replace_damaged_steps(RunFolder *folder, const Ints *steps) {
+    int64_t resumed_step = step_of_weights(folder->resumed.path);
+    for (size_t i = 0; resumed_step >= 0 && i < steps->count; i++)
+        if (steps->items[i] > resumed_step) PUSH(&folder->replaced, steps->items[i]);
 }
 
 bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const TrainOptions *options, bool writes) {
@@ -71,7 +78,10 @@ bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const Trai
         if (options->overwrite && steps.items[i] > options->resume_step) PUSH(&folder->replaced, steps.items[i]);
 
     bool resumes = options->resume_step >= 0 || (steps.count && !options->overwrite);
-    return !resumes || open_resumed(folder, options->resume_step);
+    if (!resumes) return true;
+    if (!open_resumed(folder, options->resume_step)) return false;
+    if (options->resume_step < 0) replace_damaged_steps(folder, &steps);
+    return true;
 }
 
 void run_folder_close(RunFolder *folder) {
