@@ -111,6 +111,7 @@ def test_a_mismatched_checkpoint(nanochat):
     nanochat.run("base-train", *TINY, "--num-iterations=1", "--eval-every=-1")
     path = nanochat.weights("d2", 1)
     good, meta = load_file(path), path.with_name("meta_000001.json")
+    edit_json(meta, lambda document: document.pop("checksums"))
     save_file(good | {"fork.bias": np.zeros(3, np.float32)}, path)
     nanochat.refuses("score", "--ids=1", saying=[path, "fork.bias"])
     save_file({name: tensor for name, tensor in good.items() if name != "x0_lambdas"}, path)

@@ -26,6 +26,7 @@ def round_tables(path):
         if "wte" in name or "value_embeds" in name:
             tensors[name] = (tensors[name].view(np.uint32) & 0xFFFF0000).view(np.float32)
     save_file(tensors, path)
+    edit_json(path.with_name(path.stem.replace("model", "meta") + ".json"), lambda meta: meta.pop("checksums"))
 
 
 def test_quantized_weights_stay_close_and_still_call_the_calculator(on_each_device, sums, tmp_path):

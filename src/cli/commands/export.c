@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "checkpoint/export_gguf.h"
+#include "cli/calibration_flags.h"
 #include "cli/commands.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
@@ -109,12 +110,20 @@ static bool write_gguf(Export job, GgufOptions options, bool prints_json) {
     return true;
 }
 
+// Calibration takes minutes, which a refusal afterwards would waste.
+static bool check_output_early(Export job, bool is_gguf) {
+    AUTO_FREE char *folder = is_gguf ? path_folder(job.folder) : format_string("%s", job.folder);
+    AUTO_FREE char *weights = is_gguf ? format_string("%s", job.folder) : path_join(folder, QUANTIZED_WEIGHTS_FILE);
+    return export_may_write(job, weights) && make_writable_folder(folder);
+}
+
 static bool run(Flags *flags) {
     AUTO(loaded_close) Loaded loaded = {.source = DEFAULT_SOURCE};
     Export job = {.checkpoint = &loaded.checkpoint};
     const char *format = NULL;
     const char *quant = NULL;
     const char *pre_tokenizer = NULL;
+    AUTO(calibration_flags_free) CalibrationFlags calibration = {0};
     flag_text(flags, "output|o", &job.folder, "the folder to write, or for gguf the file");
     flag_choice(flags, "format", &format, "upstream|transformers|gguf|adapter",
                 "all but the last merge a LoRA run into its base (default: upstream for nanochat, else transformers)");
@@ -123,6 +132,7 @@ static bool run(Flags *flags) {
     flag_choice(flags, "pre-tokenizer", &pre_tokenizer, GGUF_PRE_TOKENIZERS,
                 "for gguf, how llama.cpp is to split text (default: as the tokenizer does)");
     flag_switch(flags, "overwrite", &job.overwrite, "replace files that are there");
+    declare_calibration(flags, &calibration);
     declare_model(flags, &loaded);
     if (!flags_parse(flags) || !check_tag(loaded.choice.tag)) return false;
     bool is_gguf = format && !strcmp(format, "gguf");
@@ -130,13 +140,16 @@ static bool run(Flags *flags) {
     if (pre_tokenizer && !is_gguf) return fail_usage("--pre-tokenizer is only for --format gguf");
     if (quant && format && !is_gguf)
         return fail_usage("a quantized model has a format of its own: pass --quant or --format");
+    int bits = quantized_bits(quant);
+    if (!check_calibration(&calibration, bits)) return false;
 
     if (!open_model(&loaded, is_gguf)) return false;
     job.tokenizer = loaded.tokenizer;
     job.stage = stage_of(&loaded);
+    if (calibration.text.paths.count && !check_output_early(job, is_gguf)) return false;
+    if (!calibrate_if_asked(&calibration, bits, &loaded.checkpoint, loaded.tokenizer)) return false;
     if (is_gguf) {
-        GgufOptions options = {
-            .path = job.folder, .bits = quantized_bits(quant ? quant : "bf16"), .pre_tokenizer = pre_tokenizer};
+        GgufOptions options = {.path = job.folder, .bits = bits ? bits : 16, .pre_tokenizer = pre_tokenizer};
         return write_gguf(job, options, flags->json);
     }
     if (!format) format = default_format(&loaded.checkpoint.config, quant);
