@@ -11,13 +11,10 @@
 #include "os/pool.h"
 #include "os/progress.h"
 #include "os/system.h"
-#include "tokenizer/special_tokens.h"
 
 // Sequences in a round, for each chip. Ctrl-C is noticed only between rounds of scoring, so on a CPU those are short.
 // A round of replies is long, because the batch empties at its end.
 enum { ACCELERATOR_ROUND_SEQUENCES = 512, CPU_ROUND_SEQUENCES = 64, ROUND_REPLIES = 2048 };
-
-enum { USUAL_MAX_TOKENS = 512, SPARE_TOKENS = 32 };
 
 typedef struct {
     EvalModel eval_model;
@@ -43,26 +40,6 @@ typedef struct {
 TaskEvalOptions task_eval_defaults(void) {
     return (TaskEvalOptions){
         .sampling = {.top_k = 50, .top_p = 1}, .max_tokens = USUAL_MAX_TOKENS, .samples = 1, .seed = 42};
-}
-
-bool choose_max_tokens(const json_t *problems, const Tokenizer *tokenizer, Grader grader, int64_t *max_tokens) {
-    AUTO(ints_free) Ints ids = {0};
-    size_t longest = 0;
-    for (size_t i = 0; i < json_array_size(problems); i++) {
-        ids.count = 0;
-        if (!tokenizer_encode(tokenizer, problem_solution(json_array_get(problems, i)), &ids)) return false;
-        longest = MAX(longest, ids.count);
-    }
-    // Twice the answer allows for other spacing. What a model writes before its answer, such as its reasoning or its
-    // calls to the calculator, can be of any length.
-    *max_tokens = 2 * (int64_t)longest + SPARE_TOKENS;
-    ids.count = 0;
-    if (!tokenizer_encode(tokenizer, slice_of("</think>"), &ids)) return false;
-    bool may_reason = ids.count == 1 || tokenizer_special_named(tokenizer, "</think>") >= 0;
-    bool may_calculate = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_PYTHON_END]) >= 0;
-    if (may_reason || may_calculate || !grader_wants_bare_answers(grader))
-        *max_tokens = MAX(*max_tokens, USUAL_MAX_TOKENS);
-    return true;
 }
 
 Text job_reply(const Job *job, const Tokenizer *tokenizer) {

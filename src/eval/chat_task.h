@@ -31,7 +31,4 @@ TaskEvalOptions task_eval_defaults(void); // one greedy reply of up to 512 token
 bool evaluate_task(EvalModel eval_model, const ChatTask *task, const json_t *problems, TaskEvalOptions options,
                    double *pass_at);
 
-// A limit on the tokens of a reply, with room for the longest of these problems' answers.
-bool choose_max_tokens(const json_t *problems, const Tokenizer *tokenizer, Grader grader, int64_t *max_tokens);
-
 Text job_reply(const Job *job, const Tokenizer *tokenizer); // the text to grade; the caller frees it

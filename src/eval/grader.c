@@ -9,16 +9,18 @@
 #include "eval/excerpt.h"
 #include "os/shell.h"
 #include "os/system.h"
+#include "tokenizer/special_tokens.h"
 
 enum { QUOTED_CHARACTERS = 80 }; // of a text in an error
+enum { SPARE_TOKENS = 32 };
 
 // ---- The built-in rules ----
 
 typedef struct {
     const char *name;
     bool (*is_right)(const json_t *problem, Slice reply);
-    bool wants_bare_answers;
-    const char *needs; // what an answer must be, if any text won't do
+    bool wants_bare_answers; // only a reply that is little more than its answer can be right
+    const char *needs;       // what an answer must be, if any text won't do
 } Rule;
 
 static const Rule RULES[] = {
@@ -33,7 +35,25 @@ static const Rule *rule_of(Grader grader) {
     return &RULES[0];
 }
 
-bool grader_wants_bare_answers(Grader grader) { return !grader.command && rule_of(grader)->wants_bare_answers; }
+bool choose_max_tokens(const json_t *problems, const Tokenizer *tokenizer, Grader grader, int64_t *max_tokens) {
+    AUTO(ints_free) Ints ids = {0};
+    size_t longest = 0;
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        ids.count = 0;
+        if (!tokenizer_encode(tokenizer, problem_solution(json_array_get(problems, i)), &ids)) return false;
+        longest = MAX(longest, ids.count);
+    }
+    // Twice the answer allows for other spacing. What a model writes before its answer, such as its reasoning or its
+    // calls to the calculator, can be of any length.
+    *max_tokens = 2 * (int64_t)longest + SPARE_TOKENS;
+    ids.count = 0;
+    if (!tokenizer_encode(tokenizer, slice_of("</think>"), &ids)) return false;
+    bool may_reason = ids.count == 1 || tokenizer_special_named(tokenizer, "</think>") >= 0;
+    bool may_calculate = tokenizer_special_named(tokenizer, SPECIAL_TOKEN_NAMES[TOKEN_PYTHON_END]) >= 0;
+    bool wants_bare_answers = !grader.command && rule_of(grader)->wants_bare_answers;
+    if (may_reason || may_calculate || !wants_bare_answers) *max_tokens = MAX(*max_tokens, USUAL_MAX_TOKENS);
+    return true;
+}
 
 // If an answer is not right by its own rule, no reply to that problem could be.
 static bool check_answers(const Rule *rule, const json_t *problems) {

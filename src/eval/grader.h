@@ -5,6 +5,7 @@
 #include "data/reading.h"
 #include "data/tasks.h"
 #include "os/pool.h"
+#include "tokenizer/tokenizer.h"
 
 #define GRADER_RULES "auto|exact|contains|number|json"
 
@@ -22,8 +23,9 @@ enum { GRADER_SECONDS = 60 };
 bool grader_read_problems(Grader grader, const Strings *files, const DataReading *reading, uint64_t seed,
                           json_t *problems);
 
-// Whether only a reply that is little more than its answer can be right.
-bool grader_wants_bare_answers(Grader grader);
+enum { USUAL_MAX_TOKENS = 512 }; // in a reply that is evaluated
+// A limit on the tokens of a reply, with room for the longest of these problems' answers.
+bool choose_max_tokens(const json_t *problems, const Tokenizer *tokenizer, Grader grader, int64_t *max_tokens);
 
 typedef struct {
     const json_t *problem;

@@ -38,6 +38,7 @@ static double best_tokens_for(double parameters) {
 
 // Up to four epochs teach nearly as much as new text would (Muennighoff et al., Scaling Data-Constrained Language
 // Models, 2023). The model is sized for that many at most, and time that is left over goes to some more.
+// On a small corpus 6 epochs did better than 3, and 17 worse than either.
 static const double FRESH_EPOCHS = 4, MAX_EPOCHS = 8;
 
 // With no limit on time: three epochs of a few million tokens, falling to one of a hundred million or more.
@@ -189,7 +190,7 @@ static void fill_horizon(Candidate *chosen, Budget budget) {
 }
 
 // A model that has been trained already keeps its architecture's gentler rates.
-static bool fill_optimizer(Candidate *chosen, int64_t vocab_size, const Config *start) {
+static bool fill_optimizer(Candidate *chosen, Budget budget, int64_t vocab_size, const Config *start) {
     PretrainOptions *options = &chosen->options;
     TrainOptions *train = &options->train;
     const PretrainOptions upstreams = pretrain_defaults();
@@ -213,7 +214,8 @@ static bool fill_optimizer(Candidate *chosen, int64_t vocab_size, const Config *
     double warmup_steps = between((double)upstreams.warmup_steps, SMALL_WARMUP_STEPS, smallness);
     fill(&options->warmup_steps, ceil(fmin(warmup_steps, steps / 10)));
     double forgetting_at_1 = recipe.options.train.rates.matrix * recipe.lr_scale * recipe.weight_decay * steps;
-    double decay = between(REFERENCE_FORGETTING, SMALL_FORGETTING, smallness) / forgetting_at_1;
+    double epochs = fmax(1, chosen->tokens / budget.corpus_tokens); // more decay keeps repeats from being memorized
+    double decay = epochs * between(REFERENCE_FORGETTING, SMALL_FORGETTING, smallness) / forgetting_at_1;
     fill_real(&options->weight_decay,
               start || smallness == 0 ? upstreams.weight_decay : fmin(decay, upstreams.weight_decay));
     return true;
@@ -227,7 +229,7 @@ bool fit_options(PretrainOptions *options, Budget budget, int64_t vocab_size, co
     fill_length(&chosen.options, chosen.config.width, budget.replicas, start);
     if (!measure_candidate(&chosen, budget, vocab_size, start)) return false; // the length changes attention's cost
     fill_horizon(&chosen, budget);
-    if (!fill_optimizer(&chosen, vocab_size, start)) return false;
+    if (!fill_optimizer(&chosen, budget, vocab_size, start)) return false;
     *options = chosen.options;
     return true;
 }
