@@ -60,6 +60,10 @@ static bool fail_to_find(const RecordReading *reading, const char *what, const c
     add_key_list(&keys, reading->record);
     if (!keys.count) return fail("it has no %s", what);
     if (column) return fail("it has no \"%s\"; its keys are %s", column, keys.items);
+    if (names == REPLY_KEYS)
+        return fail(
+            "it has no reply under a known name, such as \"answer\". Its keys are %s: name one with --reply-column",
+            keys.items);
     return fail("it has no \"messages\", and no %s under a known name. Its keys are %s: name two with --prompt-column "
                 "and --reply-column",
                 what, keys.items);

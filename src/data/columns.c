@@ -72,7 +72,7 @@ static bool choose_text(Choice *choice) {
     RecordFile *file = choice->file;
     if (!check_named(choice, file->columns.text, "--text-column")) return false;
     if (file->columns.text || has_one(choice, "text")) return true;
-    find_spare(choice, (const char *[]){NULL}, 1);
+    find_spare(choice, (const char *[]){"split", NULL}, 1);
     bool joins_two = choice->spare.count == 2 && choice->names->count == 2;
     if (choice->spare.count != 1 && !joins_two) return refuse(choice, "it has no column \"text\"", "--text-column");
 
@@ -154,6 +154,7 @@ static void list_wanted(RecordFile *file, RecordNeed need) {
     for (int i = 0; i < COUNT_OF(named); i++)
         if (named[i]) PUSH(&file->wanted, named[i]);
     if (need == NEEDS_TEXT && !file->columns.text) PUSH(&file->wanted, "text");
+    if (need == NEEDS_TEXT) PUSH(&file->wanted, "split");
     for (const char *const *name = CONVERSATION_COLUMNS; need != NEEDS_TEXT && *name; name++)
         PUSH(&file->wanted, *name);
     PUSH(&file->wanted, NULL);

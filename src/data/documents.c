@@ -5,6 +5,7 @@
 
 #include "chat/record_fields.h"
 #include "data/columns.h"
+#include "data/dataset_folder.h"
 #include "data/older_reading.h"
 #include "data/remarks.h"
 #include "formats/excerpt.h"
@@ -127,11 +128,20 @@ static void report_other_fields(Documents *documents, json_t *record, const char
     const json_t *value;
     json_object_foreach(record, name, value) {
         if (file->second_text || !strcasecmp(name, column) || json_object_get(file->unused, name)) continue;
+        if (!strcasecmp(name, "split") && purpose_of_name(json_text(record, name)) != PURPOSE_UNSAID) continue;
         if (!is_harmless_field(name) && !is_empty_value(value)) json_object_set_new(file->unused, name, json_true());
     }
     if (json_object_size(file->unused) == documents->named_fields) return;
     note_unused_fields(documents->odd.path, file->unused, "");
     documents->named_fields = json_object_size(file->unused);
+}
+
+static bool is_held_out(const Documents *documents, const json_t *record) {
+    DataReading reading = reading_or_default(documents->span.reading);
+    Purpose split = purpose_of_name(json_text(record, "split"));
+    if (!reading.is_for_training || reading.is_older || (split != FOR_VALIDATION && split != FOR_TESTING)) return false;
+    note_once("split", "%s: leaving out the records whose \"split\" is for validation or testing", documents->odd.path);
+    return true;
 }
 
 // `found` is FOUND_NULL beforehand.
@@ -184,7 +194,7 @@ static bool read_record(Documents *documents, Found *found) {
     *found = (Found){.kind = FOUND_NULL};
     documents->odd.records++;
     if (!is_read) return records_can_go_on(records) && skip_odd_record(documents, NULL);
-    if (find_text(documents, record, found)) return true;
+    if (is_held_out(documents, record) || find_text(documents, record, found)) return true;
     records_blame(records);
     return skip_odd_record(documents, record);
 }

@@ -9,7 +9,6 @@
 typedef struct {
     const ChatTask *task;
     const DataReading *reading;
-    bool keeps_odd;
     json_t *problems;
     MemoryBudget memory;
 } Collection;
@@ -19,7 +18,7 @@ static void add_origin(json_t *problem, const char *path, Example example) {
     if (json_is_string(record))
         json_object_set_new(problem, "record", json_pack("{s:O}", "prompt", record));
     else
-        json_object_set(problem, "record", record ? record : json_null());
+        json_object_set(problem, "record", record);
     json_object_set_new(problem, "file", json_from_path(path));
     json_object_set_new(problem, "line", json_integer(example.place));
 }
@@ -29,9 +28,8 @@ static bool collect_file(Collection *collection, const char *path) {
     if (!examples_open(&examples, path, collection->task, collection->reading)) return false;
     for (Example example; examples_next(&examples, &example);) {
         if (example.is_end) return examples_finish(&examples);
-        if (!example.problem && !collection->keeps_odd) continue;
-        json_t *problem =
-            example.problem ? example.problem : json_pack("{s:o}", "error", json_from_path(error_message()));
+        json_t *problem = example.problem;
+        if (!problem) continue;
         if (collection->task == &OWN_PROMPTS) add_origin(problem, path, example);
         json_array_append_new(collection->problems, problem);
         if (!budget_take(&collection->memory, json_footprint(problem))) return records_blame(examples.file.records);
@@ -50,10 +48,6 @@ static bool collect(Collection collection, const Strings *files) {
 
 bool own_problems_read(const ChatTask *task, const Strings *files, const DataReading *reading, json_t *problems) {
     return collect((Collection){.task = task, .reading = reading, .problems = problems}, files);
-}
-
-bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows) {
-    return collect((Collection){.task = &OWN_PROMPTS, .reading = reading, .keeps_odd = true, .problems = rows}, files);
 }
 
 static Fingerprint fingerprint_of_problem(const json_t *problem) {

@@ -9,9 +9,6 @@ bool problems_read(const ChatTask *task, const Strings *files, uint64_t seed, js
 // Appends the problems of a user's files, in their order. Those of OWN_PROMPTS also have "record" as the file has it
 // (a line of text as {"prompt": line}), "file" and "line".
 bool own_problems_read(const ChatTask *task, const Strings *files, const DataReading *reading, json_t *problems);
-// The same for OWN_PROMPTS, but an odd record keeps its place, with an "error" and no "messages". Its "record" may be
-// null.
-bool prompt_rows_read(const Strings *files, const DataReading *reading, json_t *rows);
 
 // Leaves out of `training` the problems that are in `validation` too, and says so. If that would be all of them, it
 // empties `validation` instead, for the caller to hold some out.

@@ -83,7 +83,7 @@ def test_gsm8k_is_the_default_and_a_step_with_no_right_reply_does_no_harm(nanoch
     "record, words",
     [
         ({"question": "?"}, ['"answer"']),
-        ({"question": "?", "answer": " "}, ["does not end with an assistant's answer"]),
+        ({"question": "?", "answer": " "}, ['"answer" is empty']),
         ({"messages": chat("a", "b")["messages"][:1]}, ["does not end with an assistant's answer"]),
         ({"messages": chat("a", "b")["messages"][1:]}, ["message 1"]),
     ],

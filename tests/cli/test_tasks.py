@@ -152,7 +152,8 @@ def test_what_cannot_be_evaluated_is_named(nanochat, tmp_path):
 
 def test_a_fault_past_the_first_thousand_conversations_has_its_line(nanochat, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(jsonl([chat("a", "b")] * 1030 + [chat("a", [{}]), chat("a", "b")]))
-    nanochat.refuses("chat-sft", "--data", tmp_path / "a.jsonl", saying=["a.jsonl:1031: message 2"])
+    nanochat.run("chat-sft", "--data", tmp_path / "a.jsonl", "--num-iterations=1", "--eval-every=-1")
+    assert "Skipped 1 of the 1032 records" in nanochat.log and "a.jsonl:1031: message 2" in nanochat.log
 
 
 def test_core_is_measured_during_pretraining(nanochat):

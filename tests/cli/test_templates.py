@@ -238,8 +238,9 @@ def test_what_has_no_place_is_named(nanochat, tmp_path):
     }
     plain_loss = first_loss(nanochat, model, {"messages": [ASK, REPLY]})
     for name, record in records.items():
-        assert first_loss(nanochat, model, record) == plain_loss
-        assert f"Leaving {name} out" in nanochat.log
+        if name != "tool_calls":  # training refuses these too: see test_own_data.py
+            assert first_loss(nanochat, model, record) == plain_loss
+            assert f"Leaving {name} out" in nanochat.log
         refuses_chat(nanochat, model, record, f"no place for {name}")
         refuses_chat(nanochat, nanochat.start, record, f"no place for {name}")
 

@@ -157,6 +157,7 @@ TEST(records_are_not_trained_on_as_text) {
         {"f.csv", "id,Body\n1,a\n", .expected = "a|"},
         {"g.csv", "Ask,Say\nq,a\n", .expected = "q\na|"},
         {"h.jsonl", "{\"content\": \"x\"}", {.columns = {.text = "Content"}}, "x|"},
+        {"j.csv", "Body,split\na,train\nb,test\n", {.is_for_training = true}, "a|"},
         {"i.csv", "id,text\n1,a\n", {.is_older = true}, "id,text\n1,a\n|"},
     };
     enter_folder_of("unused");

@@ -15,19 +15,13 @@ Target *target_named(const char *name) {
     static const struct {
         const char *name;
         Target *target;
-    } all[] = {{"torch", fuzz_torch},
-               {"safetensors", fuzz_safetensors},
-               {"parquet", fuzz_parquet},
-               {"archive", fuzz_archive},
-               {"text", fuzz_text},
-               {"bundle", fuzz_bundle},
-               {"tokenizer", fuzz_tokenizer},
-               {"model", fuzz_model},
-               {"calculator", fuzz_calculator},
-               {"request", fuzz_request},
-               {"dump", fuzz_dump},
-               {"jinja", fuzz_jinja},
-               {"markdown", fuzz_markdown},
+    } all[] = {{"torch", fuzz_torch},     {"safetensors", fuzz_safetensors},
+               {"parquet", fuzz_parquet}, {"archive", fuzz_archive},
+               {"text", fuzz_text},       {"table", fuzz_table},
+               {"bundle", fuzz_bundle},   {"tokenizer", fuzz_tokenizer},
+               {"model", fuzz_model},     {"calculator", fuzz_calculator},
+               {"request", fuzz_request}, {"dump", fuzz_dump},
+               {"jinja", fuzz_jinja},     {"markdown", fuzz_markdown},
                {"schema", fuzz_schema}};
     for (int i = 0; i < COUNT_OF(all); i++)
         if (!strcmp(all[i].name, name)) return all[i].target;

@@ -5,8 +5,8 @@
 #include "tokenizer/tokenizer.h"
 
 typedef bool Target(Slice input); // true if the parsers took it
-Target fuzz_torch, fuzz_safetensors, fuzz_parquet, fuzz_archive, fuzz_text, fuzz_bundle, fuzz_tokenizer, fuzz_model,
-    fuzz_calculator, fuzz_request, fuzz_dump, fuzz_jinja, fuzz_markdown, fuzz_schema;
+Target fuzz_torch, fuzz_safetensors, fuzz_parquet, fuzz_archive, fuzz_text, fuzz_table, fuzz_bundle, fuzz_tokenizer,
+    fuzz_model, fuzz_calculator, fuzz_request, fuzz_dump, fuzz_jinja, fuzz_markdown, fuzz_schema;
 
 Target *target_named(const char *name); // NULL if there is none
 void claim_little_memory(void);

@@ -124,6 +124,10 @@ def text():
     yield parts("j", lines([{'a"]': "\\", "b": [1, {}]}], 7))
     yield parts("c", json.dumps(chats[1:3], indent=1))
     yield parts("p", lines(chats[4], {"prompt": "P", "answer": 42}, {"prompt": "P", "completion": "It is -4."}))
+    yield parts("c", lines({"prompt": [user], "completion": [reply | {"weight": 1}], "label": True, "choices": ["a"]}))
+    worse = reply | {"content": "No"}
+    yield parts("d", lines({"chosen": [user, reply], "rejected": [user, worse]}, {"chosen": "a b", "rejected": "a c"}))
+    yield parts("d", lines({key: f"\n\nHuman: Hi\n\nAssistant: {key}" for key in ("chosen", "rejected")}))
     yield parts("m", lines({"question": "Q", "choices": list("abcd"), "answer": 2}))
     yield parts("a", lines({"question": "Q", "choices": {"label": ["A", "B"], "text": ["x", "y"]}, "answerKey": "B"}))
     code = {"prompt": "import os\ndef f():", "canonical_solution": "```python\n1\n```", "test": "t", "entry_point": "f"}
@@ -133,6 +137,14 @@ def text():
             yield parts(kind, encoded)
         yield parts(kind, gzip.compress(body.encode(), mtime=0))
     yield parts(",", 'a, b ,"c"\n\n1,"x ""y""\nz",3,4\n,,\n5')
+
+
+def table():
+    yield parts(",", '\ufeffA title,\r\n\r\nAsk,Say\r\n"Why, ""so""?","One\r\ntwo"\r\na 5" nail,é\r\n,\r\nHow?,So.')
+    yield parts(",", "sep=;\n;prompt;chosen;rejected;label\n0;a, b;c;d;TRUE\n1;e;f;g;\n")
+    yield parts("t", 'Why?\t"So" it is\nHow?\t"Thus"\n'.encode("utf-16"))
+    yield parts(",", gzip.compress(b"text\nOne, two\nThree\n", mtime=0))
+    yield parts(",", 'messages|id\n"[{""role"": ""user"", ""content"": ""Hi""}]"|1\n')
 
 
 def tokenizer():
@@ -349,6 +361,7 @@ TARGETS = {
         safetensors,
         parquet,
         text,
+        table,
         tokenizer,
         calculator,
         request,

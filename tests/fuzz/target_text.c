@@ -71,6 +71,7 @@ bool fuzz_text(Slice input) {
     case 'r': return read_documents("records.jsonl", input);
     case 'j': return measure_json(input);
     case 'p': return read_problems(&OWN_PROBLEMS, input);
+    case 'd': return read_problems(&OWN_PAIRS, input);
     case 'm': return read_problems(&MMLU, input);
     case 'a': return read_problems(&ARC_EASY, input);
     case 'h': return read_problems(&HUMAN_EVAL, input);

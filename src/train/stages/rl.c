@@ -95,13 +95,24 @@ static bool find_gsm8k(Reinforcement *stage) {
     return task_files(GSM8K.repo, GSM8K.subset, "test", &stage->files.validation);
 }
 
+// One file, spelled the same for both flags, asks for pass@k on the very problems that are being learned.
+static bool validates_on_training_file(const TrainOptions *train) {
+    if (train->data.count != 1 || train->validation_data.count != 1) return false;
+    return is_file(train->data.items[0]) && !strcmp(train->data.items[0], train->validation_data.items[0]);
+}
+
 static bool find_files(Reinforcement *stage) {
     TrainOptions *train = &stage->options.train;
     stage->task = train->data.count ? &OWN_PROBLEMS : &GSM8K;
     AUTO_JSON json_t *saved = saved_recipe(STAGE_RL, train, &stage->start.config);
     keep_older_reading(saved, &train->data, &train->reading);
-    if (!find_splits(&train->data, &train->validation_data, TRAIN_ON_EXAMPLES, &train->reading, &stage->files))
-        return false;
+    bool is_one_file = validates_on_training_file(train);
+    const Strings *validation_data = is_one_file ? &(Strings){0} : &train->validation_data;
+    if (!find_splits(&train->data, validation_data, TRAIN_ON_EXAMPLES, &train->reading, &stage->files)) return false;
+    if (is_one_file) {
+        note("--val-data is the file that is trained on, so pass@k will not tell how the model does on new problems");
+        PUSH(&stage->files.validation, format_string("%s", train->data.items[0]));
+    }
     if (!train->data.count && !find_gsm8k(stage)) return fail_in("with no --data, GSM8K is needed");
     return true;
 }
@@ -138,7 +149,8 @@ static bool read_problems(Reinforcement *stage) {
     if (!find_files(stage)) return false;
     if (!read_files(stage, &stage->files.training, train->seed, stage->training)) return false;
     if (!read_files(stage, &stage->files.validation, TASK_SEED, stage->validation)) return false;
-    if (train->data.count && !train->reading.is_older) problems_drop_overlap(stage->training, stage->validation);
+    bool keeps_apart = train->data.count && !train->reading.is_older && !validates_on_training_file(train);
+    if (keeps_apart) problems_drop_overlap(stage->training, stage->validation);
     if (!json_array_size(stage->validation) && train->eval_every > 0) hold_out(stage);
     choose_sample_prompts(stage);
     if (!prompts_render(&stage->prompts, stage->training, stage->tokenizer, train->length))
