@@ -92,6 +92,7 @@ static bool open_parts(Nanochat *parts, NanochatOptions options) {
         .rows = MAX(1, options.batch_size),
         .exit = exits_early ? EXIT_CONFIDENT : EXIT_NEVER,
         .confidence = options.early_exit,
+        .drafts_from_prompt = true,
     };
     parts->engine = text_engine_new(parts->model, parts->tokenizer, engine_options);
     return true;

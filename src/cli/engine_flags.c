@@ -16,15 +16,8 @@ static const double MIN_REPETITION_PENALTY = 0.01;
 // Roughly what the host's index of the KV cache takes.
 static const double INDEX_BYTES_PER_TOKEN = 6;
 
-void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
-    *sampling = (Sampling){.temperature = 0.6, .top_k = 50, .top_p = 1, .repetition_penalty = 1};
-    *max_tokens = 256;
-
-    flag_integer(flags, "max-tokens", max_tokens, 1, INT32_MAX, "most new tokens in a reply");
-    flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000,
-              "0 always takes the likeliest token. A model may bring its own default for this and the next six");
-    flag_integer(flags, "top-k|k", &sampling->top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
-    flag_real(flags, "top-p", &sampling->top_p, 0, 1, "sample among the likeliest tokens that hold this probability");
+void declare_penalties(Flags *flags, Sampling *sampling) {
+    sampling->repetition_penalty = 1;
     flag_real(flags, "min-p", &sampling->min_p, 0, 1, "drop tokens less likely than this share of the likeliest");
     flag_real(flags, "repetition-penalty", &sampling->repetition_penalty, MIN_REPETITION_PENALTY,
               MAX_REPETITION_PENALTY, "above 1 discourages every token of the prompt and the reply so far");
@@ -32,6 +25,18 @@ void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
               "taken off the logit of a token that the reply already has");
     flag_real(flags, "frequency-penalty", &sampling->frequency_penalty, -MAX_PENALTY, MAX_PENALTY,
               "the same, for each time that it has it");
+}
+
+void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
+    *sampling = (Sampling){.temperature = 0.6, .top_k = 50, .top_p = 1};
+    *max_tokens = 256;
+
+    flag_integer(flags, "max-tokens", max_tokens, 1, INT32_MAX, "most new tokens in a reply");
+    flag_real(flags, "temperature|t", &sampling->temperature, 0, 1000,
+              "0 always takes the likeliest token. A model may bring its own default for this and the next six");
+    flag_integer(flags, "top-k|k", &sampling->top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
+    flag_real(flags, "top-p", &sampling->top_p, 0, 1, "sample among the likeliest tokens that hold this probability");
+    declare_penalties(flags, sampling);
 }
 
 static bool was_given(const Flags *flags, const char *name) { return flag_named(flags, slice_of(name))->was_given; }

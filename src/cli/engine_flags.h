@@ -7,6 +7,7 @@
 
 // Also sets both targets to their defaults.
 void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens);
+void declare_penalties(Flags *flags, Sampling *sampling); // a part of those: the three penalties, and --min-p
 // After parsing: a setting that no flag gave comes from the model's generation_config.json, if it is there.
 bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampling *sampling);
 

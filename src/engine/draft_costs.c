@@ -9,17 +9,15 @@ typedef struct {
     double launch;   // a launch of its own, where plain decoding shares one among several steps
 } Overheads;
 static const Overheads ACCELERATOR = {.position = 0.01, .launch = 0.5};
-static const Overheads OWN_KERNELS = {.position = 0.15, .launch = 0};
+static const Overheads OWN_KERNELS = {.position = 0.2, .launch = 0};
+static const Overheads OWN_KERNELS_CACHED = {.position = 0.5, .launch = 0};
 static const Overheads XLA_ON_PROCESSOR = {.position = 0.3, .launch = 0.5};
+
+static const double MAX_CACHED_WEIGHTS = 8e6; // a model this small stays in a processor's cache, and is quick to read
 
 // What a processor pays for a multiplication in attention, against reading one weight. An accelerator reads the cache
 // once for all of a row's positions.
 static const double ATTENTION_COST = 1;
-
-static Overheads overheads_of(const Device *device) {
-    if (device->is_accelerator) return ACCELERATOR;
-    return device->multiplies_packed ? OWN_KERNELS : XLA_ON_PROCESSOR;
-}
 
 static double head_weights(const Config *config) { return (double)(config->vocab_size * config->width); }
 
@@ -33,10 +31,16 @@ static double all_weights(const Model *model) {
     return weights;
 }
 
+static Overheads overheads_of(const Model *model) {
+    if (model->device->is_accelerator) return ACCELERATOR;
+    if (!model->device->multiplies_packed) return XLA_ON_PROCESSOR;
+    return all_weights(model) <= MAX_CACHED_WEIGHTS ? OWN_KERNELS_CACHED : OWN_KERNELS;
+}
+
 // Against the same pass with one position for each row.
 static double pass_cost(const Model *model, BatchSize batch, int64_t steps) {
     const Config *config = &model->config;
-    double position = overheads_of(model->device).position;
+    double position = overheads_of(model).position;
     double weights = 1 - position; // reading them hides the first position's arithmetic
     if (!model->device->is_accelerator) {
         double multiplications = 2 * (double)(batch.length * config->layers * config->heads * config->head_dim);
@@ -46,7 +50,7 @@ static double pass_cost(const Model *model, BatchSize batch, int64_t steps) {
 }
 
 double verify_cost(const Model *model, BatchSize batch, int64_t steps) {
-    return pass_cost(model, batch, steps) + overheads_of(model->device).launch;
+    return pass_cost(model, batch, steps) + overheads_of(model).launch;
 }
 
 double speculate_cost(const Model *model, BatchSize batch, int64_t steps, int64_t steps_run) {
@@ -59,5 +63,5 @@ double speculate_cost(const Model *model, BatchSize batch, int64_t steps, int64_
     if (steps_run < steps) heads += config->has_exit ? 0.5 : 1;
     double drafting = (double)steps_run * early_layers + heads * head;
     double verifying = (1 - early_layers) * pass_cost(model, batch, steps_run > 1 ? steps : 1);
-    return drafting + verifying + overheads_of(model->device).launch;
+    return drafting + verifying + overheads_of(model).launch;
 }

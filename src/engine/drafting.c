@@ -7,6 +7,8 @@
 
 static const double MIN_SPEEDUP = 1.1; // that drafts from the prompt must promise, since both sides are estimates
 
+static const double MIN_ACCEPTED_TO_COMPILE = 4; // of MAX_DRAFTS: a reply that is plainly copying
+
 // For the early exit's account, in steps of plain decoding.
 static const double REPAID_PER_STEP = 0.01; // so an exit that never pays costs 1% of the time
 static const double MAX_SAVINGS = 8;        // so that old gains don't pay for a long run of losses
@@ -62,13 +64,21 @@ static int64_t best_verified_steps(const Runner *runner, const Prospects *prospe
     return best_steps;
 }
 
+// A brief engine has not warmed up, so on XLA its first drafts hold the reply up for a compilation.
+static bool is_worth_compiling(const Scheduler *scheduler, const Prospects *prospects) {
+    const Runner *runner = scheduler->runner;
+    bool would_stall =
+        runner->options.is_brief && !runner->model->device->compiles_quickly && scheduler->totals.drafted == 0;
+    return !would_stall || prospects->accepted[MAX_DRAFTS] >= MIN_ACCEPTED_TO_COMPILE * (double)prospects->count;
+}
+
 DraftPlan plan_drafts(Scheduler *scheduler, int64_t rows) {
     const Runner *runner = scheduler->runner;
     const DraftPlan no_drafts = {.kind = LAUNCH_DECODE};
     if (rows > FEW_ROWS) return no_drafts; // a larger batch already shares the reading of the weights
 
     Prospects prospects = prospects_of(scheduler);
-    if (rows <= largest_bucket(&runner->buckets[LAUNCH_VERIFY])) {
+    if (rows <= largest_bucket(&runner->buckets[LAUNCH_VERIFY]) && is_worth_compiling(scheduler, &prospects)) {
         int64_t steps = best_verified_steps(runner, &prospects, rows);
         if (steps > 0) return (DraftPlan){.kind = LAUNCH_VERIFY, .steps = steps};
     }

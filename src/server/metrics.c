@@ -62,6 +62,8 @@ void print_server_metrics(const ServerMetrics *metrics, Text *out) {
     print_counter(out, "cached_tokens_total", engine->reused, "Tokens of prompts that were found in the cache.");
     print_counter(out, "generated_tokens_total", engine->sampled, "Tokens sampled.");
     print_counter(out, "exited_tokens_total", engine->exited, "Tokens that came from the early exit.");
+    print_counter(out, "drafted_tokens_total", engine->drafted, "Guesses at a token that the model checked.");
+    print_counter(out, "accepted_tokens_total", engine->accepted, "Those guesses that were right.");
     print_counter(out, "padding_tokens_total", engine->padding, "Tokens computed only to fill a shape.");
     print_counter(out, "launches_total", engine->launches, "Programs run on the device.");
     print_counter(out, "evictions_total", engine->evictions,

@@ -6,6 +6,7 @@
 #include "base/python_random.h"
 #include "cli/commands.h"
 #include "cli/data_flags.h"
+#include "cli/engine_flags.h"
 #include "cli/grader_flags.h"
 #include "cli/loaded.h"
 #include "cli/output.h"
@@ -62,6 +63,7 @@ static void declare_flags(Flags *flags, ChatEval *eval) {
                  "replies to each problem, of which one must be right");
     flag_real(flags, "temperature|t", &options->sampling.temperature, 0, 1000, "0 always takes the likeliest token");
     flag_integer(flags, "top-k|k", &options->sampling.top_k, 0, INT32_MAX, "sample among this many tokens; 0 for all");
+    declare_penalties(flags, &options->sampling);
     flag_integer(flags, "batch-size|b", &eval->engine_options.rows, 1, 1 << 12,
                  "sequences at once on each chip (default: chosen)");
     declare_seed(flags, &options->seed);
@@ -197,6 +199,8 @@ static void record_results(const ChatEval *eval, double chatcore) {
     if (options->max_problems) text_printf(&settings, ", up to %lld problems a task", (long long)options->max_problems);
     if (options->samples > 1) text_printf(&settings, ", best of %lld", (long long)options->samples);
     if (options->sampling.temperature > 0) text_printf(&settings, ", temperature %g", options->sampling.temperature);
+    if (options->sampling.min_p > 0) text_printf(&settings, ", min-p %g", options->sampling.min_p);
+    if (has_penalties(options->sampling)) text_add(&settings, ", with penalties");
     if (options->max_tokens != task_eval_defaults().max_tokens)
         text_printf(&settings, ", up to %lld tokens", (long long)options->max_tokens);
     if (eval->grader.rule) text_printf(&settings, ", grader %s", eval->grader.rule);
