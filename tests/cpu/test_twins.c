@@ -20,6 +20,14 @@ static void products(const Kernels *k, int64_t n, float *out) {
             scratch);
 }
 
+static void bf16_products(const Kernels *k, int64_t n, float *out) {
+    static uint16_t narrow[SIZE];
+    int64_t m = n * 7 % 23 + 1, depth = n * 11 % 61 / 2 * 2 + 2, even_n = n + n % 2;
+    k->narrow(depth * even_n, narrow, b);
+    Matrix weights = n & 2 ? (Matrix){NULL, even_n, 1, narrow} : (Matrix){NULL, 1, depth, narrow};
+    k->gemm(&(Gemm){m, n, depth, by_rows(a, depth), weights, out, n + 1, n & 4}, scratch);
+}
+
 static void packed_products(const Kernels *k, int64_t n, float *out) {
     enum { OUT = 64, IN = 128 };
     static uint32_t words[OUT * IN];
@@ -125,6 +133,7 @@ int main(void) {
     int total = 0;
     for (const Kernels **set = sets; *set != &scalar_kernels; set++) {
         int count = count_differences(*set, "products", products) +
+                    count_differences(*set, "bf16 products", bf16_products) +
                     count_differences(*set, "packed products", packed_products) +
                     count_differences(*set, "attention by rows", attention_by_rows) +
                     count_differences(*set, "attention by columns", attention_by_columns) +
