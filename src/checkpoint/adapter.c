@@ -2,6 +2,7 @@
 #include "checkpoint/adapter.h"
 
 #include "checkpoint/transformers.h"
+#include "net/hub.h"
 
 // Settings that say how the adapter was trained, or which tensors it has. The tensors themselves tell us enough.
 static const char *const HARMLESS_SETTINGS[] = {
@@ -47,11 +48,10 @@ char *adapter_base(const char *folder) {
     const char *base = json_text(settings, "base_model_name_or_path");
     if (!*base) return fail_null("%s has no base_model_name_or_path", path);
     const char *revision = json_text(settings, "revision");
-    if (*revision && strcmp(revision, "main") != 0)
-        return fail_null("%s asks for the revision \"%.80s\" of its base: download that, and put its folder in "
-                         "base_model_name_or_path with a revision of null",
-                         path, revision);
-    return format_string("%s", base);
+    if (!*revision || !strcmp(revision, "main")) return format_string("%s", base);
+    if (is_hub_name(base) && file_size(base) < 0) return format_string("%s@%s", base, revision);
+    return fail_null("%s asks for the revision \"%.80s\" of its base, which is a path and has none: set that to null",
+                     path, revision);
 }
 
 static bool is_listed(const char *name, const char *const *list, int count) {

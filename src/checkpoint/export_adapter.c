@@ -129,21 +129,22 @@ static json_t *target_modules(const Chain *chain) {
     return targets;
 }
 
-static json_t *base_name(const Chain *chain) {
+static void name_base(const Chain *chain, json_t *config) {
     const Checkpoint *base = &chain->bases[chain->count - 1];
     const char *hub_name = json_text(json_object_get(chain->runs[chain->count - 1]->meta, "base"), "hub_name");
     if (!is_folder(base->path))
         note("PEFT needs the base in Transformers' format, and it is %s: export that too", base->path);
-    if (*hub_name) return json_string(hub_name);
-    AUTO_FREE char *absolute = realpath(base->path, NULL);
-    return json_from_path(absolute ? absolute : base->path);
+    AUTO_FREE char *name = *hub_name ? duplicate(hub_name, strcspn(hub_name, "@")) : realpath(base->path, NULL);
+    json_object_set_new(config, "base_model_name_or_path", json_from_path(name ? name : base->path));
+    const char *revision = strchr(hub_name, '@');
+    if (revision) json_object_set_new(config, "revision", json_string(revision + 1));
 }
 
 static json_t *adapter_config(const Chain *chain) {
     double alpha = chain->lora.alpha;
     bool is_whole = alpha == rint(alpha) && fabs(alpha) <= INT32_MAX; // some readers want an integer
     json_t *config = json_pack("{s:s, s:s}", "peft_type", "LORA", "task_type", "CAUSAL_LM");
-    json_object_set_new(config, "base_model_name_or_path", base_name(chain));
+    name_base(chain, config);
     json_object_set_new(config, "r", json_integer(chain->lora.rank));
     json_object_set_new(config, "lora_alpha", is_whole ? json_integer((json_int_t)alpha) : json_real(alpha));
     json_object_set_new(config, "lora_dropout", json_real(0));
