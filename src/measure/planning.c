@@ -81,29 +81,79 @@ static char *advise(const Recipe *recipe, Device *device, const char *cause) {
 
 // A step runs `accumulate` once for each micro-batch, and then `update`.
 static void record_training(const TrainStep *train_step, RunPlan *plan) {
-    const Program *accumulate = train_step->accumulate;
+    const PackedStep *packed = train_step->packed; // whose examples are alike, so that one program takes them all
+    const Program *accumulate = packed ? packed->programs.items[0].program : train_step->accumulate;
     const Program *update = train_step->update;
     plan->shape = train_step->shape;
     plan->memory.temporaries = MAX(accumulate->temporary_bytes, update->temporary_bytes);
     plan->memory.code = accumulate->code_bytes + update->code_bytes;
     plan->memory.total = train_step_memory_bytes(train_step);
-    int64_t micro_batches = plan->shape.rows / plan->shape.micro_rows / update->device->replicas;
+    int64_t rows = plan->shape.rows;
+    if (packed) {
+        AUTO(rows_free) Rows filled = pack_examples(packed->options.all, packed->usual.room);
+        rows = (int64_t)filled.count;
+    }
+    int64_t micro_batches = divide_up(rows, plan->shape.micro_rows * update->device->replicas);
     estimate_add_all(&plan->estimate, accumulate->estimate, (double)micro_batches);
     estimate_add_all(&plan->estimate, update->estimate, 1);
     record_program(accumulate, plan);
     record_program(update, plan);
 }
 
+// Made-up examples, of which only the sizes matter. No two begin alike, but a pair shares its prompt.
+static Examples make_examples(PlannedExamples sizes, Arena *arena) {
+    Examples examples = {0};
+    for (int32_t i = 0; i < sizes.per_step; i++) {
+        Example example = {.count = sizes.has_pairs ? PAIR : 1};
+        for (int side = 0; side < example.count; side++) {
+            int32_t *tokens = ARENA_NEW(arena, int32_t, sizes.length);
+            for (int64_t at = 0; at < sizes.length; at++) {
+                bool is_reply = at >= sizes.length / 2;
+                tokens[at] = masked_token(is_reply ? side : i, is_reply);
+            }
+            example.sequences[side] = (Sequence){.tokens = tokens, .size = (int32_t)sizes.length};
+        }
+        PUSH(&examples, example);
+    }
+    return examples;
+}
+
+static TrainStep *compile_training(Optimizer *optimizer, const Recipe *recipe, const Examples *examples) {
+    if (!examples->count) return train_step_new(optimizer, recipe->shape);
+    PackingOptions options = {
+        .all = examples,
+        .per_step = (int64_t)examples->count,
+        .micro_examples = recipe->shape.micro_rows,
+        .recompute = recipe->shape.recompute,
+        .beta = examples->items[0].count == PAIR ? 1 : 0, // its value is fed to the program
+    };
+    return train_step_new_packed(optimizer, NULL, options);
+}
+
+static void record_state(const Optimizer *optimizer, RunPlan *plan) {
+    const Model *model = optimizer->model;
+    for (size_t i = model_first_trained(model); i < model->parameters.count; i++)
+        plan->memory.gradients += (int64_t)type_bytes(optimizer->gradients[i]->type);
+    plan->memory.total = model->device->variable_bytes;
+    plan->memory.optimizer = plan->memory.total - plan->memory.weights - plan->memory.gradients;
+
+    ModelStats stats = model_stats(&model->config);
+    plan->flops_per_token = stats.flops_per_token;
+    // A frozen weight saves the multiply-add of its own gradient.
+    if (model->options.lora.rank) plan->flops_per_token -= 2 * (double)stats.scaling_parameters;
+}
+
 static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *plan) {
     Model *model = open_model(recipe, request, plan);
     if (!model) return false;
     Device *device = model->device;
-    Optimizer *optimizer = optimizer_new(model);
-    plan->memory.gradients = model_stats(&model->config).parameters * (int64_t)sizeof(float);
-    plan->memory.optimizer = device->variable_bytes - plan->memory.weights - plan->memory.gradients;
-    plan->memory.total = device->variable_bytes;
+    Optimizer *optimizer = optimizer_new_for(model, request.adamw);
+    record_state(optimizer, plan);
+    AUTO(arena_free) Arena arena = {0};
+    AUTO(examples_free) Examples examples = make_examples(request.examples, &arena);
+    plan->step_tokens = examples.count ? examples_tokens(&examples) : recipe->options.train.step_tokens;
 
-    TrainStep *train_step = train_step_new(optimizer, recipe->shape);
+    TrainStep *train_step = compile_training(optimizer, recipe, &examples);
     plan->fits = train_step != NULL;
     if (plan->fits) record_training(train_step, plan);
     bool is_out_of_memory = !plan->fits && error_kind() == ERROR_MEMORY;
@@ -113,7 +163,10 @@ static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *pl
     model_free(model);
 
     // Advice tries smaller models on the device, so it must wait until this one is gone.
-    if (is_out_of_memory) plan->advice = advise(recipe, device, cause);
+    if (is_out_of_memory && !examples.count) plan->advice = advise(recipe, device, cause);
+    if (is_out_of_memory && examples.count)
+        plan->advice = format_string("%s. Try %sa smaller model, or a chip with more memory", cause,
+                                     request.model.lora.rank ? "" : "--lora-rank, ");
     device_close(device);
     return plan->fits || is_out_of_memory;
 }

@@ -36,6 +36,8 @@ typedef struct {
 
     // For training.
     BatchShape shape;
+    int64_t step_tokens;
+    double flops_per_token;
 
     // For serving sequences of ESTIMATED_LENGTH tokens.
     double first_token_seconds;
@@ -44,12 +46,21 @@ typedef struct {
     int64_t batch_rows;   // the sequences in those batches
 } RunPlan;
 
+// Fine-tuning on a user's own examples, in place of pretraining's full rows.
+typedef struct {
+    int64_t per_step; // conversations, or pairs of them; 0 for pretraining
+    int64_t length;   // of each conversation, in tokens. Its second half is the reply
+    bool has_pairs;   // for DPO
+} PlannedExamples;
+
 typedef struct {
     const char *topology; // such as "v6e-8" or "h100-1"
     bool compiles;        // if not, it only prints the programs to the device's dump folder, and the plan says nothing
     bool serves;          // if not, it trains
     ModelOptions model;
-    EngineOptions engine; // if it serves
+    PlainAdamW adamw;         // if it trains
+    PlannedExamples examples; // likewise
+    EngineOptions engine;     // if it serves
 } PlanRequest;
 
 bool run_plan_make(const Recipe *recipe, PlanRequest request, RunPlan *plan); // not fitting is no error

@@ -26,6 +26,7 @@ static double activation_bytes(const Model *model, BatchShape shape) {
     int64_t mlp_values = model->device->is_accelerator ? 1 : 4;
     double layers = (double)config->layers;
     double per_layer = (double)(10 * config->width + mlp_values * config->mlp_width); // numbers for each token
+    if (model->device->shares_memory && model->options.lora.rank) per_layer /= 2;     // see graph_gradients_lean
     double kept = shape.recompute ? layers * (double)config->width + 2 * per_layer : (layers + 1) * per_layer;
     double logits = (double)(MIN(tokens, loss_chunk_rows(model)) * config->vocab_size);
     return (double)tokens * kept * (double)dtype_size(model->dtype) + BYTES_PER_LOGIT * logits;

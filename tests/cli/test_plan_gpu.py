@@ -25,6 +25,19 @@ def test_training_compiles(nanochat, topology):
     assert (plan["parts"]["collectives"] > 0) == (not topology.endswith("-1"))
 
 
+@pytest.mark.parametrize(
+    ("topology", "stage", "rank"),
+    [("h100-1", "sft", 8)]
+    + [pytest.param(*case, marks=pytest.mark.slow) for case in [("h100-1", "dpo", 8), ("h100-2", "sft", 0)]],
+)
+def test_fine_tuning_with_adamw_compiles(nanochat, topology, stage, rank):
+    flags = ["--architecture=llama", f"--tuning={stage}", f"--lora-rank={rank}", "--example-tokens=60"]
+    plan, programs = planned(nanochat, "--topology", topology, *SMALL, "--depth=1", *flags)
+    assert set(programs) == {"accumulate", "update"}
+    assert all(program["kernels"] > 0 and program["host_waits"] == 0 for program in programs.values())
+    assert (plan["memory"]["gradients"] < plan["memory"]["weights"] / 4) == (rank > 0)
+
+
 def test_depth_12_decodes_in_one_command_buffer_of_few_kernels(nanochat):
     plan, programs = planned(nanochat, "--topology=h100-1", "--depth=12", "--serving", "--batch-size=1")
     decode = programs["decode-1"]

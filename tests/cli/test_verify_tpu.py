@@ -47,6 +47,16 @@ def test_full_sizes_verify(nanochat, flags):
         verify(text, kernels_in(text))
 
 
+@pytest.mark.parametrize(
+    "flags", [["--tuning=sft"], ["--tuning=sft", "--lora-rank=8"], ["--tuning=dpo", "--lora-rank=8"]]
+)
+def test_fine_tuning_verifies(nanochat, flags):
+    programs = dumped(nanochat, "v6e-8", *SMALL, *flags)
+    assert set(programs) == {"accumulate", "update"}
+    for text in programs.values():
+        verify(text, kernels_in(text))
+
+
 def test_the_verifiers_refuse_a_wrong_shape_and_a_wrong_op(nanochat):
     from jaxlib.mlir.ir import MLIRError
 

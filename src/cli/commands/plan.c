@@ -6,7 +6,10 @@
 #include "cli/engine_flags.h"
 #include "cli/output.h"
 #include "cli/training.h"
+#include "model/lora.h"
 #include "os/progress.h"
+
+enum { TUNING_BATCH = 8, TUNING_STEPS = 100 }; // unless flags say otherwise
 
 typedef struct {
     PlanRequest request;
@@ -15,7 +18,12 @@ typedef struct {
     double price;
     int64_t max_ops;
 
-    // Only for serving.
+    // Only for fine-tuning.
+    const char *tuning; // "sft" or "dpo"; NULL if not given
+    const char *optimizer;
+    int64_t lora_rank, example_tokens;
+
+    // Only for serving, though fine-tuning takes its --batch-size.
     EngineFlags engine;
     StorageFlags storage;
 } PlanFlags;
@@ -32,6 +40,12 @@ static void declare_flags(Flags *flags, PlanFlags *given) {
     flag_text(flags, "dump", &device->dump_folder, "first write each program's StableHLO to this folder");
     flag_integer(flags, "vocab-size", &given->vocab_size, 1, MAX_VOCAB_SIZE,
                  "tokens in the vocabulary (default 32768)");
+    flag_choice(flags, "tuning", &given->tuning, "sft|dpo",
+                "plan chat-sft or chat-dpo, on --batch-size examples a step (default 8), not base-train");
+    flag_integer(flags, "example-tokens", &given->example_tokens, 4, 1 << 17,
+                 "for --tuning, in a conversation, of which half are the reply");
+    flag_integer(flags, "lora-rank", &given->lora_rank, 0, MAX_LORA_RANK, "for --tuning, of an adapter; 0 for none");
+    flag_choice(flags, "optimizer", &given->optimizer, "adamw|muon", "for --tuning");
     declare_engine(flags, &given->engine);
     declare_storage(flags, &given->storage);
     declare_pretraining(flags, &given->pretraining);
@@ -51,10 +65,35 @@ static bool decide_recipe(const PlanFlags *given, Recipe *recipe) {
     return recipe_decide(recipe, options, start.config.vocab_size, &start.config);
 }
 
-static bool prepare_training(const Flags *flags, const PlanFlags *given, Recipe *recipe) {
+// Completes the request with the method and the examples.
+static bool prepare_tuning(const Flags *flags, PlanFlags *given, Recipe *recipe) {
+    flags_note_ignored(flags, "total-batch-size|target-flops|target-param-data-ratio", "with --tuning");
+    TrainOptions *train = &given->pretraining.train;
+    train->step_tokens = 0;
+    if (train->steps <= 0) train->steps = TUNING_STEPS;
+    if (!decide_recipe(given, recipe)) return false;
+    if (given->example_tokens > recipe->config.context)
+        return fail_usage("--example-tokens is %lld, and the model's context only %lld: pass --max-seq-len too",
+                          (long long)given->example_tokens, (long long)recipe->config.context);
+
+    TrainMethod method = {.lora = {.rank = given->lora_rank, .alpha = 2 * (double)given->lora_rank}};
+    if (!strcmp(given->optimizer, "adamw")) method.adamw = PLAIN_ADAMW;
+    given->request.model = method_model_options(method);
+    given->request.adamw = method.adamw;
+    given->request.examples = (PlannedExamples){
+        .per_step = given->engine.options.rows ? given->engine.options.rows : TUNING_BATCH,
+        .length = given->example_tokens,
+        .has_pairs = !strcmp(given->tuning, "dpo"),
+    };
+    return true;
+}
+
+static bool prepare_training(const Flags *flags, PlanFlags *given, Recipe *recipe) {
     if (given->storage.quant) return fail_usage("--quant needs --serving");
-    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|batch-size|launch-steps|early-exit|lossless|speculate",
+    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|launch-steps|early-exit|lossless|speculate",
                        "without --serving");
+    if (given->tuning) return prepare_tuning(flags, given, recipe);
+    flags_note_ignored(flags, "batch-size", "without --serving or --tuning");
     return decide_recipe(given, recipe);
 }
 
@@ -86,9 +125,14 @@ static bool run(Flags *flags) {
         .request = {.topology = "v6e-8", .compiles = true},
         .pretraining = pretrain_defaults(),
         .max_ops = 10,
+        .optimizer = "adamw",
+        .example_tokens = 256,
     };
     declare_flags(flags, &given);
     if (!flags_parse(flags)) return false;
+    if (given.tuning && given.request.serves) return fail_usage("pass either --tuning or --serving");
+    if (given.lora_rank && !given.tuning) return fail_usage("--lora-rank needs --tuning sft or --tuning dpo");
+    if (!given.tuning) flags_note_ignored(flags, "example-tokens|optimizer", "without --tuning");
 
     Recipe recipe;
     bool is_serving = given.request.serves;

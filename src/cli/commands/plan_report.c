@@ -2,8 +2,6 @@
 // from that same document, so that the two agree.
 #include "cli/commands/plan_report.h"
 
-#include "model/stats.h"
-
 // ---- As JSON ----
 
 static void set_number(json_t *object, const char *name, double value) {
@@ -22,11 +20,11 @@ static void add_serving_speed(const RunPlan *plan, double step_seconds, json_t *
 static void add_training_speed(const PlanReport *report, double step_seconds, json_t *document) {
     const RunPlan *plan = report->plan;
     const TrainOptions *train = &report->recipe->options.train;
-    double step_tokens = (double)train->step_tokens;
+    double step_tokens = (double)plan->step_tokens;
     set_number(document, "estimated_tokens_per_second", step_tokens / step_seconds);
 
     // MFU, model FLOPs utilization: the share of a step's time that its arithmetic would take at the chips' peak.
-    double seconds_at_peak = step_tokens * model_stats(&report->recipe->config).flops_per_token / plan->peak_flops;
+    double seconds_at_peak = step_tokens * plan->flops_per_token / plan->peak_flops;
     double seconds_with_no_overlap = step_seconds + plan->estimate.hidden_copy_seconds;
     set_number(document, "estimated_mfu", seconds_at_peak / step_seconds);
     set_number(document, "estimated_mfu_if_copies_never_overlap", seconds_at_peak / seconds_with_no_overlap);
