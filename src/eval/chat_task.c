@@ -197,9 +197,10 @@ static void keep_reply(const Round *round, size_t index) {
     const TaskRun *run = round->run;
     const MarkedReply *reply = &round->replies[index];
     size_t samples = (size_t)run->options.samples;
-    json_t *graded =
-        json_pack("{s:s, s:I, s:I}", "task", run->task->name, "problem",
-                  (json_int_t)(round->first + index / samples + 1), "sample", (json_int_t)(index % samples + 1));
+    size_t problem = round->first + index / samples + 1;
+    size_t sample = index % samples + 1;
+    json_t *graded = json_pack("{s:s, s:I, s:I}", "task", run->task->name, "problem", (json_int_t)problem, "sample",
+                               (json_int_t)sample);
     Finish finish = round->jobs[index].finish;
     bool was_cut = finish == FINISH_LENGTH || finish == FINISH_CONTEXT;
     json_object_update_new(graded, graded_reply_new(reply->problem, text_slice(&reply->reply), reply->mark, was_cut));

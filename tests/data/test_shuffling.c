@@ -39,7 +39,7 @@ TEST(any_stretch_of_rows_is_from_all_over_and_can_be_resumed) {
     enum { ROWS = 1000, STRETCH = 100, PARTS = 4 };
     AUTO(token_file_close) TokenFile file = counting_to(ROWS * LENGTH + 1);
     RowSource *rows = shuffled_rows(&file, LENGTH, 7, false);
-    int32_t inputs[LENGTH], targets[LENGTH], again[LENGTH], first_of_epoch[3];
+    int32_t inputs[LENGTH] = {0}, targets[LENGTH], again[LENGTH], first_of_epoch[3] = {0};
     for (int done = 0; done < 3 * ROWS; done += STRETCH) {
         AUTO(ints_free) Ints place = {0};
         rows->save(rows, &place);

@@ -22,7 +22,8 @@ static double tokens_of(const Recipe *recipe) {
 
 TEST(more_time_buys_a_larger_model_and_at_last_upstreams) {
     int64_t parameters = 0;
-    for (double flops = 1e11; flops < 1e21; flops *= 10) {
+    for (int exponent = 11; exponent < 21; exponent++) {
+        double flops = pow(10, exponent);
         Budget budget = {.corpus_tokens = 1e12, .flops = flops, .replicas = flops > 1e15 ? 8 : 1};
         Recipe recipe = sized(pretrain_defaults(), budget, choose_vocab_size(4e12, flops));
         ModelStats stats = model_stats(&recipe.config);
@@ -39,8 +40,9 @@ TEST(more_time_buys_a_larger_model_and_at_last_upstreams) {
 }
 
 TEST(a_small_corpus_bounds_the_model_and_its_repeats) {
-    for (double tokens = 1e4; tokens < 1e9; tokens *= 10)
-        for (double flops = 0; flops <= 1e21; flops += 1e21) {
+    for (int exponent = 4; exponent < 9; exponent++)
+        for (int has_time = 0; has_time <= 1; has_time++) {
+            double tokens = pow(10, exponent), flops = has_time * 1e21;
             Budget budget = {.corpus_tokens = tokens, .flops = flops, .replicas = 1};
             Recipe recipe = sized(pretrain_defaults(), budget, choose_vocab_size(3.5 * tokens, flops));
             CHECK(tokens_of(&recipe) > 0.9 * tokens && tokens_of(&recipe) <= 8 * tokens, "%g", tokens);

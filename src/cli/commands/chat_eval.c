@@ -133,9 +133,10 @@ static void add_in_file_order(ChatEval *eval, const json_t *shuffled_replies) {
     AUTO_FREE size_t *place = NEW(size_t, count); // of each of the files' problems, after the shuffle
     for (size_t i = 0; i < count; i++) place[order[i]] = i;
     for (size_t i = 0; i < count * samples; i++) {
-        json_t *graded = json_array_get(shuffled_replies, place[i / samples] * samples + i % samples);
+        size_t problem = i / samples;
+        json_t *graded = json_array_get(shuffled_replies, place[problem] * samples + i % samples);
         if (!graded) continue; // beyond --max-problems
-        json_object_set_new(graded, "problem", json_integer((json_int_t)(i / samples + 1)));
+        json_object_set_new(graded, "problem", json_integer(1 + (json_int_t)problem));
         json_array_append(eval->replies, graded);
     }
 }

@@ -38,7 +38,9 @@ static Settings settings_of(PretrainOptions *options) {
     }};
 }
 
-static bool is_open(Setting setting) { return setting.integer ? *setting.integer < 0 : *setting.real < 0; }
+static bool is_open(Setting setting) {
+    return (setting.integer && *setting.integer < 0) || (setting.real && *setting.real < 0);
+}
 
 void open_options(PretrainOptions *options) {
     Settings settings = settings_of(options);
@@ -59,8 +61,8 @@ static json_t *closed_settings(PretrainOptions options) {
     for (int i = 0; i < SETTING_COUNT; i++) {
         Setting setting = settings.items[i];
         if (is_open(setting)) continue;
-        json_object_set_new(closed, setting.name,
-                            setting.integer ? json_integer(*setting.integer) : json_real(*setting.real));
+        if (setting.integer) json_object_set_new(closed, setting.name, json_integer(*setting.integer));
+        if (setting.real) json_object_set_new(closed, setting.name, json_real(*setting.real));
     }
     return closed;
 }

@@ -128,7 +128,9 @@ static double tokens_for(const Candidate *candidate, Budget budget) {
 }
 
 static bool measure_candidate(Candidate *candidate, Budget budget, int64_t vocab_size, const Config *start) {
-    if (!recipe_model(&candidate->options, vocab_size, start, &candidate->config)) return false;
+    Config config;
+    if (!recipe_model(&candidate->options, vocab_size, start, &config)) return false;
+    candidate->config = config;
     candidate->stats = model_stats(&candidate->config);
     candidate->tokens = tokens_for(candidate, budget);
     return true;
@@ -147,7 +149,8 @@ static void fill_length(PretrainOptions *options, int64_t width, int replicas, c
 // The rung whose size is nearest to the best for its tokens. One that the given flags rule out is passed over.
 static bool choose_rung(Candidate *chosen, Budget budget, int64_t vocab_size) {
     const PretrainOptions given = chosen->options;
-    double least_misfit = INFINITY;
+    bool has_chosen = false;
+    double least_misfit = 0;
     for (int i = 0; i < COUNT_OF(LADDER); i++) {
         if (budget.flops <= 0 && LADDER[i].depth > DEFAULT_DEPTH) break;
         Candidate candidate = {.options = given};
@@ -159,11 +162,12 @@ static bool choose_rung(Candidate *chosen, Budget budget, int64_t vocab_size) {
         if (!measure_candidate(&candidate, budget, vocab_size, NULL)) continue;
         double fresh_tokens = fmin(candidate.tokens, FRESH_EPOCHS * budget.corpus_tokens);
         double misfit = fabs(log(fresh_tokens / best_tokens_for((double)candidate.stats.scaling_parameters)));
-        if (misfit >= least_misfit) continue;
+        if (has_chosen && misfit >= least_misfit) continue;
+        has_chosen = true;
         least_misfit = misfit;
         *chosen = candidate;
     }
-    return least_misfit < INFINITY; // or else the last rung's error stands
+    return has_chosen; // or else the last rung's error stands
 }
 
 // ---- The run ----
