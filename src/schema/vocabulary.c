@@ -6,7 +6,7 @@
 #include "schema/char_set.h"
 
 enum { NOT_PLAIN = -1 };
-enum { KEY_BYTES = 4 };
+enum { KEY_BYTES = 8 };
 
 // A token that is being sorted. Its first bytes are at hand, since following each pointer would miss the cache.
 typedef struct {
@@ -57,12 +57,25 @@ static void sort_by_byte(const TrieBuilder *builder, Entry *entries, size_t coun
         counting_sort(entries, count, depth, builder->scratch);
 }
 
+// The rest of a token that shares it with no other. Most of a trie's nodes are such.
+static void add_tail(const TrieBuilder *builder, const Entry *entry, size_t depth) {
+    ByteTrie *trie = builder->trie;
+    uint32_t after = (uint32_t)(trie->count + entry->size - depth);
+    for (; depth < entry->size; depth++)
+        PUSH(trie, (TrieNode){after, builder->no_token, (uint16_t)depth, (uint8_t)(key_at(entry, depth) - 1)});
+    trie->items[after - 1].token = entry->token;
+}
+
 // The entries agree before `depth`, are sorted by their byte there, and all have one.
 static void add_children(const TrieBuilder *builder, Entry *entries, size_t count, size_t depth) {
     ByteTrie *trie = builder->trie;
     for (size_t first = 0, end = 0; first < count; first = end) {
         int key = key_at(&entries[first], depth);
         while (end < count && key_at(&entries[end], depth) == key) end++;
+        if (end - first == 1) {
+            add_tail(builder, &entries[first], depth);
+            continue;
+        }
         sort_by_byte(builder, entries + first, end - first, depth + 1);
 
         // Several tokens may have the same bytes, as "A" and <0x41> do. Each gets a node, and the last has the
@@ -100,7 +113,9 @@ static int32_t count_plain_characters(Slice text) {
         utf8proc_ssize_t size = 1;
         if (code_point > INT8_MAX)
             size = utf8proc_iterate((const uint8_t *)text.data + at, (utf8proc_ssize_t)(text.size - at), &code_point);
-        if (size < 0 || !has_plain_character((CharRange){code_point, code_point})) return NOT_PLAIN;
+        bool is_small_letter = code_point >= 'a' && code_point <= 'z'; // as most are, which saves the call
+        if (size < 0 || (!is_small_letter && !has_plain_character((CharRange){code_point, code_point})))
+            return NOT_PLAIN;
         at += (size_t)size;
     }
     return count <= MAX_PLAIN_CHARACTERS ? count : NOT_PLAIN;

@@ -43,7 +43,7 @@ def test_every_reply_that_ends_is_valid(nanochat):
 
 def test_schemas_on_xla_compile_nothing(nanochat):
     nanochat.env |= {"NANOCHAT_DEVICE": "xla-cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
-    with Server(nanochat, "--source=base", "--batch-size=1") as server:
+    with Server(nanochat, "--source=base", "--batch-size=1", "--speculate=off") as server:
         client_of(server).chat.completions.create(**ASK, max_tokens=1)
         compilations = metrics(server)["nanochat_compilations_total"]
         check_replies(server, SCHEMAS if REPLIES else ["person", "tagged union", "set", "beyond ASCII"])
