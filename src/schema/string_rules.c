@@ -124,7 +124,7 @@ static TermId continue_hex(Rules *rules, Term hex, int byte) {
 static TermId continue_escape(Rules *rules, TermId string, int byte) {
     static const char LETTERS[] = "\"\\/bfnrt", MEANINGS[] = "\"\\/\b\f\n\r\t";
     if (byte == 'u') return rule_add(rules, (Term){.kind = RULE_HEX, .first = string}, false);
-    const char *letter = memchr(LETTERS, byte, strlen(LETTERS));
+    const char *letter = byte ? strchr(LETTERS, byte) : NULL;
     return letter ? after_character(rules, term_at(&rules->pool, string), MEANINGS[letter - LETTERS]) : TERM_NOTHING;
 }
 

@@ -61,9 +61,10 @@ static void sort_by_byte(const TrieBuilder *builder, Entry *entries, size_t coun
 static void add_tail(const TrieBuilder *builder, const Entry *entry, size_t depth) {
     ByteTrie *trie = builder->trie;
     uint32_t after = (uint32_t)(trie->count + entry->size - depth);
-    for (; depth < entry->size; depth++)
-        PUSH(trie, (TrieNode){after, builder->no_token, (uint16_t)depth, (uint8_t)(key_at(entry, depth) - 1)});
-    trie->items[after - 1].token = entry->token;
+    for (; depth < entry->size; depth++) {
+        int32_t token = depth + 1 == entry->size ? entry->token : builder->no_token;
+        PUSH(trie, (TrieNode){after, token, (uint16_t)depth, (uint8_t)(key_at(entry, depth) - 1)});
+    }
 }
 
 // The entries agree before `depth`, are sorted by their byte there, and all have one.

@@ -43,10 +43,11 @@ def test_every_reply_that_ends_is_valid(nanochat):
 
 def test_schemas_on_xla_compile_nothing(nanochat):
     nanochat.env |= {"NANOCHAT_DEVICE": "xla-cpu", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
-    with Server(nanochat, "--source=base", "--batch-size=1", "--speculate=off") as server:
+    few_programs = ["--batch-size=1"] + ([] if REPLIES else ["--speculate=off", "--context=64"])
+    with Server(nanochat, "--source=base", *few_programs) as server:
         client_of(server).chat.completions.create(**ASK, max_tokens=1)
         compilations = metrics(server)["nanochat_compilations_total"]
-        check_replies(server, SCHEMAS if REPLIES else ["person", "tagged union", "set", "beyond ASCII"])
+        check_replies(server, SCHEMAS if REPLIES else ["enum", "bounded list", "set", "oneOf by type or range"])
         assert metrics(server)["nanochat_compilations_total"] == compilations > 0
 
 

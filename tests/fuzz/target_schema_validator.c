@@ -125,7 +125,7 @@ static bool is_valid_object(Validator *validator, const json_t *schema, json_t *
 static const json_t *target_of(Validator *validator, const char *reference) {
     const json_t *target = strpbrk(reference, "~%") ? NULL : validator->root;
     for (const char *slash = strchr(reference, '/'); slash; slash = strchr(slash + 1, '/')) {
-        AUTO_FREE char *key = strndup(slash + 1, strcspn(slash + 1, "/"));
+        AUTO_FREE char *key = duplicate(slash + 1, strcspn(slash + 1, "/"));
         target = json_object_get(target, key);
     }
     validator->is_unsure |= !target;

@@ -103,6 +103,26 @@ TEST(a_long_counted_string_ends_exactly_at_its_limit) {
     tokenizer_free(tokenizer);
 }
 
+TEST(a_matcher_that_meets_its_limit_says_so_and_stays_where_it_was) {
+    enum { BRANCHES = 1000 };
+    Tokenizer *tokenizer = mixed_tokenizer();
+    Vocabulary *vocabulary = vocabulary_new(tokenizer);
+    json_t *branches = json_array();
+    for (int i = 0; i < BRANCHES; i++)
+        json_array_append_new(branches, json_pack("{ss si}", "type", "string", "maxLength", BRANCHES + i));
+    AUTO_JSON json_t *schema = json_pack("{so}", "anyOf", branches);
+    AUTO(grammar_release) Grammar *grammar = grammar_for_schema(schema);
+    Matcher *matcher = matcher_new(grammar, vocabulary);
+    char letters[BRANCHES];
+    memset(letters, 'a', sizeof letters);
+    OK(matcher_accept_text(matcher, slice_of("\"")));
+    REFUSED(matcher_accept_text(matcher, (Slice){letters, sizeof letters}), "too many alternatives");
+    OK(matcher_accept_text(matcher, slice_of("aaa\"")) && matcher_is_complete(matcher));
+    matcher_free(matcher);
+    vocabulary_free(vocabulary);
+    tokenizer_free(tokenizer);
+}
+
 TEST(special_tokens_fit_only_free_text_and_their_own_names) {
     Tokenizer *tokenizer = mixed_tokenizer();
     Vocabulary *vocabulary = vocabulary_new(tokenizer);
@@ -136,4 +156,5 @@ TEST(special_tokens_fit_only_free_text_and_their_own_names) {
 }
 
 RUN_TESTS(ONCE(masks_equal_trying_each_token), ONCE(a_long_counted_string_ends_exactly_at_its_limit),
+          ONCE(a_matcher_that_meets_its_limit_says_so_and_stays_where_it_was),
           ONCE(special_tokens_fit_only_free_text_and_their_own_names))

@@ -27,7 +27,7 @@ static bool fits(Grammar *grammar, const char *reply) {
 
 // Each list has | between its replies.
 static void check_replies(Grammar *grammar, const char *name, const char *replies, bool should_fit) {
-    AUTO_FREE char *list = strdup(replies);
+    AUTO_FREE char *list = format_string("%s", replies);
     for (char *rest = list, *reply; (reply = strsep(&rest, "|"));)
         CHECK(fits(grammar, reply) == should_fit, "%s %s %s", name, should_fit ? "blocks" : "allows", reply);
 }
