@@ -18,33 +18,31 @@ Rule rule_after_reasoning(Grammar *grammar, ReasoningState state, Rule answer) {
 
 // ---- A tool's arguments ----
 
-// Whether `properties` is all that the schema says about an object's keys.
-static bool lists_all_keys(const json_t *schema) {
-    static const char *const others[] = {
+// As in {"type": "object", "properties": {}}, or no schema at all.
+static bool takes_no_arguments(const json_t *schema) {
+    static const char *const adding_keys[] = {
         "additionalProperties", "patternProperties", "minProperties", "$ref", "allOf", "anyOf", "oneOf"};
-    for (int i = 0; i < COUNT_OF(others); i++)
-        if (json_object_get(schema, others[i])) return false;
+    if (json_object_size(schema) == 0) return true;
+    for (int i = 0; i < COUNT_OF(adding_keys); i++)
+        if (json_object_get(schema, adding_keys[i])) return false;
     const json_t *properties = json_object_get(schema, "properties");
-    const json_t *required = json_object_get(schema, "required");
-    for (size_t i = 0; i < json_array_size(required); i++)
-        if (!json_object_get(properties, json_string_value(json_array_get(required, i)))) return false;
-    return json_is_object(properties);
+    return properties && json_object_size(properties) + json_array_size(json_object_get(schema, "required")) == 0;
 }
 
 // Arguments are always an object. JSON Schema allows keys that it doesn't list, but the function behind it would not.
 static Rule rule_for_arguments(Grammar *grammar, const json_t *function, Strictness strictness) {
     json_t *parameters = json_member(function, "parameters");
-    bool lists_none = !json_is_object(parameters) || json_object_size(parameters) == 0;
-    AUTO_JSON json_t *schema = lists_none ? json_pack("{s:{}}", "properties") : json_copy(parameters);
+    AUTO_JSON json_t *schema = json_is_object(parameters) ? json_copy(parameters) : json_object();
+    if (takes_no_arguments(schema)) json_object_set_new(schema, "additionalProperties", json_false());
     json_object_set_new(schema, "type", json_string("object"));
-    if (lists_all_keys(schema)) json_object_set_new(schema, "additionalProperties", json_false());
     if (json_is_true(json_object_get(function, "strict"))) strictness = SCHEMA_STRICT;
+    grammar_keep_to_listed_keys(grammar, true);
     return grammar_schema(grammar, schema, strictness);
 }
 
 // ---- Calls ----
 
-static Slice trigger_of(const CallHead *head) { return (Slice){head->text.items, head->trigger_size}; }
+static Slice trigger_of(const CallHead *head) { return (Slice){text_slice(&head->text).data, head->trigger_size}; }
 
 // One call, less the trigger that has begun it. With an empty trigger that is any call. `endings` has, for each tool,
 // its arguments and the closing.

@@ -116,10 +116,11 @@ static bool explain_impossible(Compiler *compiler) {
 // ---- Compiling ----
 
 // Close the compiler afterwards.
-static bool run_stages(Compiler *compiler, const json_t *schema, int64_t *steps_left, CompiledSchema *compiled) {
-    bool is_built = compiler_open(compiler, schema, *steps_left) && check_keywords(compiler) &&
-                    build_shapes(compiler) && find_depths(compiler);
-    *steps_left -= compiler->regexes.steps;
+static bool run_stages(Compiler *compiler, const json_t *schema, CompileSettings *settings, CompiledSchema *compiled) {
+    bool is_open = compiler_open(compiler, schema, settings->steps_left);
+    compiler->keeps_to_listed_keys = settings->keeps_to_listed_keys;
+    bool is_built = is_open && check_keywords(compiler) && build_shapes(compiler) && find_depths(compiler);
+    settings->steps_left -= compiler->regexes.steps;
     if (!is_built) return false;
     const Shape *root = compiler->shapes.items[0];
     if (root->depth == UNBOUNDED) return explain_impossible(compiler);
@@ -128,9 +129,9 @@ static bool run_stages(Compiler *compiler, const json_t *schema, int64_t *steps_
     return true;
 }
 
-bool schema_compile(const json_t *schema, int64_t *steps_left, CompiledSchema *compiled) {
+bool schema_compile(const json_t *schema, CompileSettings *settings, CompiledSchema *compiled) {
     AUTO(compiler_close) Compiler compiler = {0};
-    return run_stages(&compiler, schema, steps_left, compiled);
+    return run_stages(&compiler, schema, settings, compiled);
 }
 
 // Removes a keyword in a way that allows more values, never fewer. False if it isn't there.
@@ -145,11 +146,11 @@ static bool drop_keyword(json_t *schema, const char *keyword) {
     return json_object_del(schema, name) == 0;
 }
 
-bool schema_compile_leniently(const json_t *schema, int64_t *steps_left, CompiledSchema *compiled) {
+bool schema_compile_leniently(const json_t *schema, CompileSettings *settings, CompiledSchema *compiled) {
     AUTO_JSON json_t *copy = json_deep_copy(schema);
     for (;;) { // until the steps run out, at the latest
         AUTO(compiler_close) Compiler compiler = {0};
-        if (run_stages(&compiler, copy, steps_left, compiled)) return true;
+        if (run_stages(&compiler, copy, settings, compiled)) return true;
         if (!compiler.blamed_schema || !drop_keyword((json_t *)compiler.blamed_schema, compiler.blamed_keyword))
             return false;
     }

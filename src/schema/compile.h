@@ -20,7 +20,12 @@ typedef struct {
 } CompiledSchema;
 void compiled_schema_free(CompiledSchema *compiled);
 
-// These take the steps that they use from `steps_left`. The result borrows nothing from the schema.
-bool schema_compile(const json_t *schema, int64_t *steps_left, CompiledSchema *compiled);
+typedef struct {
+    int64_t steps_left; // compiling takes the steps that it uses from here
+    bool keeps_to_listed_keys;
+} CompileSettings;
+
+// The result borrows nothing from the schema.
+bool schema_compile(const json_t *schema, CompileSettings *settings, CompiledSchema *compiled);
 // This one drops each keyword that the other would refuse. It still fails if no one keyword is the cause.
-bool schema_compile_leniently(const json_t *schema, int64_t *steps_left, CompiledSchema *compiled);
+bool schema_compile_leniently(const json_t *schema, CompileSettings *settings, CompiledSchema *compiled);

@@ -133,6 +133,14 @@ static Member member_named(Compiler *compiler, const Schemas *all, const KeyRule
     return (Member){.key = constant_text(compiler, key, ":"), .value = compiler_shape(compiler, &schemas)};
 }
 
+// Whether the schemas list some keys, and say nothing that bears on any others.
+static bool only_lists_keys(const Schemas *all) {
+    static const char *const about_others[] = {"additionalProperties", "propertyNames", "minProperties"};
+    for (int i = 0; i < COUNT_OF(about_others); i++)
+        if (schema_with(all, about_others[i])) return false;
+    return json_object_size(json_object_get(schema_with(all, "properties"), "properties")) > 0;
+}
+
 // An undeclared key is none of the declared ones, however it is escaped.
 static void allow_other_keys(Compiler *compiler, const Schemas *all, const KeyRule *key_rule,
                              const StringTable *declared, Form *object) {
@@ -172,7 +180,8 @@ void add_object_form(Compiler *compiler, const Schemas *all, Forms *forms) {
                    .member_count = (int32_t)declared.keys.count,
                    .min_size = sizes.min,
                    .max_size = sizes.max};
-    allow_other_keys(compiler, all, &key_rule, &declared, &object);
+    bool is_closed = compiler->keeps_to_listed_keys && only_lists_keys(all);
+    if (!is_closed) allow_other_keys(compiler, all, &key_rule, &declared, &object);
     // A reply may repeat an undeclared key, so only the first of those is sure to count.
     if (object.other_keys && (size_t)sizes.min > required.keys.count + 1)
         compiler_refuse(compiler, schema_with(all, "minProperties"), "minProperties",

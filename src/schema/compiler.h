@@ -27,7 +27,8 @@ typedef struct {
 
 typedef struct {
     const json_t *root;
-    StringTable place_keys; // the address of each place's JSON
+    bool keeps_to_listed_keys; // see grammar.h
+    StringTable place_keys;    // the address of each place's JSON
     ARRAY(Place) places;
     json_t *made_up; // an array that keeps alive the schemas that compiling writes for itself
 

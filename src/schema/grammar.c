@@ -10,7 +10,7 @@ Grammar *grammar_new(void) {
     Grammar *grammar = NEW(Grammar, 1);
     atomic_init(&grammar->owners, 1);
     grammar->rules = rules_new();
-    grammar->steps_left = MAX_COMPILE_STEPS;
+    grammar->settings.steps_left = MAX_COMPILE_STEPS;
     return grammar;
 }
 
@@ -45,15 +45,18 @@ static Rule value_of(Grammar *grammar, CompiledSchema compiled) {
 Rule grammar_json_object(Grammar *grammar) {
     AUTO_JSON json_t *schema = json_pack("{ss}", "type", "object");
     CompiledSchema compiled;
-    int64_t steps = MAX_COMPILE_STEPS; // its own, so that it can stand in for a schema that used up the grammar's
-    return schema_compile(schema, &steps, &compiled) ? value_of(grammar, compiled) : RULE_FAILED;
+    // It has steps of its own, so that it can stand in for a schema that used up the grammar's.
+    CompileSettings settings = {.steps_left = MAX_COMPILE_STEPS};
+    return schema_compile(schema, &settings, &compiled) ? value_of(grammar, compiled) : RULE_FAILED;
 }
+
+void grammar_keep_to_listed_keys(Grammar *grammar, bool keeps) { grammar->settings.keeps_to_listed_keys = keeps; }
 
 Rule grammar_schema(Grammar *grammar, const json_t *schema, Strictness strictness) {
     CompiledSchema compiled;
     if (strictness == SCHEMA_STRICT)
-        return schema_compile(schema, &grammar->steps_left, &compiled) ? value_of(grammar, compiled) : RULE_FAILED;
-    if (!schema_compile_leniently(schema, &grammar->steps_left, &compiled)) return grammar_json_object(grammar);
+        return schema_compile(schema, &grammar->settings, &compiled) ? value_of(grammar, compiled) : RULE_FAILED;
+    if (!schema_compile_leniently(schema, &grammar->settings, &compiled)) return grammar_json_object(grammar);
     return value_of(grammar, compiled);
 }
 

@@ -42,6 +42,10 @@ typedef enum {
 Rule grammar_schema(Grammar *grammar, const json_t *schema, Strictness strictness);
 Rule grammar_json_object(Grammar *grammar);
 
+// JSON Schema lets an object have keys that its `properties` don't list, and a small model then invents them without
+// end. While this is on, a schema that is added allows those only where it speaks of them, as by additionalProperties.
+void grammar_keep_to_listed_keys(Grammar *grammar, bool keeps);
+
 // Exactly this text. Where it spells the whole name of a special token, that token fits too.
 Rule grammar_literal(Grammar *grammar, Slice text);
 Rule grammar_space(Grammar *grammar); // none, a space, or one or two line breaks and some indentation

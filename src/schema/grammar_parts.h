@@ -10,7 +10,7 @@ struct Grammar {
     atomic_int owners; // whoever made it, and each matcher
     Rules rules;
     TermId root;
-    int64_t steps_left; // for compiling all of its schemas
+    CompileSettings settings; // its steps are for all of its schemas together
 
     // What its terms point to.
     ARRAY(CompiledSchema) schemas;

@@ -49,7 +49,8 @@ static void wait_for(Service *service, pthread_cond_t *condition, double seconds
 
 Service *service_new(Engine *engine, int64_t queue_limit) {
     Service *service = NEW(Service, 1);
-    *service = (Service){.engine = engine, .max_jobs = engine_stats(engine).rows + queue_limit};
+    EngineStats stats = engine_stats(engine);
+    *service = (Service){.engine = engine, .max_jobs = stats.rows + queue_limit, .metrics = {.engine = stats}};
     pthread_mutex_init(&service->lock, NULL);
     condition_init(&service->request_arrived);
     return service;

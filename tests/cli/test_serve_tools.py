@@ -6,6 +6,7 @@ from typing import Literal
 import pydantic
 import pytest
 from serving import ASK, REPLY_START, TEMPLATES, golden, scripted, turn
+from test_serve import call as send_body
 
 
 class Pet(pydantic.BaseModel):
@@ -93,6 +94,17 @@ def test_the_ways_to_ask_for_a_format(models):
     error = model.chat(400, response_format=schema_format(UNENFORCEABLE))
     assert error["param"] == "response_format" and "$dynamicRef" in error["message"]
     assert "both" in model.chat(400, response_format={"type": "json_object"}, json_schema=SIZE)["message"]
+
+
+def test_a_loose_schema_gets_only_its_listed_keys(models):
+    def keys(schema, **settings):
+        wanted = {"type": "json_schema", "json_schema": {"schema": {"items": schema, "type": "array"}} | settings}
+        begun = [*ASK, {"role": "assistant", "content": '[{"n": 1, "other"'}]
+        body = {"messages": begun, "response_format": wanted, "max_tokens": 1}
+        return {200: "any", 400: "listed"}[send_body(models["plain"].server, "/v1/chat/completions", body)[0]]
+
+    assert keys(SIZE) == keys({"allOf": [SIZE, {"required": ["n"]}]}) == "listed"
+    assert keys(SIZE, strict=True) == keys(SIZE | {"additionalProperties": True}) == keys({"type": "object"}) == "any"
 
 
 def test_reasoning_is_set_apart(models):

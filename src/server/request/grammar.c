@@ -27,6 +27,7 @@ static Rule read_response_format(Grammar *grammar, const json_t *format) {
     const json_t *inner = json_member(format, "json_schema");
     const json_t *schema = json_member(inner ? inner : format, "schema");
     if (json_is_text(type, "text")) return NO_FORMAT;
+    grammar_keep_to_listed_keys(grammar, !json_is_true(json_member(inner ? inner : format, "strict")));
     if (json_is_text(type, "json_object")) return schema ? read_schema(grammar, schema) : grammar_json_object(grammar);
     if (json_is_text(type, "json_schema")) return read_schema(grammar, schema);
     error_set(ERROR_FAILURE, "its type must be \"text\", \"json_object\" or \"json_schema\"");
@@ -75,6 +76,7 @@ static const struct {
 
 static bool read_format(Request *request, Rule *format) {
     const char *given_by = NULL;
+    grammar_keep_to_listed_keys(request->grammar, true); // unless a format is "strict"
     for (int i = 0; i < COUNT_OF(FORMAT_MEMBERS); i++) {
         const char *name = FORMAT_MEMBERS[i].name;
         const json_t *value = request_member(request, name);
