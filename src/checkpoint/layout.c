@@ -14,6 +14,7 @@ static const struct {
 } STAGES[] = {
     [STAGE_BASE] = {"base", "base_checkpoints", "base-train"},
     [STAGE_SFT] = {"sft", "chatsft_checkpoints", "chat-sft"},
+    [STAGE_DPO] = {"dpo", "chatdpo_checkpoints", "chat-dpo"},
     [STAGE_RL] = {"rl", "chatrl_checkpoints", "chat-rl"},
 };
 

@@ -6,7 +6,7 @@
 
 #define QUANTIZED_WEIGHTS_FILE "model.safetensors" // in a folder of its own, beside meta.json
 
-typedef enum { STAGE_BASE, STAGE_SFT, STAGE_RL } Stage;
+typedef enum { STAGE_BASE, STAGE_SFT, STAGE_DPO, STAGE_RL, STAGE_COUNT } Stage;
 
 const char *stage_name(Stage stage); // as --source spells it
 const char *stage_folder_name(Stage stage);

@@ -55,7 +55,7 @@ static bool read_data_state(const TensorSet *set, Ints *data_state) {
     return true;
 }
 
-bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer, Ints *data_state) {
+bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer) {
     if (!checkpoint->is_ours) {
         AUTO_FREE char *stem = checkpoint_sibling(checkpoint, "optim", "");
         return load_upstream_optimizer(stem, optimizer);
@@ -67,6 +67,14 @@ bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimize
         for (int moment = 0; moment < MOMENT_COUNT; moment++)
             if (!load_moment(&set, optimizer, &optimizer->groups.items[i], moment)) return fail_in("%s", path);
     optimizer->steps = json_integer_value(json_object_get(checkpoint->meta, "optimizer_steps"));
-    if (data_state && !read_data_state(&set, data_state)) return fail_in("%s", path);
+    return true;
+}
+
+bool checkpoint_load_data_state(const Checkpoint *checkpoint, Ints *data_state) {
+    if (!checkpoint->is_ours) return true;
+    AUTO_FREE char *path = checkpoint_sibling(checkpoint, "optim", ".safetensors");
+    AUTO(tensors_free) TensorSet set = {0};
+    if (!tensors_add_file(&set, path)) return false;
+    if (!read_data_state(&set, data_state)) return fail_in("%s", path);
     return true;
 }

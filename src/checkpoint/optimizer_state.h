@@ -11,5 +11,6 @@ bool checkpoint_has_plain_adamw(const Checkpoint *checkpoint);
 bool checkpoint_has_optimizer(const Checkpoint *checkpoint); // nanochat's, for every weight, in a form that we can read
 int checkpoint_processes(const Checkpoint *checkpoint);      // how many of upstream's ranks saved optimizer state
 
-// `data_state`, if not NULL, gets what the run's RowSource saved. It is left alone if the checkpoint is not ours.
-bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer, Ints *data_state);
+bool checkpoint_load_optimizer(const Checkpoint *checkpoint, Optimizer *optimizer);
+// What the run's RowSource saved. `data_state` is left alone if the checkpoint is not ours.
+bool checkpoint_load_data_state(const Checkpoint *checkpoint, Ints *data_state);

@@ -4,10 +4,10 @@
 #include "cli/suggest.h"
 
 const Command *const COMMANDS[] = {
-    &dataset_command,  &tok_train_command, &tok_eval_command,  &base_train_command, &base_eval_command,
-    &chat_sft_command, &chat_rl_command,   &chat_eval_command, &report_command,     &chat_command,
-    &serve_command,    &tokenize_command,  &score_command,     &generate_command,   &export_command,
-    &devices_command,  &install_command,   &plan_command,      &bench_command,
+    &dataset_command,  &tok_train_command, &tok_eval_command, &base_train_command, &base_eval_command,
+    &chat_sft_command, &chat_dpo_command,  &chat_rl_command,  &chat_eval_command,  &report_command,
+    &chat_command,     &serve_command,     &tokenize_command, &score_command,      &generate_command,
+    &export_command,   &devices_command,   &install_command,  &plan_command,       &bench_command,
 };
 const int COMMAND_COUNT = COUNT_OF(COMMANDS);
 

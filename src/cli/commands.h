@@ -7,7 +7,7 @@
 
 // From text to a chat model.
 extern const Command dataset_command, tok_train_command, tok_eval_command, base_train_command, base_eval_command,
-    chat_sft_command, chat_rl_command, chat_eval_command, report_command;
+    chat_sft_command, chat_dpo_command, chat_rl_command, chat_eval_command, report_command;
 // Using a model.
 extern const Command chat_command, serve_command, tokenize_command, score_command, generate_command, export_command;
 // Hardware and speed.

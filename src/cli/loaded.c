@@ -7,7 +7,7 @@
 void declare_model(Flags *flags, Loaded *loaded) {
     loaded->choice.step = -1;
     flag_text(flags, "model", &loaded->choice.path, "a checkpoint's file or folder, or owner/name on Hugging Face");
-    flag_choice(flags, "source|i", &loaded->source, "base|sft|rl", "without --model, the stage to load from");
+    flag_choice(flags, "source|i", &loaded->source, "base|sft|dpo|rl", "without --model, the stage to load from");
     flag_text(flags, "model-tag|g", &loaded->choice.tag, "and the run (default: the deepest)");
     flag_integer(flags, "step|s", &loaded->choice.step, -1, INT32_MAX, "and the step (default: the last)");
     flag_text(flags, "revision", &loaded->choice.revision, "of an upstream checkpoint, where its tensors don't tell");
@@ -21,8 +21,8 @@ void declare_inference(Flags *flags, Loaded *loaded) {
 }
 
 static Stage stage_of_source(const char *source) {
-    if (source && strcmp(source, "sft") == 0) return STAGE_SFT;
-    if (source && strcmp(source, "rl") == 0) return STAGE_RL;
+    for (Stage stage = STAGE_BASE; source && stage < STAGE_COUNT; stage++)
+        if (strcmp(source, stage_name(stage)) == 0) return stage;
     return STAGE_BASE;
 }
 

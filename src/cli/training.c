@@ -1,4 +1,4 @@
-// Declares the flags of base-train, chat-sft and chat-rl, and prints a run's result.
+// Declares the flags of the training commands, and prints a run's result.
 #include "cli/training.h"
 
 #include "cli/data_flags.h"
@@ -33,6 +33,7 @@ static const struct {
 };
 
 static void declare_rates(Flags *flags, LearningRates *rates, Stage stage) {
+    if (stage == STAGE_DPO) stage = STAGE_SFT; // whose defaults it has
     flag_real(flags, "embedding-lr", &rates->embedding, 0, 1e30, RATE_HELP[stage].embedding);
     flag_real(flags, "unembedding-lr", &rates->unembedding, 0, 1e30, RATE_HELP[stage].unembedding);
     flag_real(flags, "matrix-lr", &rates->matrix, 0, 1e30, RATE_HELP[stage].matrix);
@@ -40,16 +41,18 @@ static void declare_rates(Flags *flags, LearningRates *rates, Stage stage) {
 }
 
 void declare_training(Flags *flags, TrainOptions *options, Stage stage) {
+    bool is_tuning = stage == STAGE_SFT || stage == STAGE_DPO;
     flag_list(flags, "data", &options->data, "a file or folder to train on; may be repeated");
-    flag_list(flags, "val-data", &options->validation_data,
-              "the same, to validate on (default: the last 5% of --data)");
+    flag_list(flags, "val-data", &options->validation_data, "the same, to validate on (default: 5% of --data)");
     declare_columns(flags, &options->reading, stage == STAGE_BASE ? DATA_TEXT : DATA_EXAMPLES);
     flag_text(flags, "tokenizer", &options->tokenizer, "a tokenizer's file or folder");
     flag_text(flags, "revision", &options->start.revision, "of an upstream checkpoint, where its tensors don't tell");
     flag_integer(flags, "max-seq-len", &options->length, 1, 1 << 20,
-                 "tokens in a row (default: the starting model's, up to 8192, or 2048)");
+                 is_tuning ? "the most tokens of a conversation (default: the starting model's, up to 8192)"
+                           : "tokens in a row (default: the starting model's, up to 8192, or 2048)");
     flag_integer(flags, "device-batch-size", &options->micro_rows, 1, 1 << 20,
-                 "rows on each device at a time (default: chosen to fit)");
+                 is_tuning ? "examples on each device at a time, or rows of a batch in tokens (default: chosen to fit)"
+                           : "rows on each device at a time (default: chosen to fit)");
     flag_integer(flags, "num-iterations", &options->steps, -1, INT32_MAX, "steps; -1 to choose");
 
     declare_rates(flags, &options->rates, stage);
@@ -73,9 +76,13 @@ void declare_training(Flags *flags, TrainOptions *options, Stage stage) {
     flag_text(flags, "run", &options->run_name, "names the metrics; a report puts those of one name together");
 }
 
+void declare_eval_tokens(Flags *flags, TrainOptions *options) {
+    flag_integer(flags, "eval-tokens", &options->eval_tokens, 1, MAX_EXACT_INTEGER, "most tokens to validate on");
+}
+
 void declare_token_counts(Flags *flags, TrainOptions *options) {
     flag_integer(flags, "total-batch-size", &options->step_tokens, -1, 1 << 28, "tokens in a step; -1 to choose");
-    flag_integer(flags, "eval-tokens", &options->eval_tokens, 1, MAX_EXACT_INTEGER, "most tokens to validate on");
+    declare_eval_tokens(flags, options);
 }
 
 void declare_start(Flags *flags, TrainOptions *options) {

@@ -8,7 +8,8 @@
 void declare_training(Flags *flags, TrainOptions *options, Stage stage);
 // The sizes that are counted in tokens, for the stages that train on packed rows: base-train and chat-sft.
 void declare_token_counts(Flags *flags, TrainOptions *options);
-// The checkpoint to start from, for the stages that follow another: chat-sft and chat-rl.
+void declare_eval_tokens(Flags *flags, TrainOptions *options); // one of those
+// The checkpoint to start from, for the stages that follow another.
 void declare_start(Flags *flags, TrainOptions *options);
 
 // All of base-train's flags, which `plan` and `bench` take too.

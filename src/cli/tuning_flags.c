@@ -27,6 +27,8 @@ void declare_tuning_details(Flags *flags, TuningOptions *options, Stage stage) {
               "adamw clips the gradient to this norm; 0 for not at all (default: 1)");
     flag_real(flags, "init-lr-frac", &options->initial_lr_fraction, 0, 1e3,
               "a factor on every rate (default: 1 with adamw, and up to 0.8 with muon)");
+    flag_integer(flags, "sample-every", &options->train.sample_every, -1, INT32_MAX,
+                 "steps between replies to held-out prompts; -1 for none (default: at the end)");
     declare_training(flags, &options->train, stage);
 }
 

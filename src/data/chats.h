@@ -46,9 +46,8 @@ void chats_free(Chats *chats);
 
 // ---- Validation (chats_validation.c) ----
 
-// Each moves 5% of the conversations, up to about `max_tokens`, to `held_out`. At least one stays.
+// Moves 5% of the conversations, up to about `max_tokens`, to `held_out`. At least one stays.
 void chats_draw_hold_out(Chats *chats, uint64_t seed, int64_t max_tokens, Chats *held_out); // at random, of every file
-void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out); // the last ones, as release 0.1.0 did
 
 // Leaves out of `training` what is in `validation` too, and says so. If that would be everything, it empties
 // `validation` instead, for the caller to hold some out.
@@ -57,6 +56,7 @@ void chats_drop_overlap(Chats *training, Chats *validation);
 // The steps of those, for data sets whose conversations belong together. `marks` has a flag for each conversation.
 bool *chats_draw(const Chats *chats, uint64_t seed, int64_t max_tokens); // new marks
 void chats_move(Chats *chats, const bool *marks, Chats *to);             // `to` may be NULL, to drop them
+void chats_add_copy(Chats *to, const Chats *from, Chat chat);
 void drop_overlap(Chats *training, Chats *validation, Chats *training_partners, Chats *validation_partners);
 
 // ---- Showing (chats_show.c) ----

@@ -10,7 +10,7 @@ enum {
     HOLD_OUT_STREAM = 17, // of the seed's random numbers, apart from those that shuffle the epochs
 };
 
-static void add_copy(Chats *to, const Chats *from, Chat chat) {
+void chats_add_copy(Chats *to, const Chats *from, Chat chat) {
     PUSH(&to->chats, (Chat){.begin = to->tokens.count, .size = chat.size, .file = chat.file});
     ints_append(&to->tokens, from->tokens.items + chat.begin, (size_t)chat.size);
 }
@@ -19,21 +19,12 @@ void chats_move(Chats *chats, const bool *marks, Chats *to) {
     size_t kept = 0;
     for (size_t i = 0; i < chats->chats.count; i++) {
         Chat chat = chats->chats.items[i];
-        if (marks[i] && to) add_copy(to, chats, chat);
+        if (marks[i] && to) chats_add_copy(to, chats, chat);
         if (marks[i]) continue;
         chats->chats.items[kept] = chat;
         kept++;
     }
     chats->chats.count = kept;
-}
-
-void chats_hold_out(Chats *chats, int64_t max_tokens, Chats *held_out) {
-    size_t max_held_out = (size_t)divide_up((int64_t)chats->chats.count, HOLD_OUT_ONE_IN);
-    size_t min_kept = MAX(1, chats->chats.count - max_held_out);
-    while (chats->chats.count > min_kept && (int64_t)held_out->tokens.count < max_tokens) {
-        chats->chats.count--;
-        add_copy(held_out, chats, chats->chats.items[chats->chats.count]);
-    }
 }
 
 // ---- Drawing from every file ----

@@ -77,6 +77,10 @@ json_t *draw_samples(const Model *model, const Tokenizer *tokenizer, uint64_t se
 
 static bool encode_prompt(EvalModel eval_model, const json_t *prompt, Job *job) {
     if (json_is_string(prompt)) return encode_raw_prompt(eval_model.tokenizer, json_slice(prompt), &job->tokens);
+    const json_t *ids = json_object_get(prompt, "ids");
+    for (size_t i = 0; i < json_array_size(ids); i++)
+        PUSH(&job->tokens, (int32_t)json_integer_value(json_array_get(ids, i)));
+    if (ids) return true;
     AUTO(conversation_free) Conversation conversation = {0};
     if (!prompt_from_problem(prompt, &conversation)) return false;
     ChatFormat format = chat_format_of(eval_model.tokenizer);

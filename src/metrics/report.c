@@ -144,8 +144,10 @@ static void add_scores(Text *page, const json_t *history) {
 
 // ---- The charts: a section for each stage, with a curve for each of its runs ----
 
-static const char *const STAGE_TITLES[] = {
-    [STAGE_BASE] = "Pretraining", [STAGE_SFT] = "Fine-tuning", [STAGE_RL] = "Reinforcement learning"};
+static const char *const STAGE_TITLES[] = {[STAGE_BASE] = "Pretraining",
+                                           [STAGE_SFT] = "Fine-tuning",
+                                           [STAGE_DPO] = "Preference tuning",
+                                           [STAGE_RL] = "Reinforcement learning"};
 
 // A stage gets each of these charts that it has the metric for.
 static const struct {

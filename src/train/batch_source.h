@@ -16,11 +16,11 @@ typedef struct {
 // Everything in it is the source's, and lasts until the next call.
 typedef struct {
     Batch batch;
-    const Examples *examples; // in place of that, for a run that has `packing`
-    Batch following;          // the next step's, if that is known already; else its `inputs` are NULL
-    const Ints *data_state;   // the position in `rows` after this batch; NULL if the source has no rows
-    int64_t tokens;           // that were read or generated for it
-    double reward;            // the mean over its replies, if the source `generates`
+    const ExampleList *examples; // in place of that, for a run that has `packing`
+    Batch following;             // the next step's, if that is known already; else its `inputs` are NULL
+    const Ints *data_state;      // the position in `rows` after this batch; NULL if the source has no rows
+    int64_t tokens;              // that were read or generated for it
+    double reward;               // the mean over its replies, if the source `generates`
 } StepBatch;
 
 typedef struct BatchSource BatchSource;

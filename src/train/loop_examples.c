@@ -7,7 +7,7 @@
 // Validation has turned up once its loss is over the lowest so far by both of these, which noise seldom is.
 static const double RISE_FACTOR = 1.05, RISE_NATS = 0.02;
 
-bool loop_step_on_examples(Loop *loop, const Examples *batch, StepSettings settings, StepResult *outcome,
+bool loop_step_on_examples(Loop *loop, const ExampleList *batch, StepSettings settings, StepResult *outcome,
                            json_t *metrics) {
     AUTO_FREE ExampleScore *scores = NEW(ExampleScore, batch->count);
     if (!packed_step_accumulate(loop->train_step->packed, batch, scores)) return false;
@@ -32,7 +32,7 @@ static void warn_if_rising(Loop *loop, double loss) {
          (long long)loop->lowest_loss_step, loss, advice);
 }
 
-static double validate_conversations(Loop *loop, const Examples *examples, const ExampleScore *scores,
+static double validate_conversations(Loop *loop, const ExampleList *examples, const ExampleScore *scores,
                                      json_t *metrics) {
     double nats = 0, text_nats = 0;
     int64_t targets = 0, text_bytes = 0;
@@ -55,7 +55,7 @@ static double validate_conversations(Loop *loop, const Examples *examples, const
     return loss;
 }
 
-static double validate_pairs(const Loop *loop, const Examples *pairs, const ExampleScore *scores, json_t *metrics) {
+static double validate_pairs(const Loop *loop, const ExampleList *pairs, const ExampleScore *scores, json_t *metrics) {
     double loss = add_reward_metrics(metrics, "val/", pairs, scores, loop->run->packing->beta);
     note("step %lld | validation loss %.4f | reward accuracy %.3f | margin %.4f", (long long)loop->step, loss,
          json_number_value(json_object_get(metrics, "val/reward_accuracy")),
@@ -64,7 +64,7 @@ static double validate_pairs(const Loop *loop, const Examples *pairs, const Exam
 }
 
 bool loop_validate_examples(Loop *loop, json_t *metrics) {
-    const Examples *examples = loop->run->validation_examples;
+    const ExampleList *examples = loop->run->validation_examples;
     bool has_pairs = loop->run->packing->beta > 0;
     AUTO_FREE ExampleScore *scores = NEW(ExampleScore, examples->count);
     if (has_pairs && loop->step == 0) { // the model is still its own reference

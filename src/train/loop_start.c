@@ -194,15 +194,17 @@ static bool score_start_again(const Loop *loop) {
 static bool resume(Loop *loop) {
     const Checkpoint *resumed = &loop->folder.resumed;
     const Run *run = loop->run;
+    RowSource *rows = run->batches->rows;
+    if (!checkpoint_load_data_state(resumed, &loop->data_state)) return false;
+    if (rows && !restore_position(loop, rows)) return false;
     if (!score_start_again(loop)) return false;
+
     const Checkpoint *weights = checkpoint_is_lora(resumed) ? run->start : resumed;
     loop->model = checkpoint_model(weights, &run->config, loop->device, method_model_options(run->method));
     if (!loop->model) return false;
     if (!checkpoint_load_adapter(resumed, loop->model)) return false;
     loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
-    if (!checkpoint_load_optimizer(resumed, loop->optimizer, &loop->data_state)) return false;
-    RowSource *rows = loop->run->batches->rows;
-    if (rows && !restore_position(loop, rows)) return false;
+    if (!checkpoint_load_optimizer(resumed, loop->optimizer)) return false;
     note("Resuming from step %lld of %s", (long long)loop->step, loop->folder.path);
     return true;
 }
@@ -220,7 +222,7 @@ static bool begin(Loop *loop) {
     if (!model_initialize_adapter(loop->model, loop->options->seed)) return false;
     loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
     if (!run->start_with_optimizer || run->method.lora.rank || run->method.adamw.is_used) return true;
-    return checkpoint_load_optimizer(run->start, loop->optimizer, NULL);
+    return checkpoint_load_optimizer(run->start, loop->optimizer);
 }
 
 static void open_metrics(Loop *loop) {

@@ -53,7 +53,7 @@ bool loop_evaluate(Loop *loop);            // whatever is due at this step. A si
 bool loop_trace(Loop *loop, bool is_over); // for --profile: call it before each step, and after the last
 
 // For a run whose batches are examples. Both add to `metrics`.
-bool loop_step_on_examples(Loop *loop, const Examples *batch, StepSettings settings, StepResult *outcome,
+bool loop_step_on_examples(Loop *loop, const ExampleList *batch, StepSettings settings, StepResult *outcome,
                            json_t *metrics);
 bool loop_validate_examples(Loop *loop, json_t *metrics);
 

@@ -29,9 +29,6 @@ void keep_older_split(const json_t *saved_data, Chats *chats, Chats *held_out) {
     json_int_t kept = json_integer_value(json_object_get(saved_data, "conversations"));
     while ((json_int_t)chats->chats.count > MAX(1, kept)) {
         chats->chats.count--;
-        if (!held_out) continue;
-        Chat last = chats->chats.items[chats->chats.count];
-        PUSH(&held_out->chats, (Chat){.begin = held_out->tokens.count, .size = last.size});
-        ints_append(&held_out->tokens, chats->tokens.items + last.begin, last.size);
+        if (held_out) chats_add_copy(held_out, chats, chats->chats.items[chats->chats.count]);
     }
 }

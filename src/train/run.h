@@ -33,12 +33,13 @@ struct Run {
     // Any of these may be NULL.
     RowSource *(*open_validation)(const Run *run); // for bits per byte, every `eval_every` steps
     Evaluation *validate;                          // in place of that
-    const Examples *validation_examples;           // or, with `packing`, in place of both
+    const ExampleList *validation_examples;        // or, with `packing`, in place of both
     Evaluation *benchmark;                         // every `benchmark_every` steps
     const json_t *sample_prompts;                  // every `sample_every` steps; see show_samples
     // For a run that must end at a given time. After each step it may move the last one, which is in `steps`.
     bool (*pace)(const Run *run, Device *device, int64_t step, int64_t *steps);
-    // Gets a scorer with the weights of `start`, before any step. A resumed run has taken `first_step` already.
+    // Gets a scorer with the weights of `start`, before any step. A resumed run has taken `first_step` already,
+    // and its batches are at their place.
     bool (*score_start)(const Run *run, PackedStep *scorer, int64_t first_step);
     // Our data state for the position at which a checkpoint of upstream's left off; false if there is none.
     bool (*upstream_position)(const Run *run, const Checkpoint *checkpoint, Ints *data_state);

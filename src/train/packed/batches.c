@@ -22,6 +22,11 @@ Ints epoch_order(size_t count, uint64_t seed, int64_t epoch) {
     return order;
 }
 
+int64_t examples_taken(const BatchSource *batches) {
+    const Shuffler *shuffler = (const Shuffler *)batches->rows;
+    return shuffler->epoch * (int64_t)shuffler->order.count + shuffler->taken;
+}
+
 static void move_to(Shuffler *shuffler, int32_t epoch, int32_t taken) {
     Ints order = epoch_order(shuffler->order.count, shuffler->seed, epoch);
     ints_free(&shuffler->order);
@@ -60,10 +65,10 @@ static void close_shuffler(RowSource *source) {
 
 typedef struct {
     BatchSource source;
-    const Examples *all;
+    const ExampleList *all;
     void (*take)(RowSource *source, int64_t count, Ints *indices);
     int64_t count; // to take for a step
-    Examples batch;
+    ExampleList batch;
     Ints state;
 } ExampleBatches;
 
@@ -96,13 +101,13 @@ static BatchSource *new_batches(ExampleBatches settings, RowSource *place) {
     return &batches->source;
 }
 
-BatchSource *batches_of_examples(const Examples *all, int64_t batch_size, uint64_t seed) {
+BatchSource *batches_of_examples(const ExampleList *all, int64_t batch_size, uint64_t seed) {
     Shuffler *shuffler = NEW(Shuffler, 1);
     *shuffler = (Shuffler){.seed = seed, .order = epoch_order(all->count, seed, 0)};
     shuffler->source = (RowSource){.save = save_shuffler, .restore = restore_shuffler, .close = close_shuffler};
     return new_batches((ExampleBatches){.all = all, .take = take_shuffled, .count = batch_size}, &shuffler->source);
 }
 
-BatchSource *batches_of_packed_chats(const Examples *all, RowSource *packer, int64_t rows) {
+BatchSource *batches_of_packed_chats(const ExampleList *all, RowSource *packer, int64_t rows) {
     return new_batches((ExampleBatches){.all = all, .take = take_packed_chats, .count = rows}, packer);
 }

@@ -10,8 +10,9 @@ static Sequence sequence_of(const Chats *chats, size_t index) {
     return (Sequence){.tokens = chats->tokens.items + chat.begin, .size = chat.size};
 }
 
-Examples examples_of(const Chats *chats, const Chats *rejected) {
-    Examples examples = {0};
+ExampleList examples_of(const Pairs *pairs) {
+    const Chats *chats = &pairs->chosen, *rejected = &pairs->rejected;
+    ExampleList examples = {0};
     for (size_t i = 0; i < chats->chats.count; i++) {
         Example example = {.sequences = {sequence_of(chats, i)}, .count = 1};
         if (rejected->chats.count) {
@@ -23,7 +24,7 @@ Examples examples_of(const Chats *chats, const Chats *rejected) {
     return examples;
 }
 
-void thin_examples(Examples *examples, int64_t max_tokens) {
+void thin_examples(ExampleList *examples, int64_t max_tokens) {
     int64_t tokens = examples_tokens(examples);
     if (tokens <= max_tokens) return;
     size_t kept = (size_t)ceil((double)examples->count * (double)max_tokens / (double)tokens);
@@ -61,7 +62,7 @@ int64_t example_length(const Example *example, Sequence previous) {
     return length;
 }
 
-int64_t examples_tokens(const Examples *examples) {
+int64_t examples_tokens(const ExampleList *examples) {
     int64_t tokens = 0;
     for (size_t i = 0; i < examples->count; i++) tokens += example_tokens(&examples->items[i]);
     return tokens;
@@ -72,7 +73,7 @@ static void add_metric(json_t *metrics, const char *prefix, const char *name, do
     json_object_set_new(metrics, full_name, json_from_double(value));
 }
 
-double add_reward_metrics(json_t *metrics, const char *prefix, const Examples *pairs, const ExampleScore *scores,
+double add_reward_metrics(json_t *metrics, const char *prefix, const ExampleList *pairs, const ExampleScore *scores,
                           double beta) {
     double chosen_sum = 0, rejected_sum = 0, right = 0, loss = 0;
     for (size_t i = 0; i < pairs->count; i++) {

@@ -23,12 +23,12 @@ static int compare_keys(const void *left, const void *right) {
     return order ? order : a->index - b->index;
 }
 
-static Sequence last_sequence(const Row *row, const Examples *batch) {
+static Sequence last_sequence(const Row *row, const ExampleList *batch) {
     const Example *last = &batch->items[row->examples.items[row->examples.count - 1]];
     return last->sequences[last->count - 1];
 }
 
-static void place_example(Rows *rows, const Examples *batch, int32_t index, RowSize room) {
+static void place_example(Rows *rows, const ExampleList *batch, int32_t index, RowSize room) {
     const Example *example = &batch->items[index];
     RowSize alone = row_size_of(example);
     for (size_t i = rows->count - MIN(rows->count, OPEN_ROWS); i < rows->count; i++) {
@@ -48,7 +48,7 @@ static void place_example(Rows *rows, const Examples *batch, int32_t index, RowS
     PUSH(rows, row);
 }
 
-Rows pack_examples(const Examples *batch, RowSize room) {
+Rows pack_examples(const ExampleList *batch, RowSize room) {
     AUTO_FREE SortKey *keys = NEW(SortKey, batch->count);
     for (size_t i = 0; i < batch->count; i++) keys[i] = (SortKey){batch->items[i].sequences[0], (int32_t)i};
     qsort(keys, batch->count, sizeof *keys, compare_keys);
@@ -120,7 +120,7 @@ static void write_targets(RowWriter *writer, int32_t owner, float sign) {
     }
 }
 
-void row_feeds_set(RowFeeds *feeds, int64_t index, const Row *row, const Examples *batch, float weight) {
+void row_feeds_set(RowFeeds *feeds, int64_t index, const Row *row, const ExampleList *batch, float weight) {
     RowWriter writer = {.feeds = feeds, .row = index};
     for (size_t owner = 0; owner < row->examples.count; owner++) {
         const Example *example = &batch->items[row->examples.items[owner]];

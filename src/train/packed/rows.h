@@ -21,7 +21,7 @@ typedef struct {
 typedef ARRAY(Row) Rows;
 
 // An example that needs more than `room` gets a row of its own.
-Rows pack_examples(const Examples *batch, RowSize room);
+Rows pack_examples(const ExampleList *batch, RowSize room);
 void rows_free(Rows *rows);
 
 // A micro-batch, with the rows of all devices. It has B rows, each with room for T tokens, K targets and P examples.
@@ -45,7 +45,7 @@ typedef struct {
 } RowFeeds;
 
 RowFeeds row_feeds_new(RowSize room, int64_t rows_per_device, int devices); // all padding
-void row_feeds_set(RowFeeds *feeds, int64_t index, const Row *row, const Examples *batch, float weight);
+void row_feeds_set(RowFeeds *feeds, int64_t index, const Row *row, const ExampleList *batch, float weight);
 // Adds that row's `losses` to its examples' `scores`, which has one for each of the batch.
 void row_feeds_score(const RowFeeds *feeds, int64_t index, const Row *row, const Tokenizer *tokenizer,
                      ExampleScore *scores);

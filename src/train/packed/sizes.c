@@ -32,7 +32,7 @@ typedef struct {
     double length, targets; // means. The length leaves out `shared`
 } Lengths;
 
-static Lengths measure(const Examples *all) {
+static Lengths measure(const ExampleList *all) {
     Sequence first = all->items[0].sequences[0];
     Lengths lengths = {.shared = all->count > 1 ? first.size - 1 : 0};
     for (size_t i = 0; i < all->count; i++) {
@@ -47,7 +47,7 @@ static Lengths measure(const Examples *all) {
     return lengths;
 }
 
-static int64_t most_targets_within(const Examples *all, int64_t length) {
+static int64_t most_targets_within(const ExampleList *all, int64_t length) {
     int64_t most = 1;
     for (size_t i = 0; i < all->count; i++) {
         RowSize size = row_size_of(&all->items[i]);
@@ -59,7 +59,7 @@ static int64_t most_targets_within(const Examples *all, int64_t length) {
 static int64_t grain_of(const Device *device) { return device->is_accelerator ? ACCELERATOR_GRAIN : XLA_CPU_GRAIN; }
 
 // `examples` is how many each device takes at a time.
-static PackedShape fixed_shape(const Device *device, const Examples *all, int64_t examples, int64_t micro_tokens) {
+static PackedShape fixed_shape(const Device *device, const ExampleList *all, int64_t examples, int64_t micro_tokens) {
     Lengths lengths = measure(all);
     int64_t grain = grain_of(device);
     int64_t tokens = MIN(micro_tokens, lengths.shared + (int64_t)(SLACK * lengths.length * (double)examples));

@@ -6,8 +6,8 @@
 #include "train/packed/rows.h"
 
 typedef struct {
-    const Examples *all; // that the run trains on
-    int64_t per_step;    // about how many of them
+    const ExampleList *all; // that the run trains on
+    int64_t per_step;       // about how many of them
     // The most on each device at a time; 0 to choose.
     int64_t micro_tokens, micro_examples;
     bool recompute; // even if memory would allow not to

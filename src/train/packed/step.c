@@ -130,7 +130,7 @@ static PackedShape full_shape(const PackedStep *step) {
 }
 
 static bool compile_for_longest(PackedStep *step) {
-    const Examples *all = step->options.all;
+    const ExampleList *all = step->options.all;
     RowSize longest = {0};
     for (size_t i = 0; i < all->count; i++) {
         RowSize size = row_size_of(&all->items[i]);
@@ -159,7 +159,7 @@ bool packed_step_prepare_training(PackedStep *step, const Optimizer *optimizer, 
 // ---- Running ----
 
 typedef struct {
-    const Examples *batch;
+    const ExampleList *batch;
     bool trains;
     float weight;         // of a target or, for DPO, of a pair
     ExampleScore *scores; // NULL if they are not fetched
@@ -208,7 +208,7 @@ static bool run_job(PackedStep *step, const Job *job) {
     return true;
 }
 
-bool packed_step_accumulate(PackedStep *step, const Examples *batch, ExampleScore *scores) {
+bool packed_step_accumulate(PackedStep *step, const ExampleList *batch, ExampleScore *scores) {
     if (step->options.beta > 0)
         return run_job(step,
                        &(Job){.batch = batch, .trains = true, .weight = 1 / (float)batch->count, .scores = scores});
@@ -218,6 +218,6 @@ bool packed_step_accumulate(PackedStep *step, const Examples *batch, ExampleScor
     return run_job(step, &(Job){.batch = batch, .trains = true, .weight = 1 / (float)MAX(1, targets)});
 }
 
-bool packed_step_score(PackedStep *step, const Examples *batch, ExampleScore *scores) {
+bool packed_step_score(PackedStep *step, const ExampleList *batch, ExampleScore *scores) {
     return run_job(step, &(Job){.batch = batch, .scores = scores});
 }

@@ -31,6 +31,6 @@ bool packed_step_prepare_training(PackedStep *step, const Optimizer *optimizer, 
 
 // Adds up the gradient of the batch's loss: the mean over its targets or, for DPO, over its pairs. Pairs also get their
 // `scores`, which must start as zeros.
-bool packed_step_accumulate(PackedStep *step, const Examples *batch, ExampleScore *scores);
+bool packed_step_accumulate(PackedStep *step, const ExampleList *batch, ExampleScore *scores);
 // If a signal cuts it short, the error's kind is ERROR_INTERRUPTED.
-bool packed_step_score(PackedStep *step, const Examples *batch, ExampleScore *scores);
+bool packed_step_score(PackedStep *step, const ExampleList *batch, ExampleScore *scores);

@@ -3,10 +3,13 @@
 #include "train/stages/tuning.h"
 
 #include "checkpoint/optimizer_state.h"
-#include "data/files.h"
+#include "data/identity.h"
 #include "os/progress.h"
 #include "train/packed/batches.h"
+#include "train/packed/prompts.h"
 #include "train/saved_run.h"
+
+enum { SAMPLES = 2 };
 
 bool tuning_open(Tuning *tuning, Stage stage, const TuningOptions *options) {
     *tuning = (Tuning){.stage = stage, .options = *options};
@@ -22,12 +25,10 @@ void tuning_close(Tuning *tuning) {
     json_decref(tuning->run.recipe);
     examples_free(&tuning->examples);
     examples_free(&tuning->validation_examples);
-    chats_free(&tuning->training);
-    chats_free(&tuning->validation);
-    chats_free(&tuning->rejected);
-    chats_free(&tuning->validation_rejected);
-    strings_free(&tuning->files);
-    strings_free(&tuning->validation_files);
+    json_decref(tuning->sample_prompts);
+    pairs_free(&tuning->training);
+    pairs_free(&tuning->validation);
+    data_splits_free(&tuning->files);
     json_decref(tuning->saved);
     tokenizer_free(tuning->tokenizer);
     checkpoint_close(&tuning->start);
@@ -40,12 +41,12 @@ static StepSettings schedule(const Run *run, int64_t step) {
 
 static RowSource *open_validation(const Run *run) {
     const Tuning *tuning = run->stage_data;
-    return pack_chats(&tuning->validation, run->shape.length, 0, true, NULL);
+    return pack_chats(&tuning->validation.chosen, run->shape.length, 0, true, NULL);
 }
 
 static json_t *stage_recipe(const Tuning *tuning) {
-    json_t *data = json_pack("{s:s}", "files", files_fingerprint(&tuning->files).hex);
-    json_object_set_new(data, "conversations", json_integer((json_int_t)tuning->training.chats.count));
+    json_t *data = data_identity(&tuning->files.training, &tuning->options.train.reading);
+    json_object_set_new(data, "conversations", json_integer((json_int_t)tuning->training.chosen.chats.count));
     if (!tuning->options.is_as_upstream) {
         json_object_set_new(data, "held_out_tokens", json_integer(tuning->held_out_tokens));
         // The saved place in the data is counted in these.
@@ -63,7 +64,7 @@ static bool plan_steps_of_rows(Tuning *tuning, DataSize size) {
     const TrainOptions *train = &options->train;
     bool is_one_epoch = train->steps <= 0 && (options->epochs < 0 || options->epochs == 1);
     int64_t rows = train->step_tokens / train->length, rows_per_epoch;
-    RowSource *packer = pack_chats(&tuning->training, train->length, train->seed, is_one_epoch, &rows_per_epoch);
+    RowSource *packer = pack_chats(&tuning->training.chosen, train->length, train->seed, is_one_epoch, &rows_per_epoch);
     Run *run = &tuning->run;
     if (options->is_as_upstream) {
         run->batches = batches_of_rows(packer);
@@ -87,7 +88,7 @@ static bool plan_steps_of_examples(Tuning *tuning, DataSize size) {
 }
 
 static void plan_validation(Tuning *tuning) {
-    if (!tuning->validation.chats.count || tuning->options.train.eval_every <= 0) return;
+    if (!tuning->validation.chosen.chats.count || tuning->options.train.eval_every <= 0) return;
     if (tuning->options.is_as_upstream) {
         tuning->run.open_validation = open_validation;
         return;
@@ -96,15 +97,26 @@ static void plan_validation(Tuning *tuning) {
     tuning->run.validation_examples = &tuning->validation_examples;
 }
 
+// Replies to a few conversations that it has not trained on, if there are any.
+static void plan_samples(Tuning *tuning) {
+    int64_t *every = &tuning->options.train.sample_every;
+    bool has_held_out = tuning->validation_examples.count > 0;
+    if (*every == AS_UPSTREAM) *every = has_held_out ? tuning->options.train.steps : -1;
+    if (*every <= 0) return;
+    ExampleList examples = has_held_out ? tuning->validation_examples : tuning->examples;
+    tuning->sample_prompts = prompts_of_examples(&examples, MIN(examples.count, SAMPLES), tuning->tokenizer);
+    tuning->run.sample_prompts = tuning->sample_prompts;
+}
+
 bool tuning_plan_run(Tuning *tuning) {
     TuningOptions *options = &tuning->options;
     TrainOptions *train = &options->train;
     if (!options->is_as_upstream) {
-        tuning->examples = examples_of(&tuning->training, &tuning->rejected);
-        tuning->validation_examples = examples_of(&tuning->validation, &tuning->validation_rejected);
+        tuning->examples = examples_of(&tuning->training);
+        tuning->validation_examples = examples_of(&tuning->validation);
     }
     DataSize size = {
-        .examples = (int64_t)tuning->training.chats.count,
+        .examples = (int64_t)tuning->training.chosen.chats.count,
         .tokens = examples_tokens(&tuning->examples),
         .validation_tokens = examples_tokens(&tuning->validation_examples),
     };
@@ -132,6 +144,7 @@ bool tuning_plan_run(Tuning *tuning) {
     bool planned = options->batch_size ? plan_steps_of_examples(tuning, size) : plan_steps_of_rows(tuning, size);
     if (!planned) return false;
     plan_validation(tuning);
+    plan_samples(tuning);
     note_tuning_settings(options);
     return true;
 }

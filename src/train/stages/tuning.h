@@ -1,6 +1,8 @@
 // What supervised fine-tuning (sft.c) and DPO (dpo.c) share: from options and a starting model to a Run.
 #pragma once
 
+#include "data/pairs.h"
+#include "data/splits.h"
 #include "train/run.h"
 #include "train/stages/tuning_settings.h"
 
@@ -11,13 +13,13 @@ typedef struct {
     Tokenizer *tokenizer;
     json_t *saved; // the recipe of the run that this one resumes; NULL if there is none
 
-    Strings files, validation_files;
-    Chats training, validation; // for DPO, with the chosen replies
-    Chats rejected, validation_rejected;
-    int64_t held_out_tokens; // the most that were moved from one to the other
+    DataSplits files;
+    Pairs training, validation; // for supervised fine-tuning, they have only `chosen`
+    int64_t held_out_tokens;    // the most that were moved from one to the other
 
-    Examples examples, validation_examples;
+    ExampleList examples, validation_examples;
     PackingOptions packing;
+    json_t *sample_prompts;
     Run run; // its stage_data is this
 } Tuning;
 

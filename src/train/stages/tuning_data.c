@@ -1,5 +1,5 @@
 // Reads fine-tuning's conversations, and sets some aside for validation. A resumed run splits them as it did before.
-#include "data/files.h"
+#include "data/identity.h"
 #include "data/tasks_mixture.h"
 #include "os/progress.h"
 #include "train/older_runs.h"
@@ -13,10 +13,10 @@ static bool read_upstreams_mixture(Tuning *tuning) {
         {.task = &MMLU, .split = "auxiliary_train", .epochs = options->mmlu_epochs},
         {.task = &GSM8K, .split = "train", .epochs = options->gsm8k_epochs},
     };
-    if (!mixture_read(&tuning->training, training, COUNT_OF(training), tuning->tokenizer, train->length, train->seed,
-                      &tuning->files))
+    if (!mixture_read(&tuning->training.chosen, training, COUNT_OF(training), tuning->tokenizer, train->length,
+                      train->seed, &tuning->files.training))
         return false;
-    if (!tokens_to_hold_out(options)) return true;
+    if (tuning->files.validation.count || !validates(options)) return true;
 
     // These sizes give about the training mixture's proportions.
     const MixtureEntry validation[] = {
@@ -24,63 +24,92 @@ static bool read_upstreams_mixture(Tuning *tuning) {
         {.task = &MMLU, .split = "test", .epochs = 1, .max_rows = 5200},
         {.task = &GSM8K, .split = "test", .epochs = 1, .max_rows = 420},
     };
-    return mixture_read(&tuning->validation, validation, COUNT_OF(validation), tuning->tokenizer, train->length,
-                        TASK_SEED, &tuning->validation_files);
+    return mixture_read(&tuning->validation.chosen, validation, COUNT_OF(validation), tuning->tokenizer, train->length,
+                        TASK_SEED, &tuning->files.validation);
 }
 
-static bool read_files(Tuning *tuning) {
-    const TrainOptions *train = &tuning->options.train;
-    if (!chats_read(&tuning->validation, &tuning->validation_files, tuning->tokenizer, train->length)) return false;
-    if (train->data.count) return chats_read(&tuning->training, &tuning->files, tuning->tokenizer, train->length);
+static bool read_examples(const Tuning *tuning, const Strings *files, Pairs *examples) {
+    int64_t length = tuning->options.train.length;
+    if (tuning->stage == STAGE_DPO) return pairs_read(examples, files, tuning->tokenizer, length);
+    return chats_read(&examples->chosen, files, tuning->tokenizer, length);
+}
+
+static bool read_both_splits(Tuning *tuning) {
+    if (!read_examples(tuning, &tuning->files.validation, &tuning->validation)) return false;
+    if (tuning->options.train.data.count) return read_examples(tuning, &tuning->files.training, &tuning->training);
     if (!read_upstreams_mixture(tuning)) return fail_in("with no --data, upstream's mixture is needed");
     return true;
 }
 
-// What the saved run recorded of its data, if it read these same files; else NULL.
-static const json_t *saved_data(const Tuning *tuning) {
-    const json_t *data = json_object_get(tuning->saved, "data");
-    return strcmp(json_text(data, "files"), files_fingerprint(&tuning->files).hex) == 0 ? data : NULL;
+static bool read_on_threads(Tuning *tuning) {
+    const TrainOptions *train = &tuning->options.train;
+    Chats *training = &tuning->training.chosen, *validation = &tuning->validation.chosen;
+    Pool *pool = pool_new((int)train->device.threads);
+    *training = (Chats){.pool = pool, .reading = &train->reading};
+    *validation = *training;
+    bool ok = read_both_splits(tuning);
+    training->pool = NULL;
+    validation->pool = NULL;
+    pool_free(pool);
+    return ok;
 }
 
-static void hold_out(Tuning *tuning) {
-    const json_t *saved = saved_data(tuning);
-    if (tuning->options.is_as_upstream) {
-        keep_older_split(saved, &tuning->training, tuning->validation_files.count ? NULL : &tuning->validation);
+static void draw_hold_out(const Tuning *tuning, Pairs *training, Pairs *held_out) {
+    uint64_t seed = tuning->options.train.seed;
+    if (tuning->stage == STAGE_DPO)
+        pairs_draw_hold_out(training, seed, tuning->held_out_tokens, held_out);
+    else
+        chats_draw_hold_out(&training->chosen, seed, tuning->held_out_tokens, &held_out->chosen);
+}
+
+static void split_own_data(Tuning *tuning) {
+    const TrainOptions *train = &tuning->options.train;
+    Pairs *training = &tuning->training, *validation = &tuning->validation;
+    const json_t *saved = json_object_get(tuning->saved, "data");
+    if (train->reading.is_older) {
+        keep_older_split(saved, &training->chosen, validation->chosen.chats.count ? NULL : &validation->chosen);
         return;
     }
-    tuning->held_out_tokens =
-        saved ? json_integer_value(json_object_get(saved, "held_out_tokens")) : tokens_to_hold_out(&tuning->options);
-    AUTO(chats_free) Chats unused = {0};
-    if (tuning->held_out_tokens > 0)
-        chats_hold_out(&tuning->training, tuning->held_out_tokens,
-                       tuning->validation_files.count ? &unused : &tuning->validation);
+    if (tuning->stage == STAGE_DPO)
+        pairs_drop_overlap(training, validation);
+    else
+        chats_drop_overlap(&training->chosen, &validation->chosen);
+
+    bool has_validation = validation->chosen.chats.count > 0;
+    if (data_identity_matches(tuning->saved, &tuning->files.training, &train->reading))
+        tuning->held_out_tokens = json_integer_value(json_object_get(saved, "held_out_tokens"));
+    else if (!has_validation && validates(&tuning->options))
+        tuning->held_out_tokens = tokens_to_hold_out(&tuning->options);
+    AUTO(pairs_free) Pairs unused = {0};
+    if (tuning->held_out_tokens > 0) draw_hold_out(tuning, training, has_validation ? &unused : validation);
+}
+
+static void describe_data(const Tuning *tuning) {
+    const Chats *training = &tuning->training.chosen;
+    bool has_pairs = tuning->stage == STAGE_DPO;
+    note("%zu %s to train on, and %zu to validate on", training->chats.count, has_pairs ? "pairs" : "conversations",
+         tuning->validation.chosen.chats.count);
+    if (training->cut || training->skipped)
+        note("Cut %lld conversations to the context of %lld tokens, and skipped %lld with no reply inside it",
+             (long long)training->cut, (long long)tuning->options.train.length, (long long)training->skipped);
+    if (!tuning->options.train.data.count) return;
+    chats_show(training, 0, tuning->tokenizer, has_pairs ? "A chosen reply" : "An example");
+    if (has_pairs) chats_show(&tuning->training.rejected, 0, tuning->tokenizer, "Its rejected one");
 }
 
 bool tuning_read_data(Tuning *tuning) {
     TuningOptions *options = &tuning->options;
-    const TrainOptions *train = &options->train;
-    if (!find_data_files(&train->data, &tuning->files)) return false;
-    if (!find_data_files(&train->validation_data, &tuning->validation_files)) return false;
-    const json_t *saved = saved_data(tuning);
-    bool is_older = saved && !json_object_get(saved, "unit") && options->batch_size <= 0;
-    options->is_as_upstream = !train->data.count || is_older;
+    TrainOptions *train = &options->train;
+    // No run of release 0.1.0 had a batch size in conversations, so that flag means another run.
+    if (options->batch_size <= 0) keep_older_reading(tuning->saved, &train->data, &train->reading);
+    options->is_as_upstream = !train->data.count || train->reading.is_older;
     if (!decide_method(options, &tuning->start)) return false;
     decide_length(options, &tuning->start);
 
-    Pool *pool = pool_new((int)train->device.threads);
-    tuning->training.pool = pool;
-    tuning->validation.pool = pool;
-    bool ok = read_files(tuning);
-    tuning->training.pool = NULL;
-    tuning->validation.pool = NULL;
-    pool_free(pool);
-    if (!ok) return false;
-
-    if (train->data.count) hold_out(tuning);
-    note("%zu conversations to train on, and %zu to validate on", tuning->training.chats.count,
-         tuning->validation.chats.count);
-    if (tuning->training.cut || tuning->training.skipped)
-        note("Cut %lld conversations to the context of %lld tokens, and skipped %lld with no reply inside it",
-             (long long)tuning->training.cut, (long long)train->length, (long long)tuning->training.skipped);
+    if (!find_splits(&train->data, &train->validation_data, TRAIN_ON_EXAMPLES, &train->reading, &tuning->files))
+        return false;
+    if (!read_on_threads(tuning)) return false;
+    if (train->data.count) split_own_data(tuning);
+    describe_data(tuning);
     return true;
 }

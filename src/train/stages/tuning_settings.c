@@ -16,7 +16,8 @@ static const char ADAMW[] = "adamw", MUON[] = "muon";
 
 enum { MOMENTUM_WARMUP_STEPS = 300, UPSTREAM_EVAL_EVERY = 200, UPSTREAM_EVAL_TOKENS = 40 << 19 };
 static const double UPSTREAM_LR_FRACTION = 0.8, UPSTREAM_WARMDOWN_RATIO = 0.5;
-static const double MIN_LR_FRACTION = 0.1; // of a base run's rates, however small the batch
+// The least share of a base run's rates, however small the batch. It falls with the width from what suits a toy model.
+static const double TOY_LR_FRACTION = 0.2, TOY_WIDTH = 128;
 
 // AdamW's rates suit SmolLM2-135M at its width. The full rate falls with the width, and an adapter's with its root.
 static const double FULL_LR = 1e-4, LORA_LR = 5e-4, REFERENCE_WIDTH = 576, MAX_LR = 2e-3;
@@ -38,6 +39,7 @@ TuningOptions tuning_options_new(Stage starts_from) {
                   .rates = RATES_NOT_GIVEN,
                   .warmdown_ratio = NOT_GIVEN,
                   .eval_every = AS_UPSTREAM,
+                  .sample_every = AS_UPSTREAM,
                   .benchmark_every = AS_UPSTREAM,
                   .benchmark_items = 24,
                   .save_every = -1,
@@ -90,6 +92,8 @@ bool check_tuning_flags(const TuningOptions *options) {
         return fail_usage("pass either --batch-size, in conversations, or --total-batch-size, in tokens");
     if (options->batch_size > 0 && !train->data.count)
         return fail_usage("--batch-size needs --data: upstream's mixture is batched by --total-batch-size");
+
+    if (train->sample_every > 0 && !train->data.count) return fail_usage("--sample-every needs --data");
 
     if (options->lr >= 0 && flag_for_a_rate(options))
         return fail_usage("--lr sets every rate, so pass either it or %s", flag_for_a_rate(options));
@@ -182,8 +186,11 @@ static double default_adamw_rate(const TuningOptions *options, const Config *con
 // A base run's rates are for half a million tokens a step, and go with the root of that, as in pretraining.
 static double default_muon_fraction(const TuningOptions *options, const Checkpoint *start) {
     double fraction = UPSTREAM_LR_FRACTION;
-    double share = (double)options->train.step_tokens / (double)PRETRAIN_DEFAULTS.sft_batch_tokens;
-    if (was_pretrained_with_muon(start)) fraction = fmax(MIN_LR_FRACTION, fraction * sqrt(fmin(1, share)));
+    if (was_pretrained_with_muon(start)) {
+        double share = (double)options->train.step_tokens / (double)PRETRAIN_DEFAULTS.sft_batch_tokens;
+        double least = TOY_LR_FRACTION * TOY_WIDTH / (double)start->config.width;
+        fraction = fmin(fraction, fmax(least, fraction * sqrt(share)));
+    }
     return options->beta > 0 ? fraction * DPO_LR_SHARE : fraction;
 }
 
@@ -236,10 +243,12 @@ bool decide_batch(TuningOptions *options, const Checkpoint *start, DataSize data
 
 // ---- The run's length, and validation ----
 
+bool validates(const TuningOptions *options) {
+    return options->train.eval_every > 0 || options->train.eval_every == AS_UPSTREAM;
+}
+
 int64_t tokens_to_hold_out(const TuningOptions *options) {
-    const TrainOptions *train = &options->train;
-    if (train->validation_data.count || (train->eval_every <= 0 && train->eval_every != AS_UPSTREAM)) return 0;
-    return train->eval_tokens > 0 ? train->eval_tokens : MAX_EVAL_TOKENS;
+    return options->train.eval_tokens > 0 ? options->train.eval_tokens : MAX_EVAL_TOKENS;
 }
 
 static double default_epochs(const TuningOptions *options, DataSize data, double steps_per_epoch) {

@@ -44,8 +44,9 @@ typedef struct {
 bool decide_batch(TuningOptions *options, const Checkpoint *start, DataSize data);
 bool decide_duration(TuningOptions *options, DataSize data, double steps_per_epoch);
 
-// The most tokens to hold out for validation; 0 for none. It needs no data.
-int64_t tokens_to_hold_out(const TuningOptions *options);
+// These need no data.
+bool validates(const TuningOptions *options);
+int64_t tokens_to_hold_out(const TuningOptions *options); // at most
 
 // These need every setting to be decided.
 TrainMethod tuning_method(const TuningOptions *options);
