@@ -79,8 +79,17 @@ def train_with_trl(nanochat, dpo, folder, method):
     return sampled(weights) | {name: [float(log[theirs]) for log in logs] for name, theirs in METRICS.items()}
 
 
-@pytest.mark.parametrize("devices", ["cpu", "xla-cpu-1", "xla-cpu-4"])
-@pytest.mark.parametrize("method", LORA)
+@pytest.mark.parametrize(
+    "method, devices",
+    [
+        *[(method, "cpu") for method in LORA],
+        ("lora", "xla-cpu-1"),
+        ("all-weights", "xla-cpu-4"),
+        # Compiling takes seconds, so the other two are left to `make test-pytorch`.
+        pytest.param("lora", "xla-cpu-4", marks=pytest.mark.pytorch),
+        pytest.param("all-weights", "xla-cpu-1", marks=pytest.mark.pytorch),
+    ],
+)
 def test_three_steps_match_trl(nanochat, reference, dpo, tmp_path, method, devices):
     expected = reference.arrays(f"dpo-{method}", lambda: train_with_trl(nanochat, dpo, tmp_path, method))
     on_devices = [] if devices == "cpu" else ["--device=xla-cpu", f"--num-devices={devices[-1]}"]

@@ -107,12 +107,12 @@ def test_completions_have_every_flag(bare, helps):
 @pytest.mark.parametrize(
     "line, expected",
     [
-        ("chat-", ["chat-sft", "chat-rl", "chat-eval"]),
+        ("chat-", ["chat-sft", "chat-dpo", "chat-rl", "chat-eval"]),
         ("--v", ["--version"]),
         ("base_train --depth 4 --window", ["--window-pattern"]),
         ("base-train --depth ", []),
         ("bench in", ["infer"]),
-        ("chat -i ", ["base", "sft", "rl"]),
+        ("chat -i ", ["base", "sft", "dpo", "rl"]),
         ("chat --device c", ["cpu", "cuda"]),
         ("chat --source=s", ["--source=sft"]),
         ("chat --source=sft --js", ["--json"]),
