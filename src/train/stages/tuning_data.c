@@ -45,9 +45,12 @@ static bool read_on_threads(Tuning *tuning) {
     const TrainOptions *train = &tuning->options.train;
     Chats *training = &tuning->training.chosen, *validation = &tuning->validation.chosen;
     Pool *pool = pool_new((int)train->device.threads);
-    *training = (Chats){.pool = pool, .reading = &train->reading};
-    *validation = *training;
+    DataReading for_training = train->reading;
+    for_training.is_for_training = true;
+    *training = (Chats){.pool = pool, .reading = &for_training};
+    *validation = (Chats){.pool = pool, .reading = &train->reading};
     bool ok = read_both_splits(tuning);
+    training->reading = NULL;
     training->pool = NULL;
     validation->pool = NULL;
     pool_free(pool);
