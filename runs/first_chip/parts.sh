@@ -116,7 +116,6 @@ pretrain() {
 }
 
 # The conversations come in a random order, or the model would learn which reply is next and not read the question.
-# The shapes are pretraining's, so the compiled programs are in the cache.
 fine_tune() {
     awk '{ lines[NR] = $0 } END { srand(1); for (i = 0; i < 4000; i++) print lines[1 + int(rand() * NR)] }' \
         "$here/conversations.jsonl" >"$scratch/conversations.jsonl"

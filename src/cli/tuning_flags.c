@@ -1,4 +1,4 @@
-// The names are those that TRL's and PEFT's users know. train/stages/tuning_settings.c chooses the defaults.
+// The names are those that TRL's and PEFT's users know. train/stages/tuning_defaults.c chooses the defaults.
 #include "cli/tuning_flags.h"
 
 #include "model/lora.h"
@@ -35,7 +35,7 @@ void declare_tuning_details(Flags *flags, TuningOptions *options, Stage stage) {
 bool parse_tuning(Flags *flags, TuningFlags *tuning) {
     if (!flags_parse(flags)) return false;
     TrainOptions *train = &tuning->options.train;
-    if (!check_tag(train->tag)) return false;
+    if (!check_tag(train->tag) || !check_steps(flags, train)) return false;
     if (tuning->init_from && train->start.path) return fail_usage("pass either --model or --init-from");
     train->start.tag = train->tag; // --model-tag names both the input and the output
     if (!tuning->init_from) return true;

@@ -242,14 +242,14 @@ static void open_metrics(Loop *loop) {
 
 static void announce(const Loop *loop) {
     BatchShape shape = loop->train_step->shape;
-    note("Training %.2fM parameters on %s in %s: %lld steps of %s%lld tokens, %lld x %lld at a time%s",
+    note("Training %.2fM parameters on %s in %s: %lld steps of %s%lld tokens, %s%lld x %lld at a time%s",
          (double)model_stats(&loop->run->config).parameters / 1e6, loop->device->description,
          dtype_name(loop->device->dtype), (long long)loop->options->steps,
          loop->engine         ? "up to "
          : loop->run->packing ? "about "
                               : "",
-         (long long)loop->options->step_tokens, (long long)shape.micro_rows, (long long)shape.length,
-         shape.recompute ? ", with recomputation" : "");
+         (long long)loop->options->step_tokens, loop->run->packing ? "up to " : "", (long long)shape.micro_rows,
+         (long long)shape.length, shape.recompute ? ", with recomputation" : "");
 }
 
 bool loop_prepare(Loop *loop) {

@@ -4,7 +4,7 @@
 #include "data/pairs.h"
 #include "data/splits.h"
 #include "train/run.h"
-#include "train/stages/tuning_settings.h"
+#include "train/stages/tuning_defaults.h"
 
 typedef struct {
     Stage stage;

@@ -30,25 +30,15 @@ typedef struct {
 
 TuningOptions tuning_options_new(Stage starts_from); // with nothing given
 
-// In the order in which they are called. Every failure is a usage error.
+// Every failure of these two is a usage error.
 bool check_tuning_flags(const TuningOptions *options); // refuses those that contradict each other
 bool decide_method(TuningOptions *options, const Checkpoint *start);
-void decide_length(TuningOptions *options, const Checkpoint *start);
 
-typedef struct {
-    int64_t examples, tokens; // to train on
-    int64_t validation_tokens;
-} DataSize;
+bool uses_adamw(const TuningOptions *options);
+bool asks_for_upstreams_recipe(const TuningOptions *options); // by its flags, while none of them is decided
+bool was_pretrained_with_muon(const Checkpoint *start);
 
-// The batch and the rates, and then the run's length and how often it is validated.
-bool decide_batch(TuningOptions *options, const Checkpoint *start, DataSize data);
-bool decide_duration(TuningOptions *options, DataSize data, double steps_per_epoch);
-
-// These need no data.
-bool validates(const TuningOptions *options);
-int64_t tokens_to_hold_out(const TuningOptions *options); // at most
-
-// These need every setting to be decided.
+// These need every setting to be decided; see tuning_defaults.h.
 TrainMethod tuning_method(const TuningOptions *options);
 StepSettings tuning_step_settings(const TuningOptions *options, int64_t step);
 void add_tuning_recipe(const TuningOptions *options, json_t *recipe);
