@@ -101,8 +101,8 @@ static void record_training(const TrainStep *train_step, RunPlan *plan) {
 }
 
 // Made-up examples, of which only the sizes matter. No two begin alike, but a pair shares its prompt.
-static Examples make_examples(PlannedExamples sizes, Arena *arena) {
-    Examples examples = {0};
+static ExampleList make_examples(PlannedExamples sizes, Arena *arena) {
+    ExampleList examples = {0};
     for (int32_t i = 0; i < sizes.per_step; i++) {
         Example example = {.count = sizes.has_pairs ? PAIR : 1};
         for (int side = 0; side < example.count; side++) {
@@ -118,7 +118,7 @@ static Examples make_examples(PlannedExamples sizes, Arena *arena) {
     return examples;
 }
 
-static TrainStep *compile_training(Optimizer *optimizer, const Recipe *recipe, const Examples *examples) {
+static TrainStep *compile_training(Optimizer *optimizer, const Recipe *recipe, const ExampleList *examples) {
     if (!examples->count) return train_step_new(optimizer, recipe->shape);
     PackingOptions options = {
         .all = examples,
@@ -150,7 +150,7 @@ static bool plan_training(const Recipe *recipe, PlanRequest request, RunPlan *pl
     Optimizer *optimizer = optimizer_new_for(model, request.adamw);
     record_state(optimizer, plan);
     AUTO(arena_free) Arena arena = {0};
-    AUTO(examples_free) Examples examples = make_examples(request.examples, &arena);
+    AUTO(examples_free) ExampleList examples = make_examples(request.examples, &arena);
     plan->step_tokens = examples.count ? examples_tokens(&examples) : recipe->options.train.step_tokens;
 
     TrainStep *train_step = compile_training(optimizer, recipe, &examples);
