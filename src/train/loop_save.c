@@ -26,7 +26,17 @@ static bool start_save(Loop *loop, bool in_background) {
     return saver_start(&loop->saver, snapshot, in_background);
 }
 
-static bool save_now(Loop *loop) { return start_save(loop, false) && saver_finish(&loop->saver); }
+// An adapter is meant to be small, so unless a flag says otherwise, a finished one drops the saves on its way.
+static bool keeps_only_this_step(const Loop *loop) {
+    const TrainOptions *options = loop->options;
+    return loop->base && loop->step == options->steps && !options->keep && options->save_every <= 0;
+}
+
+static bool save_now(Loop *loop) {
+    if (!saver_finish(&loop->saver)) return false; // after which the folder is this thread's
+    if (keeps_only_this_step(loop)) loop->folder.keep = 1;
+    return start_save(loop, false) && saver_finish(&loop->saver);
+}
 
 bool loop_fail_without_saving(Loop *loop) {
     AUTO_FREE char *cause = format_string("%s", error_message());

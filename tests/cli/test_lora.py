@@ -226,6 +226,25 @@ def test_peft_loads_an_exported_adapter(nanochat, tmp_path, name):
         assert scores(nanochat, run) == pytest.approx(logprobs(model, IDS), abs=1e-4)
 
 
+def test_rl_goes_on_from_a_run_and_needs_no_base_afterwards(nanochat, run, tmp_path):
+    expected, problems = scores(nanochat, run), tmp_path / "problems.jsonl"
+    problems.write_bytes(jsonl([{"question": "1+1", "answer": "2"}]))
+    flags = ["--num-samples=2", "--examples-per-step=1", "--max-new-tokens=4", "--eval-every=-1", "--threads=1"]
+    flags += ["--num-iterations=1", "--init-lr-frac=0"]
+    result = nanochat.json("chat-rl", "--model", run, "--data", problems, *flags)
+    shutil.rmtree(tmp_path / "qwen3")
+    assert scores(nanochat, result["checkpoint"]) == expected
+
+
+def test_a_finished_run_keeps_only_its_last_step(nanochat, tmp_path):
+    base, folder = make_base(tmp_path, "llama"), nanochat.weights("run", 0, "chatsft").parent
+    tune(nanochat, base, "run", *LORA, "--save-every=1")
+    assert len(list(folder.glob("model_*"))) == STEPS
+    (folder / f"meta_{STEPS:06d}.json").unlink()  # as if it had been killed there
+    result = tune(nanochat, base, "run", *LORA)
+    assert [str(path) for path in folder.glob("model_*")] == [result["checkpoint"]]
+
+
 def test_a_base_that_moved_or_changed_is_named(nanochat, run, tmp_path):
     expected, base, moved = scores(nanochat, run), tmp_path / "qwen3", tmp_path / "moved"
     meta = nanochat.home / f"chatsft_checkpoints/first/meta_{STEPS:06d}.json"

@@ -96,13 +96,8 @@ static void widen_columns(float *to, const uint16_t *from, int64_t stride, int64
     }
 }
 
-// As pack_b, from bf16. That is how frozen weights are multiplied with no f32 copy of them.
-static void widen_b(float *to, Matrix b, int64_t k, int64_t n) {
-    if (b.column_stride != 1) {
-        for (int64_t j = 0; j < n; j += PANEL)
-            widen_columns(to + j * k, b.bf16 + j * b.column_stride, b.column_stride, k, MIN(PANEL, n - j));
-        return;
-    }
+// As pack_b, from rows of bf16 that are each contiguous.
+static void widen_rows(float *to, Matrix b, int64_t k, int64_t n) {
     for (int64_t p = 0; p < k; p++) {
         const uint16_t *row = b.bf16 + p * b.row_stride;
         if (p + ROWS_AHEAD < k) prefetch_row((const float *)(row + ROWS_AHEAD * b.row_stride), n / 2);
@@ -113,15 +108,20 @@ static void widen_b(float *to, Matrix b, int64_t k, int64_t n) {
     }
 }
 
-// to [n / PANEL, k, PANEL]
+// to [n / PANEL, k, PANEL]. bf16 is widened here, so that frozen weights need no f32 copy.
 static void pack_b(float *to, Matrix b, int64_t k, int64_t n) {
-    if (b.bf16) {
-        widen_b(to, b, k, n);
+    if (b.column_stride != 1) {
+        for (int64_t j = 0; j < n; j += PANEL) {
+            Matrix panel = matrix_from(b, 0, j);
+            if (b.bf16)
+                widen_columns(to + j * k, panel.bf16, b.column_stride, k, MIN(PANEL, n - j));
+            else
+                pack_columns(to + j * k, panel.data, b.column_stride, k, MIN(PANEL, n - j));
+        }
         return;
     }
-    if (b.column_stride != 1) {
-        for (int64_t j = 0; j < n; j += PANEL)
-            pack_columns(to + j * k, b.data + j * b.column_stride, b.column_stride, k, MIN(PANEL, n - j));
+    if (b.bf16) {
+        widen_rows(to, b, k, n);
         return;
     }
     for (int64_t p = 0; p < k; p++) {
