@@ -98,15 +98,15 @@ static void add_column(json_t *identity, const char *key, const char *column) {
     if (column) json_object_set_new(identity, key, json_from_path(column));
 }
 
-json_t *data_identity(const Strings *files, const DataReading *given) {
-    DataReading reading = reading_or_default(given);
+json_t *data_identity(const Strings *files, const DataReading *reading) {
+    DataReading how = reading_or_default(reading);
     for (size_t i = 0; i < files->count; i++) watch_file(files->items[i]);
-    json_t *identity = json_pack("{s:s}", "files", fingerprint_of_files(files, reading).hex);
-    if (reading.is_older) return identity;
+    json_t *identity = json_pack("{s:s}", "files", fingerprint_of_files(files, how).hex);
+    if (how.is_older) return identity;
     json_object_set_new(identity, "reading", json_integer(READING_VERSION));
-    add_column(identity, "prompt_column", reading.columns.prompt);
-    add_column(identity, "reply_column", reading.columns.reply);
-    add_column(identity, "text_column", reading.columns.text);
+    add_column(identity, "prompt_column", how.columns.prompt);
+    add_column(identity, "reply_column", how.columns.reply);
+    add_column(identity, "text_column", how.columns.text);
     return identity;
 }
 

@@ -186,9 +186,3 @@ bool find_test_files(const Strings *paths, const DataReading *reading, Strings *
     if (!check_columns_have_data(reading_or_default(reading).columns, paths->count)) return false;
     return find_held_out(paths, DATA_EXAMPLES, FOR_TESTING, files);
 }
-
-bool find_data_files(const Strings *paths, Strings *files) {
-    return find_held_out(paths, DATA_TEXT, FOR_TRAINING, files);
-}
-
-Fingerprint files_fingerprint(const Strings *files) { return older_fingerprint(files); }

@@ -40,8 +40,7 @@ static void expect_rows(const char *name, const char *contents, const char *expe
 TEST(every_way_of_saving_gives_the_same_rows) {
     static const char *const forms[] = {
         "Ask,Say\n\"Well, why?\",So.\nHow?,Thus.\n",
-        "\xEF\xBB\xBF"
-        "Ask,Say\r\n\"Well, why?\",So.\r\nHow?,Thus.",
+        "\uFEFFAsk,Say\r\n\"Well, why?\",So.\r\nHow?,Thus.",
         "Ask;Say\rWell, why?;So.\rHow?;Thus.\r",
         "Ask\tSay\nWell, why?\tSo.\nHow?\tThus.\n",
         "sep=|\nAsk|Say\nWell, why?|So.\nHow?|Thus.\n",
@@ -51,8 +50,7 @@ TEST(every_way_of_saving_gives_the_same_rows) {
         "Questions, May\n\nAsk,Say\n\"Well, why?\",So.\nHow?,Thus.\n",
         ",Ask,Say,,\n,\"Well, why?\",So.,,\n,How?,Thus.,,\n",
         " Ask\xC2\xA0, Say\n \"Well, why?\" , So.\nHow? ,Thus. \n",
-        "Ask,Say\n\"Well, why?\",So.\n\xEF\xBB\xBF"
-        "Ask,Say\nHow?,Thus.\n",
+        "Ask,Say\n\"Well, why?\",So.\n\uFEFFAsk,Say\nHow?,Thus.\n",
     };
     for (int i = 0; i < COUNT_OF(forms); i++)
         expect_rows("a.csv", forms[i], "[{'Ask':'Well, why?','Say':'So.'},{'Ask':'How?','Say':'Thus.'}]");
