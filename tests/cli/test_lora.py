@@ -226,6 +226,17 @@ def test_peft_loads_an_exported_adapter(nanochat, tmp_path, name):
         assert scores(nanochat, run) == pytest.approx(logprobs(model, IDS), abs=1e-4)
 
 
+def test_dpo_puts_a_new_adapter_on_a_run_which_is_its_reference(nanochat, run, tmp_path):
+    pairs = tmp_path / "pairs.jsonl"
+    pairs.write_bytes(jsonl([{"prompt": "Say it", "chosen": "yes", "rejected": "no way"}]))
+    flags = ["--data", pairs, "--num-iterations=3", f"--lr={LR}", "--eval-every=-1", "--threads=1"]
+    result = nanochat.json("chat-dpo", "--model", run, *flags)
+    assert result["step_losses"][0] == pytest.approx(np.log(2), abs=1e-5) and result["step_losses"][-1] < 0.6
+    nanochat.run("export", "--model", result["checkpoint"], "--format=adapter", "--output", tmp_path / "adapter")
+    assert json.loads((tmp_path / "adapter/adapter_config.json").read_text())["r"] == 2 * RANK
+    assert scores(nanochat, tmp_path / "adapter") == pytest.approx(scores(nanochat, result["checkpoint"]), abs=1e-4)
+
+
 def test_rl_goes_on_from_a_run_and_needs_no_base_afterwards(nanochat, run, tmp_path):
     expected, problems = scores(nanochat, run), tmp_path / "problems.jsonl"
     problems.write_bytes(jsonl([{"question": "1+1", "answer": "2"}]))
