@@ -89,6 +89,20 @@ static TermId continue_utf8(Rules *rules, Term partial, int byte) {
 
 // ---- Escapes ----
 
+static const char ESCAPE_LETTERS[] = "\"\\/bfnrt", ESCAPED_CHARACTERS[] = "\"\\/\b\f\n\r\t";
+
+// \u may not stand for printable ASCII. A model that a pattern has cornered would otherwise spell a date that way.
+static bool takes_any_by_hex(const Term *string, CharRange units) {
+    return takes_any_of(string, within(units, 0, ' ' - 1)) ||
+           takes_any_of(string, within(units, '~' + 1, MAX_CODE_POINT));
+}
+
+static bool takes_an_escape(const Term *string) {
+    for (const char *character = ESCAPED_CHARACTERS; *character; character++)
+        if (takes_any_of(string, (CharRange){*character, *character})) return true;
+    return takes_any_by_hex(string, (CharRange){0, MAX_CODE_POINT});
+}
+
 // Whether the string takes a character that a RULE_HEX term can still become.
 static bool hex_can_fit(const Term *string, Term hex) {
     CharRange units = completions(hex.bits, (HEX_DIGITS - hex.count) * HEX_DIGIT_BITS);
@@ -97,7 +111,7 @@ static bool hex_can_fit(const Term *string, Term hex) {
     if (hex.at) {
         highs = (CharRange){hex.at, hex.at};
         lows = within(units, FIRST_LOW_SURROGATE, LAST_SURROGATE);
-    } else if (takes_any_of(string, units)) {
+    } else if (takes_any_by_hex(string, units)) {
         return true;
     }
     if (highs.first > highs.last || lows.first > lows.last) return false;
@@ -121,11 +135,12 @@ static TermId continue_hex(Rules *rules, Term hex, int byte) {
     return rule_sequence(rules, rule_text(rules, RULE_TEXT, slice_of("\\u")), low);
 }
 
-static TermId continue_escape(Rules *rules, TermId string, int byte) {
-    static const char LETTERS[] = "\"\\/bfnrt", MEANINGS[] = "\"\\/\b\f\n\r\t";
-    if (byte == 'u') return rule_add(rules, (Term){.kind = RULE_HEX, .first = string}, false);
-    const char *letter = byte ? strchr(LETTERS, byte) : NULL;
-    return letter ? after_character(rules, term_at(&rules->pool, string), MEANINGS[letter - LETTERS]) : TERM_NOTHING;
+static TermId continue_escape(Rules *rules, TermId id, int byte) {
+    const Term *string = term_at(&rules->pool, id);
+    Term hex = {.kind = RULE_HEX, .first = id};
+    if (byte == 'u') return hex_can_fit(string, hex) ? rule_add(rules, hex, false) : TERM_NOTHING;
+    const char *letter = byte ? strchr(ESCAPE_LETTERS, byte) : NULL;
+    return letter ? after_character(rules, string, ESCAPED_CHARACTERS[letter - ESCAPE_LETTERS]) : TERM_NOTHING;
 }
 
 static TermId begin_character(Rules *rules, TermId id, int byte) {
@@ -134,7 +149,7 @@ static TermId begin_character(Rules *rules, TermId id, int byte) {
     if (byte >= FIRST_CONTINUATION) return begin_utf8(rules, id, byte);
     if (byte == '"') return automaton_can_end(string->data, place_of(string)) ? TERM_EMPTY : TERM_NOTHING;
     if (byte != '\\') return after_character(rules, string, byte);
-    if (!takes_any_of(string, (CharRange){0, MAX_CODE_POINT})) return TERM_NOTHING;
+    if (!takes_an_escape(string)) return TERM_NOTHING;
     return rule_add(rules, (Term){.kind = RULE_ESCAPE, .first = id}, false);
 }
 

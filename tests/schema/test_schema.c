@@ -43,6 +43,7 @@ TEST(objects_keep_their_keys_in_order) {
     check("{'type':'object','properties':{'a':{'type':'integer'},'b':{'type':'null'},'c':true},'required':['b']}",
           "{'b':null}|{'a':1, 'b': null, 'c': [{}]}|{'b':null,'ab':1,'':2}|{\n  'b': null\n}",
           "{}|{'a':1}|{'b':null,'a':1}|{'b':null,'b':1}|{'b':null,'\\u0061':'x'}|{'b':null,}|{'x':1,'b':null}");
+    check("{'properties':{'é':{'type':'null'}}}", "{'é':null,'\\u00e8':1}", "{'\\u00e9':1}|{'é':null,'\\u00E9':1}");
     check("{'type':'object','properties':{'a':{}},'additionalProperties':false}", "{}|{'a':1}",
           "{'b':1}|{'a':1,'a':1}");
     check(
@@ -82,7 +83,7 @@ TEST(strings_are_valid_and_counted_in_code_points) {
 
 TEST(patterns_are_searched_for) {
     check("{'pattern':'b+c'}", "'abbcd'|1", "'ac'|''");
-    check("{'pattern':'^a|b$'}", "'ax'|'xb'|'\\u0061'", "'xa'|'bx'|'b\\n'");
+    check("{'pattern':'^a|b$'}", "'ax'|'xb'|'\\u00e9b'", "'\\u0061'|'xa'|'bx'|'b\\n'");
     check("{'pattern':'^(^|a){3}$'}", "''|'a'|'aaa'", "'aaaa'");
     check("{'pattern':'^(?=.*\\\\d)(?!.*__)[\\\\w-]{2,4}?$'}", "'a1'|'_1_-'", "'ab'|'1__'|'a1b2c'|'é1'");
     check("{'pattern':'^\\\\p{Lu}\\\\u{1F600}\\\\x41.{x}$'}", "'É😀Aé{x}'", "'é😀Aé{x}'|'É😀A\\n{x}'");
