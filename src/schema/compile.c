@@ -138,7 +138,7 @@ bool schema_compile(const json_t *schema, CompileSettings *settings, CompiledSch
 static bool drop_keyword(json_t *schema, const char *keyword) {
     json_t *value = json_object_get(schema, keyword);
     if (!value) return false;
-    AUTO_FREE char *name = strdup(keyword); // the key may be the object's own copy
+    AUTO_FREE char *name = format_string("%s", keyword); // the key may be the object's own copy
     if (!strcmp(name, "oneOf") && !json_object_get(schema, "anyOf")) json_object_set(schema, "anyOf", value);
     if (!strcmp(name, "patternProperties") || !strcmp(name, "properties"))
         json_object_del(schema, "additionalProperties");
