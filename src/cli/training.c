@@ -43,13 +43,14 @@ static void declare_rates(Flags *flags, LearningRates *rates, Stage stage) {
 void declare_training(Flags *flags, TrainOptions *options, Stage stage) {
     bool is_tuning = stage == STAGE_SFT || stage == STAGE_DPO;
     flag_list(flags, "data", &options->data, "a file or folder to train on; may be repeated");
-    flag_list(flags, "val-data", &options->validation_data, "the same, to validate on (default: 5% of --data)");
+    flag_list(flags, "val-data", &options->validation_data, "the same, to validate on (default: up to 5% of --data)");
     declare_columns(flags, &options->reading, stage == STAGE_BASE ? DATA_TEXT : DATA_EXAMPLES);
     flag_text(flags, "tokenizer", &options->tokenizer, "a tokenizer's file or folder");
     flag_text(flags, "revision", &options->start.revision, "of an upstream checkpoint, where its tensors don't tell");
     flag_integer(flags, "max-seq-len", &options->length, 1, 1 << 20,
-                 is_tuning ? "the most tokens of a conversation (default: the starting model's, up to 8192)"
-                           : "tokens in a row (default: the starting model's, up to 8192, or 2048)");
+                 is_tuning
+                     ? "the most tokens of a conversation (default: the starting model's, up to 8192)"
+                     : "tokens in a row (default: the starting model's, up to 8192; else 2048, or as suits --data)");
     flag_integer(flags, "device-batch-size", &options->micro_rows, 1, 1 << 20,
                  is_tuning ? "examples on each device at a time, or rows of a batch in tokens (default: chosen to fit)"
                            : "rows on each device at a time (default: chosen to fit)");
@@ -96,7 +97,8 @@ static void declare_model_size(Flags *flags, PretrainOptions *options) {
     flag_text(flags, "architecture", &options->architecture,
               "nanochat (the default), or llama or qwen3, which other programs run too");
     flag_hints(flags, "nanochat|llama|qwen3");
-    flag_integer(flags, "depth", &options->depth, 1, 256, "layers, which set every other size (default 20)");
+    flag_integer(flags, "depth", &options->depth, 1, 256,
+                 "layers, which set every other size (default: 20, or to suit --data)");
     flag_integer(flags, "aspect-ratio", &options->aspect_ratio, 1, 1 << 16, "width for each layer (default 64)");
     flag_integer(flags, "head-dim", &options->head_dim, 2, 1 << 12, "the size of an attention head (default 128)");
     flag_integer(flags, "n-kv-head", &options->kv_heads, 1, 1 << 10, "key-value heads (default: as many as heads)");

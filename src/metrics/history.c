@@ -87,7 +87,7 @@ static double sort_key(const json_t *run) {
     const double more_than_any_size = 1e14;
     const json_t *facts = json_object_get(run, "facts");
     int stage = STAGE_BASE;
-    while (stage <= STAGE_RL && !is_of_stage(facts, stage)) stage++;
+    while (stage < STAGE_COUNT && !is_of_stage(facts, stage)) stage++;
     return more_than_any_size * stage + number_in(facts, "parameters");
 }
 

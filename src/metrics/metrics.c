@@ -255,7 +255,7 @@ static char *name_from_path(const char *checkpoint_path) {
     AUTO_FREE char *parent = path_folder(folder);
 
     // Upstream's layout, such as base_checkpoints/<tag>.
-    for (Stage stage = STAGE_BASE; stage <= STAGE_RL; stage++)
+    for (Stage stage = STAGE_BASE; stage < STAGE_COUNT; stage++)
         if (strcmp(path_name(parent), stage_folder_name(stage)) == 0)
             return metrics_name(NULL, stage, path_name(folder));
 

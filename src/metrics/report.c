@@ -1,9 +1,10 @@
-// The report has three parts: a table of the runs, a table of their scores, and charts for each stage. HTML lets the
-// closing tags of rows and cells be left out, and they are.
+// The report has four parts: a table of the runs, a table of their scores, charts for each stage, and each run's
+// details. HTML lets the closing tags of rows and cells be left out, and they are.
 #include "metrics/report.h"
 
 #include "metrics/chart.h"
 #include "metrics/history.h"
+#include "metrics/report_details.h"
 
 static const char STYLE[] =
     ":root{color-scheme:light dark;--ink:#1c2128;--faint:#636c76;--rule:#dfe3e8;--paper:#fff}"
@@ -155,6 +156,11 @@ static const struct {
 } CHARTS[] = {
     {"reward", "Mean reward"},
     {"train/loss", "Training loss"},
+    {"val/loss", "Validation loss"},
+    {"val/reward_accuracy", "Validation pairs in the right order"},
+    {"val/reward_margin", "Validation reward margin"},
+    {"train/reward_accuracy", "Training pairs in the right order"},
+    {"mixed_groups", "Problems with both right and wrong replies"},
     {"val/bpb", "Validation bits per byte"},
     {"pass@1", "pass@1"},
     {"train/tok_per_sec", "Tokens a second"},
@@ -218,11 +224,14 @@ void report_as_html(const json_t *history, const char *title, Text *page) {
     const char *safe_title = text_slice(&escaped).data;
     text_add(page, "<!doctype html>\n<html lang=en><meta charset=utf-8>");
     text_add(page, "<meta name=viewport content='width=device-width'>");
+    text_add(page,
+             "<meta http-equiv=Content-Security-Policy content=\"default-src 'none'; style-src 'unsafe-inline'\">");
     text_printf(page, "<title>%s</title>\n", safe_title);
-    text_printf(page, "<style>%s</style>\n", STYLE);
+    text_printf(page, "<style>%s%s</style>\n", STYLE, DETAILS_STYLE);
     text_printf(page, "<h1>%s</h1>\n", safe_title);
     add_overview(page, history);
     add_scores(page, history);
-    for (Stage stage = STAGE_BASE; stage <= STAGE_RL; stage++) add_stage(page, history, stage);
+    for (Stage stage = STAGE_BASE; stage < STAGE_COUNT; stage++) add_stage(page, history, stage);
+    add_run_details(page, history);
     text_add(page, "</html>\n");
 }

@@ -136,6 +136,9 @@ bool loop_open(Loop *loop, Run *run, TrainResult *result) {
         keep_older_windows(resumed, &run->start->config, &run->config);
         if (run->stage == STAGE_BASE) keep_older_rates(resumed, run->given_rates, &run->options->rates);
     }
+    const json_t *saved_steps = json_object_get(json_object_get(resumed->meta, "recipe"), "num_iterations");
+    if (run->takes_saved_steps && json_integer_value(saved_steps) > 0)
+        run->options->steps = MIN(json_integer_value(saved_steps), INT32_MAX);
     if (run->method.lora.rank) {
         loop->base = checkpoint_describe_base(run->start, loop->folder.path);
         if (!loop->base) return false;

@@ -38,6 +38,7 @@ struct Run {
     const json_t *sample_prompts;                  // every `sample_every` steps; see show_samples
     // For a run that must end at a given time. After each step it may move the last one, which is in `steps`.
     bool (*pace)(const Run *run, Device *device, int64_t step, int64_t *steps);
+    bool takes_saved_steps; // such a run's saves differ in their last step, so the one that is resumed decides
     // Gets a scorer with the weights of `start`, before any step. A resumed run has taken `first_step` already,
     // and its batches are at their place.
     bool (*score_start)(const Run *run, PackedStep *scorer, int64_t first_step);

@@ -96,9 +96,11 @@ def test_the_report(nanochat, sums, tmp_path):
     assert float(base["val_bpb"]) == pytest.approx(trained["val_bpb"])
     with open(path) as file:
         page = file.read()
-    assert (
-        re.findall("<figcaption>(.*?)<", page) == ["Training loss", "Validation bits per byte", "Tokens a second"] * 2
-    )
+    assert re.findall("<figcaption>(.*?)<", page) == [
+        "Training loss",
+        "Validation bits per byte",
+        "Tokens a second",
+    ] + ["Training loss", "Validation loss", "Validation bits per byte", "Tokens a second"]
     assert f"step 4: {trained['val_bpb']:.6g}" in page and "Custom<td>0.0000" in page and "up to 2 problems" in page
     assert not re.search("<b>|<script|src=|href=|url\\(|nan\\b|inf\\b", page)
     nanochat.refuses("report", "--run=other", saying=["no run named other"])

@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from conftest import TINY
@@ -68,6 +69,12 @@ def test_flags_that_are_given_are_kept(nanochat, prose):
     assert "plan" not in recipe and (recipe["matrix_lr"], recipe["warmup_steps"]) == (0.02, 40)
 
 
+def test_fine_tuning_takes_neither_the_rates_nor_the_short_rows_that_were_chosen(nanochat, prose, sums):
+    base = saved(nanochat.json("base-train", "--data", prose, "--num-iterations=1", "--sample-every=-1"))
+    tuned = saved(nanochat.json("chat-sft", "--data", sums, "--model-tag=d1", "--num-iterations=1", "--eval-every=-1"))
+    assert [(run["matrix_lr"], run["model"]["sequence_len"]) for run in (base, tuned)] == [(0.32, 64), (0.02, 512)]
+
+
 def test_wrong_calls(nanochat, prose):
     nanochat.refuses(*SHORT, "--data", prose, "--num-iterations=0", saying=["--num-iterations"], status=2)
     nanochat.refuses(*SHORT, "--minutes=1", "--num-iterations=5", saying=["--minutes", "--num-iterations"], status=2)
@@ -102,6 +109,7 @@ def test_another_eval_tokens_keeps_the_split_and_the_place(nanochat, prose, orde
 
 
 def test_a_timed_run_resumes_with_its_plan(nanochat, prose):
+    prose.write_text(words(1500))
     flags = ["base-train", "--data", prose, "--minutes=600", "--threads=1", "--eval-every=5", "--sample-every=-1"]
     whole = nanochat.json(*flags, "--model-tag=whole")
     assert "ended early" in nanochat.log
@@ -113,6 +121,17 @@ def test_a_timed_run_resumes_with_its_plan(nanochat, prose):
     assert "as the saved run was" in nanochat.log and resumed["resumed_from_step"] >= 5
     assert saved(resumed) == saved(whole)
     assert resumed["step_losses"] == whole["step_losses"][resumed["resumed_from_step"] :]
+
+
+def test_a_timed_run_goes_back_to_the_steps_that_an_earlier_save_planned(nanochat, prose):
+    flags = ["base-train", "--data", prose, "--minutes=0.001", "--threads=1", "--save-every=1", "--sample-every=-1"]
+    last = Path(nanochat.json(*flags, "--model-tag=a")["checkpoint"])
+    first_plan = saved({"checkpoint": str(nanochat.weights("a", 1))})["num_iterations"]
+    for path in last.parent.glob("model_*"):
+        if path != nanochat.weights("a", 1):
+            path.write_bytes(b"damaged")
+    resumed = nanochat.json(*flags, "--model-tag=a")
+    assert (resumed["resumed_from_step"], len(resumed["step_losses"])) == (1, first_plan - 1)
 
 
 def test_too_little_time_still_gives_a_model_of_upstreams_data(nanochat):

@@ -121,6 +121,7 @@ static void describe_run(Pretraining *stage) {
         .open_validation = stage->data.validates ? open_validation : NULL,
         .benchmark = measure_core,
         .sample_prompts = stage->data.prompts,
+        .takes_saved_steps = stage->keeps_saved_steps && stage->given->minutes > 0,
         .upstream_position = upstream_position,
         .stage_data = stage,
     };

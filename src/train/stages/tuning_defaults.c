@@ -14,6 +14,7 @@ static const double TOY_LR_FRACTION = 0.2, TOY_WIDTH = 128;
 static const double FULL_LR = 1e-4, LORA_LR = 5e-4, REFERENCE_WIDTH = 576, MAX_LR = 2e-3;
 static const double DPO_LR_SHARE = 0.1; // DPO drifts from good replies at the rates that teach them
 
+enum { MIN_PLANNED_LENGTH = 512 };
 enum { MIN_BATCH = 8, MAX_BATCH = 128 };
 enum { WANTED_STEPS = 72, MAX_EPOCHS = 10 }; // little data is gone over until the run has about that many steps
 enum { PLENTY_OF_EXAMPLES = 5000 };          // from which one epoch is enough
@@ -37,6 +38,17 @@ static double inherited(const Checkpoint *start, const char *name, double otherw
     return otherwise;
 }
 
+// Whether pretraining chose that setting for itself (saved_plan.h). A short run's rates are far too high to tune with,
+// and its rows too short for a conversation.
+static bool was_planned(const Checkpoint *start, const char *name) {
+    const json_t *plan = json_object_get(json_object_get(start->meta, "recipe"), "plan");
+    return json_object_get(json_object_get(plan, "chosen"), name);
+}
+
+static double inherited_rate(const Checkpoint *start, const char *name, double upstreams, double otherwise) {
+    return was_planned(start, name) ? upstreams : inherited(start, name, otherwise);
+}
+
 void decide_length(TuningOptions *options, const Checkpoint *start) {
     if (options->train.length > 0) return;
     const Config *config = &start->config;
@@ -45,6 +57,7 @@ void decide_length(TuningOptions *options, const Checkpoint *start) {
     // Where the batch is counted in conversations, the length only says where they are cut.
     if (!asks_for_upstreams_recipe(options)) length = MAX(length, config_default_row(config));
     options->train.length = MAX(1, (int64_t)inherited(start, "max_seq_len", (double)length));
+    if (was_planned(start, "max_seq_len")) options->train.length = MAX(options->train.length, MIN_PLANNED_LENGTH);
 }
 
 // A power of two that grows with the root of the data.
@@ -77,10 +90,11 @@ static void decide_rates(TuningOptions *options, const Checkpoint *start, bool i
     TrainOptions *train = &options->train;
     LearningRates defaults = start->config.architecture->training->rates;
     LearningRates rates = {
-        .embedding = inherited(start, "embedding_lr", defaults.embedding),
-        .unembedding = inherited(start, "unembedding_lr", defaults.unembedding),
-        .matrix = inherited(start, "matrix_lr", defaults.matrix),
-        .scalar = inherited(start, "scalar_lr", defaults.scalar),
+        .embedding = inherited_rate(start, "embedding_lr", PRETRAIN_DEFAULTS.rates.embedding, defaults.embedding),
+        .unembedding =
+            inherited_rate(start, "unembedding_lr", PRETRAIN_DEFAULTS.rates.unembedding, defaults.unembedding),
+        .matrix = inherited_rate(start, "matrix_lr", PRETRAIN_DEFAULTS.rates.matrix, defaults.matrix),
+        .scalar = inherited_rate(start, "scalar_lr", PRETRAIN_DEFAULTS.rates.scalar, defaults.scalar),
     };
     train->rates = rates_or(train->rates, rates);
     options->weight_decay = fmax(0, options->weight_decay);
