@@ -91,8 +91,14 @@ static bool encode_prompt(EvalModel eval_model, const json_t *prompt, Job *job) 
 }
 
 // Adds the job, and the start of its sample. A prompt that fills the model's context gets neither.
-static bool add_prompt(EvalModel eval_model, const json_t *prompt, int64_t max_tokens, Jobs *jobs, json_t *samples) {
-    Job job = {.sampling = {.top_p = 1}, .max_tokens = max_tokens};
+static bool add_prompt(EvalModel eval_model, const json_t *prompt, bool is_fixed, Jobs *jobs, json_t *samples) {
+    Job job = {
+        .sampling = {.top_p = 1},
+        .max_tokens = is_fixed ? CONDITIONED_TOKENS : OWN_PROMPT_TOKENS,
+        .random = random_stream(0, jobs->count),
+    };
+    // Over that many tokens, a small base model's greedy text goes round in circles.
+    if (!is_fixed && json_is_string(prompt)) job.sampling = (Sampling){.temperature = 0.8, .top_k = 50, .top_p = 1};
     bool ok = encode_prompt(eval_model, prompt, &job);
     if (!ok || (int64_t)job.tokens.count >= eval_model.model->config.context) {
         job_free(&job);
@@ -124,13 +130,12 @@ static void note_sample(const json_t *sample) {
 json_t *show_samples(EvalModel eval_model, const json_t *prompts) {
     AUTO_JSON json_t *fixed = json_array();
     for (int i = 0; i < COUNT_OF(PROMPTS); i++) json_array_append_new(fixed, json_string(PROMPTS[i]));
-    int64_t max_tokens = prompts ? OWN_PROMPT_TOKENS : CONDITIONED_TOKENS;
     if (!prompts) prompts = fixed;
 
     AUTO(jobs_free) Jobs jobs = {0};
     AUTO_JSON json_t *samples = json_array();
     for (size_t i = 0; i < json_array_size(prompts); i++)
-        if (!add_prompt(eval_model, json_array_get(prompts, i), max_tokens, &jobs, samples)) return NULL;
+        if (!add_prompt(eval_model, json_array_get(prompts, i), prompts == fixed, &jobs, samples)) return NULL;
     if (!jobs.count) return json_incref(samples);
     // Beside a training run there is little memory or time for compiling, so a new engine gets a batch of one.
     if (!run_jobs(eval_model, &jobs, 1)) return NULL;

@@ -52,6 +52,8 @@ static void add_settings(Text *page, const json_t *recipe) {
         {"architecture", "architecture"}, {"n_layer", "depth"},         {"n_embd", "width"},
         {"head_dim", "head_dim"},         {"vocab_size", "vocab_size"},
     };
+    static const char *const DATA[] = {"conversations", "problems",    "prompt_column",
+                                       "reply_column",  "text_column", "packing"};
     if (json_object_size(recipe) == 0) return;
     const json_t *plan = json_object_get(recipe, "plan");
     const json_t *chosen = json_object_get(plan, "chosen");
@@ -60,9 +62,10 @@ static void add_settings(Text *page, const json_t *recipe) {
     for (int i = 0; i < COUNT_OF(MODEL); i++)
         add_setting(page, MODEL[i].name, json_object_get(json_object_get(recipe, "model"), MODEL[i].member),
                     json_object_get(chosen, MODEL[i].name));
+    add_setting(page, "aspect_ratio", json_object_get(chosen, "aspect_ratio"), true);
     add_setting(page, "minutes", json_object_get(json_object_get(plan, "given"), "minutes"), false);
     add_members(page, recipe, chosen);
-    add_members(page, data, NULL);
+    for (int i = 0; i < COUNT_OF(DATA); i++) add_setting(page, DATA[i], json_object_get(data, DATA[i]), false);
     if (json_is_object(json_object_get(data, "shuffled"))) add_setting(page, "shuffled", json_true(), false);
     text_add(page, "</dl>\n");
 }
