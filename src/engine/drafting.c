@@ -7,7 +7,9 @@
 
 static const double MIN_SPEEDUP = 1.1; // that drafts from the prompt must promise, since both sides are estimates
 
-static const double MIN_ACCEPTED_TO_COMPILE = 4; // of MAX_DRAFTS: a reply that is plainly copying
+// Drafts that must first be compiled for need a reply that is plainly copying, and may go on for a while.
+static const double MIN_ACCEPTED_TO_COMPILE = 4; // of MAX_DRAFTS
+enum { MIN_ROOM_TO_COMPILE = 64 };               // tokens
 
 // For the early exit's account, in steps of plain decoding.
 static const double REPAID_PER_STEP = 0.01; // so an exit that never pays costs 1% of the time
@@ -15,7 +17,8 @@ static const double MAX_SAVINGS = 8;        // so that old gains don't pay for a
 
 // The ready sequences, over all chips.
 typedef struct {
-    int64_t count, length;
+    int64_t count;
+    int64_t length, room;            // the most tokens that any has, and that any may yet draft
     int64_t masked;                  // those whose next token is constrained, and which therefore can't draft
     double accepted[MAX_DRAFTS + 1]; // how many drafts are expected to be, if each sequence has that many
 } Prospects;
@@ -31,6 +34,7 @@ static void add_prospects(Prospects *prospects, Sequence *sequence, const Runner
     if (!runner_verifies(runner)) return;
     prompt_lookup_draft(&sequence->lookup, &job->tokens);
     int64_t room = job_tokens_left(job, runner->model->config.context) - 1;
+    prospects->room = MAX(prospects->room, room);
     for (int64_t drafts = 1; drafts <= MAX_DRAFTS; drafts++)
         prospects->accepted[drafts] += prompt_lookup_expected(&sequence->lookup, MIN(drafts, room));
 }
@@ -69,7 +73,8 @@ static bool is_worth_compiling(const Scheduler *scheduler, const Prospects *pros
     const Runner *runner = scheduler->runner;
     bool would_stall =
         runner->options.is_brief && !runner->model->device->compiles_quickly && scheduler->totals.drafted == 0;
-    return !would_stall || prospects->accepted[MAX_DRAFTS] >= MIN_ACCEPTED_TO_COMPILE * (double)prospects->count;
+    bool is_copying = prospects->accepted[MAX_DRAFTS] >= MIN_ACCEPTED_TO_COMPILE * (double)prospects->count;
+    return !would_stall || (is_copying && prospects->room >= MIN_ROOM_TO_COMPILE);
 }
 
 DraftPlan plan_drafts(Scheduler *scheduler, int64_t rows) {

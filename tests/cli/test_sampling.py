@@ -7,7 +7,7 @@ from test_templates import chat_model, generated
 
 SETTINGS = {"min_p": 0.9, "repetition_penalty": 0.2, "presence_penalty": -2, "frequency_penalty": -2}
 # A repetition penalty below 1 makes the untrained model repeat itself, so that drafts are right.
-REPEATING = ["generate", "--ids", commas([5, 6] * 20), "--max-tokens=80", "--repetition-penalty=0.1", "--top-p=0.9"]
+REPEATING = ["generate", "--ids", commas([5, 6] * 20), "--max-tokens=120", "--repetition-penalty=0.1", "--top-p=0.9"]
 
 
 @pytest.mark.parametrize("name", SETTINGS)
