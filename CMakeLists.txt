@@ -22,9 +22,11 @@ endif()
 
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip libzstd snappy zlib libxxhash gmp libcurl libmd
+pkg_check_modules(LIBRARIES REQUIRED IMPORTED_TARGET jansson libpcre2-8 libzip libzstd zlib libxxhash gmp libcurl libmd
                   yaml-0.1 libmicrohttpd libutf8proc libarchive liblz4 libbrotlidec libseccomp md4c)
-find_library(CSV_LIBRARY csv REQUIRED) # it has no pkg-config file
+# The makers of these two ship no pkg-config file.
+find_library(CSV_LIBRARY csv REQUIRED)
+find_library(SNAPPY_LIBRARY snappy REQUIRED)
 pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
@@ -72,7 +74,8 @@ add_library(nanochat_library STATIC ${library_sources})
 set_target_properties(nanochat_library PROPERTIES OUTPUT_NAME nanochat POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 target_include_directories(nanochat_library PUBLIC src include)
 target_include_directories(nanochat_library SYSTEM PUBLIC ${pjrt_include_dir})
-target_link_libraries(nanochat_library PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} m)
+target_link_libraries(nanochat_library PUBLIC PkgConfig::LIBRARIES ${CSV_LIBRARY} ${SNAPPY_LIBRARY} Threads::Threads
+                                              ${CMAKE_DL_LIBS} m)
 
 add_executable(nanochat ${cli_sources})
 target_link_libraries(nanochat PRIVATE nanochat_library PkgConfig::EDIT)

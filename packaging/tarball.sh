@@ -24,9 +24,10 @@ libraries=$(ldd "$build/nanochat" | awk '$2 == "=>" { print $3 }')
 # Plugins and drivers ask for these parts of glibc too, and all its parts must be of one version.
 for part in libdl.so.2 libpthread.so.0 librt.so.1 libutil.so.1; do libraries="$libraries $(dirname "$loader")/$part"; done
 
-# dpkg knows a file under either /lib or /usr/lib, so half of these names have no owner.
+# dpkg knows a file under either /lib or /usr/lib, so half of these names have no owner. Some also have a diversion.
 # shellcheck disable=SC2046,SC2086 # one argument for each name
-dpkg-query --search $(realpath $libraries | sed 's|^/usr||; p; s|^|/usr|') >"$stage/owners" 2>/dev/null || true
+dpkg-query --search $(realpath $libraries | sed 's|^/usr||; p; s|^|/usr|') 2>/dev/null |
+    grep -v diversion >"$stage/owners" || true
 
 for library in $libraries; do
     case $(grep -F "$(realpath "$library" | sed 's|^/usr||')" "$stage/owners") in

@@ -5,6 +5,9 @@ set -eu
 # Ubuntu has Chromium only as a snap, which needs snapd and takes minutes. Without it, the chat page's tests are skipped.
 browser="chromium chromium-driver"
 if grep -qsE '^ID(_LIKE)?=.*ubuntu' /etc/os-release; then browser=; fi
+# Ubuntu 22.04 has libFuzzer in libclang-common-14-dev, which comes with the compiler.
+fuzzer=libclang-rt-14-dev
+if grep -qsx 'UBUNTU_CODENAME=jammy' /etc/os-release; then fuzzer=; fi
 
 packages=
 for group in "$@"; do
@@ -19,7 +22,7 @@ for group in "$@"; do
     package) packages="$packages dpkg-dev file patchelf" ;;
     test) packages="$packages libcmocka-dev python3-venv $browser groff-base openssl zsh fish" ;;
     arm) packages="$packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user" ;;
-    fuzz) packages="$packages clang-14 libclang-rt-14-dev" ;;
+    fuzz) packages="$packages clang-14 $fuzzer" ;;
     lint) packages="$packages git python3-venv clang-format-14 clang-tidy-14 shellcheck" ;;
     *)
         echo "unknown group of packages: $group" >&2

@@ -65,12 +65,11 @@ static void list_tokens(const Tokenizer *tokenizer, int64_t rows, Vocabulary voc
 
 // llama.cpp aborts on a file in which two tokens have one name.
 static bool check_names_differ(const json_t *names) {
-    AUTO_JSON json_t *seen = json_object();
+    AUTO(string_table_free) StringTable seen = {0};
     for (size_t id = 0; id < json_array_size(names); id++) {
         Slice name = json_slice(json_array_get(names, id));
-        if (json_object_getn(seen, name.data, name.size))
+        if (string_table_add(&seen, name) != (int32_t)id)
             return fail("the tokenizer has two tokens named \"%.60s\", which llama.cpp does not allow", name.data);
-        json_object_setn_new(seen, name.data, name.size, json_null());
     }
     return true;
 }

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import pytest
 from conftest import PROGRAM, TESTS, TINY
+from test_tasks import HAS_SANDBOX
 
 SOURCE, BUILD = TESTS.parent, Path(PROGRAM).parent
 CACHE = BUILD / "CMakeCache.txt"
@@ -188,6 +189,9 @@ def test_the_tarball(user, hub):
     assert {name for name, path in loaded.items() if not path.startswith(str(top))} <= files_in(top / "lib/fallback")
     (user.place / "link").symlink_to(top / "bin/nanochat")
     assert user.run(user.place / "link", "--version") == run(PROGRAM, "--version")
+
+    if not HAS_SANDBOX:
+        pytest.skip("bwrap may not make namespaces here, as under Ubuntu 24.04's AppArmor")
 
     # A root that has a shell and its libc, and so lacks even libm and libstdc++.
     (user.place / "hosts").write_text("127.0.0.1 hub.test\n")
