@@ -2,6 +2,8 @@
 // 0xxxxxxx, or 110xxxxx 10xxxxxx.
 #include "tokenizer/byte_level.h"
 
+#include <utf8proc.h>
+
 enum { NO_BREAK_SPACE = 0xA0, SOFT_HYPHEN = 0xAD };
 
 static bool is_visible(int byte) {
@@ -28,28 +30,18 @@ void byte_level_spell(const ByteAlphabet *alphabet, Slice bytes, Text *out) {
     out->count = 0;
     for (size_t i = 0; i < bytes.size; i++) {
         int character = alphabet->character_of[(unsigned char)bytes.data[i]];
-        if (character < 0x80) {
-            PUSH(out, (char)character);
-        } else {
-            PUSH(out, (char)(0xC0 | character >> 6));
-            PUSH(out, (char)(0x80 | (character & 0x3F)));
-        }
+        utf8proc_uint8_t encoded[4];
+        text_append(out, encoded, (size_t)utf8proc_encode_char(character, encoded));
     }
 }
 
 bool byte_level_unspell(const ByteAlphabet *alphabet, const char *spelled, Text *out) {
     out->count = 0;
-    const unsigned char *at = (const unsigned char *)spelled;
+    const utf8proc_uint8_t *at = (const utf8proc_uint8_t *)spelled;
     while (*at) {
-        int character = BYTE_LEVEL_END; // for one of three or four bytes
-        if (at[0] < 0x80) {
-            character = at[0];
-            at += 1;
-        } else if (at[0] < 0xE0) {
-            character = (at[0] & 0x1F) << 6 | (at[1] & 0x3F);
-            at += 2;
-        }
-        if (character >= BYTE_LEVEL_END || alphabet->byte_of[character] < 0)
+        utf8proc_int32_t character;
+        at += utf8proc_iterate(at, -1, &character);
+        if (character < 0 || character >= BYTE_LEVEL_END || alphabet->byte_of[character] < 0)
             return fail("the token \"%s\" is not byte-level", spelled);
         PUSH(out, (char)alphabet->byte_of[character]);
     }
