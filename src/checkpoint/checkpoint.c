@@ -10,6 +10,7 @@
 #include "model/lora.h"
 #include "model/quantized.h"
 #include "net/hub.h"
+#include "os/progress.h"
 #include "tokenizer/store.h"
 #include "tokenizer/transformers.h"
 
@@ -212,12 +213,22 @@ static char *tokenizer_in(const char *folder, bool is_transformers) {
     return is_transformers && is_file(theirs) ? format_string("%s", theirs) : tokenizer_file_in(folder);
 }
 
-// An adapter's tokenizer comes before its base's. NULL if neither has one in its folder.
+// A folder named "tokenizer" may hold both upstream's file and ours. Each goes with its own program's models.
+static char *tokenizer_in_shared(const Checkpoint *checkpoint, const char *shared) {
+    AUTO_FREE char *upstreams = path_join(shared, UPSTREAM_TOKENIZER_FILE);
+    if (!checkpoint->is_ours && is_file(upstreams)) return format_string("%s", upstreams);
+    return tokenizer_file_in(shared);
+}
+
+// An adapter's tokenizer comes before its base's. NULL if neither has one in its folder, or in tokenizer/ there.
 static char *tokenizer_beside(const Checkpoint *checkpoint) {
     char *adapters = checkpoint->adapter ? tokenizer_in(checkpoint->adapter, true) : NULL;
     if (adapters) return adapters;
     AUTO_FREE char *folder = folder_of(checkpoint);
-    return tokenizer_in(folder, is_folder(checkpoint->path));
+    char *own = tokenizer_in(folder, is_folder(checkpoint->path));
+    if (own) return own;
+    AUTO_FREE char *below = path_join(folder, "tokenizer");
+    return tokenizer_in_shared(checkpoint, below);
 }
 
 bool checkpoint_brings_tokenizer(const Checkpoint *checkpoint) {
@@ -234,10 +245,10 @@ static char *find_tokenizer(const Checkpoint *checkpoint) {
 
     AUTO_FREE char *above = path_join(folder, "../../tokenizer");
     AUTO_FREE char *shared = is_folder(above) ? format_string("%s", above) : base_dir_path("tokenizer");
-    AUTO_FREE char *upstreams = path_join(shared, UPSTREAM_TOKENIZER_FILE);
-    if (!checkpoint->is_ours && is_file(upstreams)) return format_string("%s", upstreams);
-    char *found = tokenizer_file_in(shared);
+    char *found = tokenizer_in_shared(checkpoint, shared);
     if (!found) return fail_null("%s has no tokenizer beside it or in %s: pass --tokenizer", checkpoint->path, shared);
+    bool is_a_guess = !is_folder(above) && !checkpoint->is_ours; // ours record which they were trained with
+    if (is_a_guess) note("The model brings no tokenizer, so %s is tried. If it is another, pass --tokenizer", found);
     return found;
 }
 

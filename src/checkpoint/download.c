@@ -49,6 +49,10 @@ static bool fetch_last_step(const HubModel *model) {
         bool is_weights = starts_with(file, "model_") && (ends_with(file, ".pt") || ends_with(file, ".safetensors"));
         if (is_weights && strverscmp(file, newest) > 0) newest = file;
     }
+    for (size_t i = 0; !*newest && i < model->files.count; i++)
+        if (ends_with(model->files.items[i], ".gguf"))
+            return fail(
+                "it has GGUF files, which are for llama.cpp and Ollama: here, name the model that they were made from");
     if (!*newest) return fail("it has neither a config.json nor a model_<step> file");
     if (!fetch_matching(model, "meta_", ".json")) return false;
     if (!hub_fetch(model, TOKENIZER_FILE)) return false;

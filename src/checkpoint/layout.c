@@ -77,27 +77,80 @@ bool list_steps(const char *folder, Ints *steps) {
     return true;
 }
 
+// The runs that have a checkpoint, in a folder that is laid out like the base directory.
+static bool list_runs(const char *root, Strings *runs) {
+    for (Stage stage = STAGE_BASE; stage < STAGE_COUNT; stage++) {
+        AUTO_FREE char *parent = path_join(root, STAGES[stage].folder);
+        AUTO(strings_free) Strings tags = {0};
+        if (is_folder(parent) && !list_folder(parent, &tags)) return false;
+        for (size_t i = 0; i < tags.count; i++) {
+            AUTO_FREE char *run = path_join(parent, tags.items[i]);
+            AUTO(ints_free) Ints steps = {0};
+            if (!list_steps(run, &steps)) return false;
+            if (steps.count) PUSH(runs, format_string("%s", run));
+        }
+    }
+    return true;
+}
+
+static char *refuse_gguf(const char *path) {
+    return fail_null("%s is a GGUF file, which is for llama.cpp and Ollama: here, name the model that it was made from",
+                     path);
+}
+
+static bool is_gguf_file(const char *path) {
+    char magic[5] = "";
+    FILE *file = fopen(path, "rbe");
+    if (!file) return false;
+    bool found = fread(magic, 1, 4, file) == 4 && !strcmp(magic, "GGUF");
+    fclose(file);
+    return found;
+}
+
+static char *refuse_folder(const char *folder) {
+    AUTO(strings_free) Strings names = {0};
+    if (!list_folder(folder, &names)) return NULL;
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(folder, names.items[i]);
+        if (ends_with(path, ".gguf")) return refuse_gguf(path);
+    }
+    return fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json", folder);
+}
+
 // A model in a folder of its own has no steps: Transformers', an adapter, a lone one of upstream's, or a quantized one
-// of ours.
+// of ours. NULL if it is none of those.
 static char *find_without_steps(const char *folder) {
     AUTO_FREE char *config = path_join(folder, TRANSFORMERS_CONFIG_FILE);
     if (is_file(config) || has_adapter(folder)) return format_string("%s", folder);
     char *weights = if_file(path_join(folder, "model.pt"));
     AUTO_FREE char *meta = path_join(folder, "meta.json");
     if (!weights && is_file(meta)) weights = if_file(path_join(folder, QUANTIZED_WEIGHTS_FILE));
-    if (weights) return weights;
-    return fail_null("%s holds no checkpoint: no config.json, and no model_<step> with its meta_<step>.json", folder);
+    return weights;
+}
+
+// The folder of the run that `folder` holds, as one that `export --format upstream` wrote does.
+static char *only_run_in(const char *folder) {
+    AUTO(strings_free) Strings runs = {0};
+    if (!list_runs(folder, &runs)) return NULL;
+    if (runs.count == 0) return refuse_folder(folder);
+    if (runs.count == 1) return format_string("%s", runs.items[0]);
+    return fail_null("%s holds %zu models: name one, such as %s or %s", folder, runs.count, runs.items[0],
+                     runs.items[runs.count - 1]);
 }
 
 static char *find_in_folder(const char *folder, int64_t step) {
     if (!is_folder(folder)) return fail_null("there is no model at %s", folder);
     AUTO(ints_free) Ints steps = {0};
     if (!list_steps(folder, &steps)) return NULL;
-    if (!steps.count) return find_without_steps(folder);
-    int32_t last = steps.items[steps.count - 1];
-    char *path = step_weights_path(folder, step < 0 ? last : step);
-    if (!path) return fail_null("%s has no step %lld; its last is %d", folder, (long long)step, last);
-    return path;
+    if (steps.count) {
+        int32_t last = steps.items[steps.count - 1];
+        char *path = step_weights_path(folder, step < 0 ? last : step);
+        return path ? path : fail_null("%s has no step %lld; its last is %d", folder, (long long)step, last);
+    }
+    char *alone = find_without_steps(folder);
+    if (alone) return alone;
+    AUTO_FREE char *run = only_run_in(folder);
+    return run ? find_in_folder(run, step) : NULL;
 }
 
 // Upstream's rule for the default run: the deepest of the tags d<depth>, or if there are none the most recently saved.
@@ -141,7 +194,8 @@ static char *chosen_folder(ModelChoice choice) {
 }
 
 char *find_weights(ModelChoice choice) {
-    if (choice.path && is_file(choice.path)) return format_string("%s", choice.path);
+    if (choice.path && is_file(choice.path))
+        return is_gguf_file(choice.path) ? refuse_gguf(choice.path) : format_string("%s", choice.path);
     AUTO_FREE char *folder = chosen_folder(choice);
     return folder ? find_in_folder(folder, choice.step) : NULL;
 }
