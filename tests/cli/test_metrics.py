@@ -79,7 +79,7 @@ def test_metrics_that_cannot_be_written_do_not_stop_a_run(nanochat):
 
 def test_the_report(nanochat, sums, tmp_path):
     nanochat.refuses("report", saying=["no metrics"])
-    name = 'a<b>,"c"'
+    name = '=a<b>,"c"'
     trained = nanochat.json(*TRAIN, "--num-iterations=4", "--run", name)
     nanochat.run("chat-sft", "--data", sums, "--num-iterations=2", "--eval-tokens=64", "--run", name)
     nanochat.run("chat-eval", "--data", sums, "-x", 2, "-m", 2)
@@ -92,7 +92,7 @@ def test_the_report(nanochat, sums, tmp_path):
 
     path = nanochat.json("report", "--run", name, "--csv", tmp_path / "runs.csv")["report"]
     base, _ = csv.DictReader((tmp_path / "runs.csv").read_text().splitlines())
-    assert {"name": f"{name}/base-d2", "depth": "2", "step": "4", "tokens_trained": "512"}.items() <= base.items()
+    assert {"name": f"'{name}/base-d2", "depth": "2", "step": "4", "tokens_trained": "512"}.items() <= base.items()
     assert float(base["val_bpb"]) == pytest.approx(trained["val_bpb"])
     with open(path) as file:
         page = file.read()
