@@ -39,18 +39,16 @@ void declare_sampling(Flags *flags, Sampling *sampling, int64_t *max_tokens) {
     declare_penalties(flags, sampling);
 }
 
-static bool was_given(const Flags *flags, const char *name) { return flag_named(flags, slice_of(name))->was_given; }
-
 bool decide_sampling(const Flags *flags, const json_t *generation_config, Sampling *sampling) {
     Sampling defaults = *sampling;
     if (!read_sampling_defaults(generation_config, &defaults)) return false;
-    if (!was_given(flags, "temperature")) sampling->temperature = defaults.temperature;
-    if (!was_given(flags, "top-k")) sampling->top_k = defaults.top_k;
-    if (!was_given(flags, "top-p")) sampling->top_p = defaults.top_p;
-    if (!was_given(flags, "min-p")) sampling->min_p = defaults.min_p;
-    if (!was_given(flags, "repetition-penalty")) sampling->repetition_penalty = defaults.repetition_penalty;
-    if (!was_given(flags, "presence-penalty")) sampling->presence_penalty = defaults.presence_penalty;
-    if (!was_given(flags, "frequency-penalty")) sampling->frequency_penalty = defaults.frequency_penalty;
+    if (!flag_was_given(flags, "temperature")) sampling->temperature = defaults.temperature;
+    if (!flag_was_given(flags, "top-k")) sampling->top_k = defaults.top_k;
+    if (!flag_was_given(flags, "top-p")) sampling->top_p = defaults.top_p;
+    if (!flag_was_given(flags, "min-p")) sampling->min_p = defaults.min_p;
+    if (!flag_was_given(flags, "repetition-penalty")) sampling->repetition_penalty = defaults.repetition_penalty;
+    if (!flag_was_given(flags, "presence-penalty")) sampling->presence_penalty = defaults.presence_penalty;
+    if (!flag_was_given(flags, "frequency-penalty")) sampling->frequency_penalty = defaults.frequency_penalty;
     note_unsupported_settings(generation_config);
     return true;
 }

@@ -77,6 +77,45 @@ static Flag *find_flag(const Flags *flags, Slice name) {
 
 const Flag *flag_named(const Flags *flags, Slice name) { return find_flag(flags, name); }
 
+bool flag_was_given(const Flags *flags, const char *name) { return find_flag(flags, slice_of(name))->was_given; }
+
+// ---- Flags that have no effect ----
+
+// NaN if it is no number.
+static double number_of(const Flag *flag) {
+    if (flag->kind == FLAG_INTEGER) return (double)*(int64_t *)flag->target;
+    return flag->kind == FLAG_REAL ? *(double *)flag->target : NAN;
+}
+
+// `flag` is NULL if the command has no such flag, here and below.
+static bool asks_for_something(const Flag *flag) { return flag && flag->was_given && number_of(flag) != -1; }
+
+static bool is_turned_off(const Flag *flag) { return flag && flag->was_given && number_of(flag) <= 0; }
+
+static bool has_any(const Flags *flags, const char *names) {
+    Slice name = {.data = names};
+    while (next_word(&name))
+        if (asks_for_something(find_flag(flags, name))) return true;
+    return false;
+}
+
+void flags_note_ignored(const Flags *flags, const char *names, const char *reason) {
+    Slice name = {.data = names};
+    while (next_word(&name)) {
+        Flag *flag = find_flag(flags, name);
+        if (!asks_for_something(flag) || flag->was_noted) continue;
+        note("--%.*s has no effect %s", (int)name.size, name.data, reason);
+        flag->was_noted = true;
+    }
+}
+
+static bool applies(const Flags *flags, const IgnoredFlags *rule) {
+    if (!list_has(rule->commands, slice_of(flags->command->name))) return false;
+    if (rule->with && !has_any(flags, rule->with)) return false;
+    if (rule->without && has_any(flags, rule->without)) return false;
+    return !rule->off || is_turned_off(find_flag(flags, slice_of(rule->off)));
+}
+
 // ---- Parsing ----
 
 static bool fail_unknown_flag(const Flags *flags, const char *name) {
@@ -162,15 +201,9 @@ bool flags_parse(Flags *flags) {
     }
     for (const char *argument = take_argument(flags); argument; argument = take_argument(flags))
         if (!parse_flag(flags, argument)) return false;
+    for (const IgnoredFlags *rule = flags->ignored; rule && rule->names; rule++)
+        if (applies(flags, rule)) flags_note_ignored(flags, rule->names, rule->reason);
     return true;
-}
-
-void flags_note_ignored(const Flags *flags, const char *names, const char *reason) {
-    Slice name = {.data = names};
-    while (next_word(&name)) {
-        const Flag *flag = flag_named(flags, name);
-        if (flag && flag->was_given) note("--%.*s has no effect %s", (int)name.size, name.data, reason);
-    }
 }
 
 // ---- Subjects ----

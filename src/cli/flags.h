@@ -39,12 +39,27 @@ typedef struct {
     const char *hints;   // the values that a shell should offer, written likewise; may be NULL
     const char *help;
     bool was_given; // on the command line
+    bool was_noted; // as having no effect
 } Flag;
+
+// A rule by which flags_parse notes flags that have no effect. Each list is written "a|b". A number given as -1 asks
+// for nothing, so it gets no note, and counts as left out in `with` and `without`.
+typedef struct {
+    const char *commands;
+    const char *names;
+    const char *reason; // follows "--name has no effect"
+
+    // It applies if all of these hold. One that is NULL always does.
+    const char *with;    // one of these flags is given
+    const char *without; // none of these is
+    const char *off;     // this number is given as 0 or less
+} IgnoredFlags;
 
 struct Flags {
     const Command *command;
     char **arguments; // those not yet read, ending in NULL
     ARRAY(Flag) declared;
+    const IgnoredFlags *ignored;          // ends with an empty rule; may be NULL
     bool json;                            // every command takes --json
     void (*describe)(const Flags *flags); // if set, flags_parse calls it in place of parsing
 
@@ -69,7 +84,8 @@ void flag_hints(Flags *flags, const char *hints);
 
 // False after a usage error, and also after calling `describe`.
 bool flags_parse(Flags *flags);
-// If any of `names`, such as "a|b", was given, prints "--a has no effect <reason>" on standard error.
+bool flag_was_given(const Flags *flags, const char *name);
+// If any of `names`, such as "a|b", was given, prints "--a has no effect <reason>" on standard error, once for a flag.
 void flags_note_ignored(const Flags *flags, const char *names, const char *reason);
 
 // A subject is a subcommand: a Command whose name has two words, such as "bench train". This runs the one that the next

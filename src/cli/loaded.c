@@ -5,6 +5,7 @@
 #include "os/progress.h"
 
 void declare_model(Flags *flags, Loaded *loaded) {
+    loaded->flags = flags;
     loaded->choice.step = -1;
     flag_text(flags, "model", &loaded->choice.path, "a checkpoint's file or folder, or owner/name on Hugging Face");
     flag_choice(flags, "source|i", &loaded->source, "base|sft|dpo|rl", "without --model, the stage to load from");
@@ -26,9 +27,24 @@ static Stage stage_of_source(const char *source) {
     return STAGE_BASE;
 }
 
+static void note_unused_choices(const Loaded *loaded) {
+    const Checkpoint *checkpoint = &loaded->checkpoint;
+    const char *path = loaded->choice.path;
+    bool is_one_of_steps =
+        !checkpoint->adapter && !is_folder(checkpoint->path) && starts_with(path_name(checkpoint->path), "model_");
+    if (!is_one_of_steps || (path && is_file(path)))
+        flags_note_ignored(loaded->flags, "step", "here, as --model names one set of weights, and not a run");
+    if (checkpoint->is_ours || checkpoint->adapter || is_folder(checkpoint->path))
+        flags_note_ignored(
+            loaded->flags, "revision",
+            "here, as upstream's code did not save this model. One on Hugging Face is owner/name@revision");
+}
+
 bool loaded_open_checkpoint(Loaded *loaded) {
     loaded->choice.stage = stage_of_source(loaded->source);
-    return checkpoint_open(&loaded->checkpoint, loaded->choice);
+    if (!checkpoint_open(&loaded->checkpoint, loaded->choice)) return false;
+    note_unused_choices(loaded);
+    return true;
 }
 
 bool loaded_open_tokenizer(Loaded *loaded, bool needs_tokenizer) {
@@ -49,7 +65,10 @@ bool loaded_open_device(Loaded *loaded) {
     if (loaded->chips == CHIPS_ASKED_FOR && options->replicas == 0) options->replicas = 1;
     options->inference_only = true;
     loaded->device = device_open(*options);
-    return loaded->device != NULL;
+    if (!loaded->device) return false;
+    bool uses_threads = !strcmp(loaded->device->name, "cpu") || loaded->has_work_for_threads || loaded->storage.quant;
+    if (!uses_threads) flags_note_ignored(loaded->flags, "threads", "on an XLA device, which chooses its own");
+    return true;
 }
 
 bool loaded_open_model(Loaded *loaded) {

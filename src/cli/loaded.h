@@ -14,9 +14,11 @@ typedef enum {
 // Start from {.source, .chips}, declare the flags, parse them, and then open it. Close it even if opening fails.
 typedef struct {
     ChipUse chips;
-    bool has_no_cache; // so its context need not shrink to fit one
+    bool has_no_cache;         // so its context need not shrink to fit one
+    bool has_work_for_threads; // besides the model's, such as reading data
 
     // Set by the flags.
+    const Flags *flags;
     const char *source; // base, sft or rl
     const char *tokenizer_path;
     ModelChoice choice;

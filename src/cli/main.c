@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/completion.h"
 #include "cli/help.h"
+#include "cli/ignored_flags.h"
 #include "cli/manual.h"
 #include "os/progress.h"
 #include "os/system.h"
@@ -36,7 +37,7 @@ static bool only_prints(const Command *command) {
 static int run_command(char **words, bool shows_help) {
     const Command *command = find_command(words[0]);
     if (!command) return report_error(NULL);
-    Flags flags = {.command = command, .arguments = words + 1};
+    Flags flags = {.command = command, .arguments = words + 1, .ignored = IGNORED_FLAGS};
     if (shows_help) flags.describe = print_help;
     if (!shows_help && !only_prints(command)) survive_closed_pipes(true);
     bool ok = command->run(&flags); // false after showing the help, too

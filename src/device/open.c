@@ -90,7 +90,10 @@ static void apply_dtype(Device *device, const char *asked) {
 Device *device_open(DeviceOptions options) {
     bool is_named = options.name && *options.name;
     Device *device = open_named(options, is_named ? options.name : environment("NANOCHAT_DEVICE"));
-    if (device) apply_dtype(device, options.dtype);
+    if (!device) return NULL;
+    apply_dtype(device, options.dtype);
+    if (options.attention && !equals(options.attention, "plain") && device->dtype != BF16)
+        note("--attention has no effect in f32, where attention is always plain");
     return device;
 }
 

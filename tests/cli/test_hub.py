@@ -148,3 +148,9 @@ def test_a_private_ca(nanochat, tmp_path):
         nanochat.run(*SCORE, "--model=o/c")
         nanochat.env |= {"SSL_CERT_FILE": "missing.pem"}
         nanochat.refuses(*SCORE, "--model=o/d", saying=["SSL_CERT_FILE", "missing.pem"])
+
+
+def test_tokenize_fetches_no_weights(nanochat, hub):
+    assert nanochat.json("tokenize", "--model=o/n", stdin=b"The cat") == nanochat.json("tokenize", stdin=b"The cat")
+    assert not any(path.endswith(".pt") for path, _ in hub.requests)
+    assert nanochat.json(*SCORE, "--model=o/n") == nanochat.json(*SCORE)

@@ -84,6 +84,16 @@ static bool parse_measures(BaseEval *eval) {
     return true;
 }
 
+static void note_flags_of_other_measures(const Flags *flags, const bool *is_wanted) {
+    if (!is_wanted[CORE]) flags_note_ignored(flags, "bundle|tasks|max-per-task", "as --eval leaves out core");
+    if (!is_wanted[BPB])
+        flags_note_ignored(flags, "data|val-data|text-column|split-tokens|packing|max-seq-len|device-batch-size",
+                           "as --eval leaves out bpb");
+    if (!is_wanted[SAMPLE]) flags_note_ignored(flags, "seed", "as --eval leaves out sample");
+    if (!is_wanted[CORE] && !is_wanted[SAMPLE])
+        flags_note_ignored(flags, "cache-dtype", "on bits per byte, which uses no KV cache");
+}
+
 // ---- Measuring ----
 
 // Unlike loaded_open, this keeps the checkpoint's metadata, which tells how the run divided its data and where its
@@ -191,7 +201,7 @@ static void print_results(const BaseEval *eval) {
 static bool run(Flags *flags) {
     AUTO(base_eval_close)
     BaseEval eval = {
-        .loaded = {.source = "base", .chips = CHIPS_ALL},
+        .loaded = {.source = "base", .chips = CHIPS_ALL, .has_work_for_threads = true},
         .measure_list = "core,bpb,sample",
         .core_options = {.max_per_task = -1},
         .bpb_options = {.tokens = DEFAULT_SPLIT_TOKENS},
@@ -200,8 +210,7 @@ static bool run(Flags *flags) {
     declare_flags(flags, &eval);
     if (!flags_parse(flags)) return false;
     if (!parse_measures(&eval)) return false;
-    if (!eval.is_wanted[CORE] && !eval.is_wanted[SAMPLE])
-        flags_note_ignored(flags, "cache-dtype", "on bits per byte, which uses no KV cache");
+    note_flags_of_other_measures(flags, eval.is_wanted);
 
     if (!open_model(&eval.loaded)) return false;
     if (!take_measures(&eval)) return false;

@@ -5,16 +5,14 @@
 #include "os/system.h"
 #include "train/stages/pretrain.h"
 
-static bool was_given(const Flags *flags, const char *name) { return flag_named(flags, slice_of(name))->was_given; }
-
 static void note_given_flags(const Flags *flags, PretrainOptions *options) {
-    options->given.data_ratio = was_given(flags, "target-param-data-ratio") && options->data_ratio > 0;
-    options->given.weight_decay = was_given(flags, "weight-decay");
-    options->given.warmup_steps = was_given(flags, "warmup-steps");
-    options->given.warmdown_ratio = was_given(flags, "warmdown-ratio");
-    options->given.final_lr_fraction = was_given(flags, "final-lr-frac");
-    options->given.eval_every = was_given(flags, "eval-every");
-    options->given.eval_tokens = was_given(flags, "eval-tokens");
+    options->given.data_ratio = flag_was_given(flags, "target-param-data-ratio") && options->data_ratio > 0;
+    options->given.weight_decay = flag_was_given(flags, "weight-decay");
+    options->given.warmup_steps = flag_was_given(flags, "warmup-steps");
+    options->given.warmdown_ratio = flag_was_given(flags, "warmdown-ratio");
+    options->given.final_lr_fraction = flag_was_given(flags, "final-lr-frac");
+    options->given.eval_every = flag_was_given(flags, "eval-every");
+    options->given.eval_tokens = flag_was_given(flags, "eval-tokens");
 }
 
 static bool run(Flags *flags) {
@@ -28,7 +26,6 @@ static bool run(Flags *flags) {
     if (!check_tag(options.train.tag)) return false;
     if (!check_steps(flags, &options.train)) return false;
     if (options.asks_for_fp8) note("fp8 is not supported, so training uses the usual precision");
-    flags_note_ignored(flags, "fp8-recipe", "here, as fp8 is not supported");
 
     AUTO(train_result_free) TrainResult result = {0};
     if (!pretrain(&options, &result)) return false;

@@ -142,6 +142,10 @@ bool bench_infer(Flags *flags) {
     declare_model_and_engine(flags, &bench);
     if (!flags_parse(flags)) return false;
 
+    bool measures_exit = bench.engine.is_lossless || flag_was_given(flags, "early-exit");
+    if (measures_exit && bench.data.count && bench.sizes.depth > 0)
+        return fail_usage("--data needs a saved model: the random weights of --depth have no tokenizer");
+
     if (!bench_open(&bench)) return false;
     int64_t context = bench.loaded.model->config.context;
     if (bench.workload.filled_tokens > 0 && bench.workload.filled_tokens + bench.workload.new_tokens > context + 1)

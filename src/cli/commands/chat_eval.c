@@ -236,7 +236,7 @@ static void print_results(const ChatEval *eval, double chatcore) {
 static bool run(Flags *flags) {
     AUTO(chat_eval_close)
     ChatEval eval = {
-        .loaded = {.source = "sft", .chips = CHIPS_ALL},
+        .loaded = {.source = "sft", .chips = CHIPS_ALL, .has_work_for_threads = true},
         .options = task_eval_defaults(),
         .accuracies = json_object(),
         .replies = json_array(),

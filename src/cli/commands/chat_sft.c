@@ -24,7 +24,6 @@ static bool run(Flags *flags) {
     declare_tuning_details(flags, &tuning.options, STAGE_SFT);
     declare_upstreams_flags(flags, &tuning.options);
     if (!parse_tuning(flags, &tuning)) return false;
-    if (tuning.options.train.data.count) flags_note_ignored(flags, "mmlu-epochs|gsm8k-epochs", "with --data");
 
     AUTO(train_result_free) TrainResult result = {0};
     if (!fine_tune(&tuning.options, &result)) return false;

@@ -13,6 +13,7 @@ static json_t *try_device(const char *name, DeviceOptions options) {
     const Plugin *plugin = plugin_named(name);
     AUTO_FREE char *plugin_path = plugin ? plugin_find(plugin) : NULL;
     options.name = name;
+    options.attention = NULL;
     options.inference_only = true; // or it would take all of a GPU's memory
     Device *device = device_open(options);
 

@@ -144,6 +144,9 @@ static bool run(Flags *flags) {
     if (!check_calibration(&calibration, bits)) return false;
 
     if (!open_model(&loaded, is_gguf)) return false;
+    if (!format) format = default_format(&loaded.checkpoint.config, quant);
+    if (loaded.choice.path && strcmp(format, "upstream") != 0) // whose folders they name
+        flags_note_ignored(flags, "source|model-tag", "with --model, which names the model itself");
     job.tokenizer = loaded.tokenizer;
     job.stage = stage_of(&loaded);
     if (calibration.text.paths.count && !check_output_early(job, is_gguf)) return false;
@@ -152,7 +155,6 @@ static bool run(Flags *flags) {
         GgufOptions options = {.path = job.folder, .bits = bits ? bits : 16, .pre_tokenizer = pre_tokenizer};
         return write_gguf(job, options, flags->json);
     }
-    if (!format) format = default_format(&loaded.checkpoint.config, quant);
 
     // No file gets its name until all are written, so that a full disk leaves an earlier export whole.
     AUTO(file_group_close) FileGroup files = {0};

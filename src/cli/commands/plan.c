@@ -66,8 +66,7 @@ static bool decide_recipe(const PlanFlags *given, Recipe *recipe) {
 }
 
 // Completes the request with the method and the examples.
-static bool prepare_tuning(const Flags *flags, PlanFlags *given, Recipe *recipe) {
-    flags_note_ignored(flags, "total-batch-size|target-flops|target-param-data-ratio", "with --tuning");
+static bool prepare_tuning(PlanFlags *given, Recipe *recipe) {
     TrainOptions *train = &given->pretraining.train;
     train->step_tokens = 0;
     if (train->steps <= 0) train->steps = TUNING_STEPS;
@@ -88,18 +87,14 @@ static bool prepare_tuning(const Flags *flags, PlanFlags *given, Recipe *recipe)
     return true;
 }
 
-static bool prepare_training(const Flags *flags, PlanFlags *given, Recipe *recipe) {
+static bool prepare_training(PlanFlags *given, Recipe *recipe) {
     if (given->storage.quant) return fail_usage("--quant needs --serving");
-    flags_note_ignored(flags, "context|cache-dtype|cache-tokens|launch-steps|early-exit|lossless|speculate",
-                       "without --serving");
-    if (given->tuning) return prepare_tuning(flags, given, recipe);
-    flags_note_ignored(flags, "batch-size", "without --serving or --tuning");
+    if (given->tuning) return prepare_tuning(given, recipe);
     return decide_recipe(given, recipe);
 }
 
 // Also completes the request, with the options of the model and of the engine.
-static bool prepare_serving(const Flags *flags, PlanFlags *given, Recipe *recipe) {
-    flags_note_ignored(flags, "price|speculate", "with --serving");
+static bool prepare_serving(PlanFlags *given, Recipe *recipe) {
     given->pretraining.train.steps = 1; // nothing is trained, but a recipe needs a length
     if (!decide_recipe(given, recipe)) return false;
     given->request.model = inference_options(given->storage, &given->pretraining.train.device);
@@ -132,11 +127,10 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
     if (given.tuning && given.request.serves) return fail_usage("pass either --tuning or --serving");
     if (given.lora_rank && !given.tuning) return fail_usage("--lora-rank needs --tuning sft or --tuning dpo");
-    if (!given.tuning) flags_note_ignored(flags, "example-tokens|optimizer", "without --tuning");
 
     Recipe recipe;
     bool is_serving = given.request.serves;
-    bool prepared = is_serving ? prepare_serving(flags, &given, &recipe) : prepare_training(flags, &given, &recipe);
+    bool prepared = is_serving ? prepare_serving(&given, &recipe) : prepare_training(&given, &recipe);
     if (!prepared) return false;
 
     const char *dump_folder = given.pretraining.train.device.dump_folder;

@@ -34,7 +34,6 @@ static bool run(Flags *flags) {
     declare_prompt(flags, &prompt);
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
-    flags_note_ignored(flags, "cache-dtype", "on scoring, which uses no KV cache");
     loaded.has_no_cache = true;
 
     AUTO(ints_free) Ints ids = {0};

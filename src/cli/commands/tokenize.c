@@ -7,8 +7,21 @@
 #include "cli/output.h"
 #include "tokenizer/store.h"
 
+// Gets a model's tokenizer from Hugging Face without its weights. An adapter may have none but its base's, so a failure
+// is left for opening the whole model to mend or to report.
+static bool fetch_tokenizer_alone(Loaded *loaded) {
+    const char *name = loaded->choice.path;
+    if (!name || loaded->tokenizer_path || !is_hub_name(name) || file_size(name) >= 0) return false;
+    loaded->tokenizer = tokenizer_fetch(name);
+    if (!loaded->tokenizer) return false;
+    flags_note_ignored(loaded->flags, "step|revision",
+                       "on a tokenizer from Hugging Face, which takes owner/name@revision");
+    return true;
+}
+
 // If any flag names a model, the tokenizer is that model's. Otherwise there need not be a model at all.
 static bool open_tokenizer(Loaded *loaded) {
+    if (fetch_tokenizer_alone(loaded)) return true;
     bool names_model = loaded->choice.path || loaded->choice.tag || loaded->source;
     if (names_model) return loaded_open_checkpoint(loaded) && loaded_open_tokenizer(loaded, true);
     loaded->tokenizer = tokenizer_load(loaded->tokenizer_path);
