@@ -33,7 +33,7 @@ from safetensors.numpy import load_file, save_file
         ("generate", ["--prompt or --ids"]),
         ("generate --ids=1,,2", ["--ids"]),
         ("generate --ids=1 --temperature=-1", ["--temperature"]),
-        ("chat --source=dpo", ["base|sft|rl"]),
+        ("chat --source=ppo", ["base|sft|dpo|rl"]),
         ("install nothing", ["xla-cpu"]),
         ("bench", ["train, infer, batch or loader"]),
         ("base-trian", ["did you mean base-train?"]),
