@@ -92,6 +92,7 @@ typedef struct {
 static void write_inputs(RowWriter *writer, Sequence sequence) {
     RowFeeds *feeds = writer->feeds;
     int64_t start = writer->row * feeds->room.length;
+    RESERVE(&writer->places, (size_t)sequence.size);
     writer->places.count = (size_t)shared_inputs(writer->last, sequence);
     for (int32_t t = (int32_t)writer->places.count; t < sequence.size - 1; t++) {
         int64_t at = start + writer->length;

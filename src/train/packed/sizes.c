@@ -66,6 +66,7 @@ static PackedShape fixed_shape(const Device *device, const ExampleList *all, int
     int64_t to_fill = lengths.shared + (int64_t)(EXAMPLES_TO_FILL * lengths.length);
     int64_t length = MIN(tokens, MAX(USUAL_LENGTH, MIN(to_fill, MAX_LENGTH)));
     length = round_up(MAX(length, MIN(lengths.longest, USUAL_LENGTH)), grain);
+    length = MAX(length, grain);
 
     PackedShape shape = {.rows = MAX(1, MIN(divide_up(tokens, length), micro_tokens / length))};
     double in_a_row = fmin((double)examples, fmax(1, (double)(length - lengths.shared) / lengths.length));

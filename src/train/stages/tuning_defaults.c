@@ -15,7 +15,7 @@ static const double FULL_LR = 1e-4, LORA_LR = 5e-4, REFERENCE_WIDTH = 576, MAX_L
 static const double DPO_LR_SHARE = 0.1; // DPO drifts from good replies at the rates that teach them
 
 enum { MIN_PLANNED_LENGTH = 512 };
-enum { MIN_BATCH = 8, MAX_BATCH = 128 };
+enum { MIN_BATCH = 8, MAX_BATCH = 128, EXAMPLES_FOR_MORE = 4096 };
 enum { WANTED_STEPS = 72, MAX_EPOCHS = 10 }; // little data is gone over until the run has about that many steps
 enum { PLENTY_OF_EXAMPLES = 5000 };          // from which one epoch is enough
 enum { PLENTY_OF_STEPS = 100 };              // in an epoch, from which the base run's batch is kept
@@ -63,7 +63,7 @@ void decide_length(TuningOptions *options, const Checkpoint *start) {
 // A power of two that grows with the root of the data.
 static int64_t default_batch_size(int64_t examples) {
     int64_t size = MIN_BATCH;
-    while (size < MAX_BATCH && 4 * 2 * size <= (int64_t)sqrt((double)examples)) size *= 2;
+    for (int64_t enough = EXAMPLES_FOR_MORE; size < MAX_BATCH && examples >= enough; enough *= 4) size *= 2;
     return size;
 }
 
