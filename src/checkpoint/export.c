@@ -1,14 +1,30 @@
 // The checks that come before an export writes anything.
 #include "checkpoint/export.h"
 
+#include "checkpoint/adapter.h"
+#include "checkpoint/dependents.h"
 #include "checkpoint/revisions.h"
 #include "checkpoint/transformers.h"
+#include "os/same_file.h"
 #include "tokenizer/tiktoken.h"
 
 static const char *const FORMAT_NAMES[] = {[EXPORT_UPSTREAM] = "upstream", [EXPORT_TRANSFORMERS] = "transformers"};
 
+// A model that is a folder is replaced along with its config.json, and an adapter along with its own.
+static bool check_is_no_base(Export job, const char *path) {
+    const char *name = path_name(path);
+    bool is_config = !strcmp(name, TRANSFORMERS_CONFIG_FILE) || !strcmp(name, ADAPTER_CONFIG_FILE);
+    const char *model = is_config ? job.folder : path;
+    const Strings *bases = &job.checkpoint->bases; // of this run, which may lie outside the base directory
+    for (size_t i = 0; i < bases->count; i++)
+        if (is_same_file(bases->items[i], model))
+            return fail("%s needs its base, %s: choose another --output", job.checkpoint->path, model);
+    return check_no_run_needs(model);
+}
+
 bool export_may_write(Export job, const char *path) {
-    if (job.overwrite || file_size(path) < 0) return true;
+    if (file_size(path) < 0) return true;
+    if (job.overwrite) return check_is_no_base(job, path);
     return fail("%s exists: choose another --output, or pass --overwrite", path);
 }
 

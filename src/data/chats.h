@@ -2,6 +2,7 @@
 // packs them into rows. Only the assistant's tokens are trained on, which each token's loss mask records.
 #pragma once
 
+#include "data/dataset_folder.h"
 #include "data/rows.h"
 #include "data/tasks.h"
 #include "os/memory_info.h"
@@ -46,18 +47,18 @@ void chats_free(Chats *chats);
 
 // ---- Validation (chats_validation.c) ----
 
-// Moves 5% of the conversations, up to about `max_tokens`, to `held_out`. At least one stays.
+// Moves 5% of the conversations, up to about `max_tokens`, to `held_out`, each with its copies. At least one stays.
 void chats_draw_hold_out(Chats *chats, uint64_t seed, int64_t max_tokens, Chats *held_out); // at random, of every file
 
-// Leaves out of `training` what is in `validation` too, and says so. If that would be everything, it empties
-// `validation` instead, for the caller to hold some out.
-void chats_drop_overlap(Chats *training, Chats *validation);
+// Leaves out of `training` what is in `held_out` too, and says so. If that would be everything, it empties `held_out`
+// instead, for the caller to hold some out. The partners are the other halves of pairs, or NULL.
+void drop_overlap(Chats *training, Chats *held_out, Chats *training_partners, Chats *held_out_partners,
+                  Purpose purpose);
 
 // The steps of those, for data sets whose conversations belong together. `marks` has a flag for each conversation.
 bool *chats_draw(const Chats *chats, uint64_t seed, int64_t max_tokens); // new marks
 void chats_move(Chats *chats, const bool *marks, Chats *to);             // `to` may be NULL, to drop them
 void chats_add_copy(Chats *to, const Chats *from, Chat chat);
-void drop_overlap(Chats *training, Chats *validation, Chats *training_partners, Chats *validation_partners);
 
 // ---- Showing (chats_show.c) ----
 

@@ -2,6 +2,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "data/chats.h"
+#include "data/copies.h"
 #include "data/remarks.h"
 
 enum {
@@ -25,6 +26,20 @@ void chats_move(Chats *chats, const bool *marks, Chats *to) {
         kept++;
     }
     chats->chats.count = kept;
+}
+
+static void add_fingerprint(const Chats *chats, size_t index, Text *key) {
+    Chat chat = chats->chats.items[index];
+    Slice bytes = {(const char *)(chats->tokens.items + chat.begin), (size_t)chat.size * sizeof(int32_t)};
+    text_add(key, fingerprint_of(bytes).hex);
+}
+
+// Replaces `key` with what tells the conversation, and its partner if it has one, from any other.
+static Slice key_of(const Chats *chats, const Chats *partners, size_t index, Text *key) {
+    key->count = 0;
+    add_fingerprint(chats, index, key);
+    if (partners) add_fingerprint(partners, index, key);
+    return text_slice(key);
 }
 
 // ---- Drawing from every file ----
@@ -59,8 +74,7 @@ static void deal_tickets(Random *random, size_t first, size_t count, Ticket *tic
 bool *chats_draw(const Chats *chats, uint64_t seed, int64_t max_tokens) {
     const Chat *all = chats->chats.items;
     size_t count = chats->chats.count;
-    bool *marks = NEW(bool, count + 1);
-    if (count < 2) return marks;
+    if (count < 2) return NEW(bool, count + 1);
     AUTO_FREE Ticket *tickets = NEW(Ticket, count);
     Random random = random_stream(seed, ~(uint64_t)HOLD_OUT_STREAM);
     size_t files = 0;
@@ -72,12 +86,18 @@ bool *chats_draw(const Chats *chats, uint64_t seed, int64_t max_tokens) {
     qsort(tickets, count, sizeof *tickets, compare_tickets);
 
     size_t wanted = MAX((size_t)divide_up((int64_t)count, HOLD_OUT_ONE_IN), MIN(files, count / AT_MOST_ONE_IN));
-    int64_t tokens = 0;
-    for (size_t i = 0; i < wanted && tokens < max_tokens; i++) {
-        marks[tickets[i].index] = true;
-        tokens += all[tickets[i].index].size;
+    size_t affordable = 0;
+    for (int64_t tokens = 0; affordable < wanted && tokens < max_tokens; affordable++)
+        tokens += all[tickets[affordable].index].size;
+
+    AUTO(ints_free) Ints order = {0};
+    AUTO(copies_free) Copies copies = {0};
+    AUTO(text_free) Text key = {0};
+    for (size_t i = 0; i < count; i++) {
+        PUSH(&order, (int32_t)tickets[i].index);
+        copies_add(&copies, key_of(chats, NULL, i, &key));
     }
-    return marks;
+    return mark_with_copies(&copies, &order, affordable);
 }
 
 void chats_draw_hold_out(Chats *chats, uint64_t seed, int64_t max_tokens, Chats *held_out) {
@@ -87,41 +107,26 @@ void chats_draw_hold_out(Chats *chats, uint64_t seed, int64_t max_tokens, Chats 
 
 // ---- Overlap ----
 
-static void add_fingerprint(const Chats *chats, size_t index, Text *key) {
-    Chat chat = chats->chats.items[index];
-    Slice bytes = {(const char *)(chats->tokens.items + chat.begin), (size_t)chat.size * sizeof(int32_t)};
-    text_add(key, fingerprint_of(bytes).hex);
-}
-
-// Replaces `key` with what tells the conversation, and its partner if it has one, from any other.
-static Slice key_of(const Chats *chats, const Chats *partners, size_t index, Text *key) {
-    key->count = 0;
-    add_fingerprint(chats, index, key);
-    if (partners) add_fingerprint(partners, index, key);
-    return text_slice(key);
-}
-
-void drop_overlap(Chats *training, Chats *validation, Chats *training_partners, Chats *validation_partners) {
-    if (!validation->chats.count) return;
-    AUTO(string_table_free) StringTable held_out = {0};
+void drop_overlap(Chats *training, Chats *held_out, Chats *training_partners, Chats *held_out_partners,
+                  Purpose purpose) {
+    if (!held_out->chats.count) return;
+    AUTO(string_table_free) StringTable keys = {0};
     AUTO(text_free) Text key = {0};
-    for (size_t i = 0; i < validation->chats.count; i++)
-        string_table_add(&held_out, key_of(validation, validation_partners, i, &key));
+    for (size_t i = 0; i < held_out->chats.count; i++)
+        string_table_add(&keys, key_of(held_out, held_out_partners, i, &key));
     AUTO_FREE bool *marks = NEW(bool, training->chats.count + 1);
     size_t count = 0;
     for (size_t i = 0; i < training->chats.count; i++) {
-        marks[i] = string_table_find(&held_out, key_of(training, training_partners, i, &key)) >= 0;
+        marks[i] = string_table_find(&keys, key_of(training, training_partners, i, &key)) >= 0;
         if (marks[i]) count++;
     }
-    note_overlap(count, training->chats.count);
+    note_overlap(count, training->chats.count, purpose);
     if (count == training->chats.count) {
-        validation->chats.count = 0;
-        validation->tokens.count = 0;
-        if (validation_partners) validation_partners->chats.count = 0;
+        held_out->chats.count = 0;
+        held_out->tokens.count = 0;
+        if (held_out_partners) held_out_partners->chats.count = 0;
         return;
     }
     chats_move(training, marks, NULL);
     if (training_partners) chats_move(training_partners, marks, NULL);
 }
-
-void chats_drop_overlap(Chats *training, Chats *validation) { drop_overlap(training, validation, NULL, NULL); }

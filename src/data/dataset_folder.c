@@ -14,10 +14,12 @@ static const struct {
     const char *word;
     Purpose purpose;
 } SPLIT_WORDS[] = {
-    {"train", FOR_TRAINING},    {"training", FOR_TRAINING},  {"trainset", FOR_TRAINING}, {"validation", FOR_VALIDATION},
-    {"valid", FOR_VALIDATION},  {"val", FOR_VALIDATION},     {"dev", FOR_VALIDATION},    {"valset", FOR_VALIDATION},
-    {"devset", FOR_VALIDATION}, {"test", FOR_TESTING},       {"testing", FOR_TESTING},   {"testset", FOR_TESTING},
-    {"eval", FOR_TESTING},      {"evaluation", FOR_TESTING}, {"holdout", FOR_TESTING},   {"heldout", FOR_TESTING},
+    {"train", PURPOSE_TRAINING},        {"training", PURPOSE_TRAINING},  {"trainset", PURPOSE_TRAINING},
+    {"validation", PURPOSE_VALIDATION}, {"valid", PURPOSE_VALIDATION},   {"val", PURPOSE_VALIDATION},
+    {"dev", PURPOSE_VALIDATION},        {"valset", PURPOSE_VALIDATION},  {"devset", PURPOSE_VALIDATION},
+    {"test", PURPOSE_TESTING},          {"testing", PURPOSE_TESTING},    {"testset", PURPOSE_TESTING},
+    {"eval", PURPOSE_TESTING},          {"evaluation", PURPOSE_TESTING}, {"holdout", PURPOSE_TESTING},
+    {"heldout", PURPOSE_TESTING},
 };
 
 // What tools write beside a data set.
@@ -112,14 +114,15 @@ static void sort_by_purpose(const char *folder_path, const Strings *files, Datas
     size_t prefix = strlen(folder_path);
     bool names_training = false;
     for (size_t i = 0; i < files->count; i++)
-        if (!has_ending(files->items[i], PROSE_ENDINGS) && purpose_of_name(files->items[i] + prefix) == FOR_TRAINING)
+        if (!has_ending(files->items[i], PROSE_ENDINGS) &&
+            purpose_of_name(files->items[i] + prefix) == PURPOSE_TRAINING)
             names_training = true;
     for (size_t i = 0; i < files->count; i++) {
         const char *path = files->items[i];
         Purpose purpose = purpose_of_name(path + prefix);
         if (purpose != PURPOSE_UNSAID && !names_training && file_kind(path) == FILE_TEXT)
             purpose = purpose_of_plain_name(path + prefix);
-        PUSH(&folder->files[purpose == PURPOSE_UNSAID ? FOR_TRAINING : purpose], format_string("%s", path));
+        PUSH(&folder->files[purpose == PURPOSE_UNSAID ? PURPOSE_TRAINING : purpose], format_string("%s", path));
     }
 }
 

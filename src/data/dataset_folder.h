@@ -4,7 +4,13 @@
 #include "data/reading.h"
 #include "os/file.h"
 
-typedef enum { FOR_TRAINING, FOR_VALIDATION, FOR_TESTING, PURPOSE_COUNT, PURPOSE_UNSAID = PURPOSE_COUNT } Purpose;
+typedef enum {
+    PURPOSE_TRAINING,
+    PURPOSE_VALIDATION,
+    PURPOSE_TESTING,
+    PURPOSE_COUNT,
+    PURPOSE_UNSAID = PURPOSE_COUNT
+} Purpose;
 
 // What a name such as "valid-00001.parquet", "TestSet.csv" or "dev" says that its data is for.
 Purpose purpose_of_name(const char *name);

@@ -139,7 +139,8 @@ static void report_other_fields(Documents *documents, json_t *record, const char
 static bool is_held_out(const Documents *documents, const json_t *record) {
     DataReading reading = reading_or_default(documents->span.reading);
     Purpose split = purpose_of_name(json_text(record, "split"));
-    if (!reading.is_for_training || reading.is_older || (split != FOR_VALIDATION && split != FOR_TESTING)) return false;
+    if (!reading.is_for_training || reading.is_older || (split != PURPOSE_VALIDATION && split != PURPOSE_TESTING))
+        return false;
     note_once("split", "%s: leaving out the records whose \"split\" is for validation or testing", documents->odd.path);
     return true;
 }

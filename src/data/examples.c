@@ -52,7 +52,7 @@ static bool is_left_out(Examples *examples, RecordReading *reading) {
 
     Purpose split = purpose_of_name(json_text(fields.left, "split"));
     if (split != PURPOSE_UNSAID) take_field(&reading->fields, "split");
-    bool is_held_out = examples->reading.is_for_training && (split == FOR_VALIDATION || split == FOR_TESTING);
+    bool is_held_out = examples->reading.is_for_training && (split == PURPOSE_VALIDATION || split == PURPOSE_TESTING);
     if (examples->task->need == NEEDS_PROMPT && !examples->reading.is_for_training) return false; // each wants a reply
     if (is_held_out)
         examples->held_out++;

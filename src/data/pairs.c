@@ -39,6 +39,9 @@ void pairs_draw_hold_out(Pairs *pairs, uint64_t seed, int64_t max_tokens, Pairs 
     chats_move(&pairs->rejected, marks, &held_out->rejected);
 }
 
-void pairs_drop_overlap(Pairs *training, Pairs *validation) {
-    drop_overlap(&training->chosen, &validation->chosen, &training->rejected, &validation->rejected);
+void pairs_drop_overlap(Pairs *training, Pairs *held_out, Purpose purpose) {
+    if (training->rejected.chats.count)
+        drop_overlap(&training->chosen, &held_out->chosen, &training->rejected, &held_out->rejected, purpose);
+    else
+        drop_overlap(&training->chosen, &held_out->chosen, NULL, NULL, purpose);
 }

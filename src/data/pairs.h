@@ -15,4 +15,4 @@ void pairs_free(Pairs *pairs);
 
 // As for Chats. `max_tokens` counts both conversations of a pair.
 void pairs_draw_hold_out(Pairs *pairs, uint64_t seed, int64_t max_tokens, Pairs *held_out);
-void pairs_drop_overlap(Pairs *training, Pairs *validation);
+void pairs_drop_overlap(Pairs *training, Pairs *held_out, Purpose purpose); // which may have only `chosen`

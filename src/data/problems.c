@@ -3,6 +3,7 @@
 
 #include "base/hash.h"
 #include "base/python_random.h"
+#include "data/copies.h"
 #include "data/examples.h"
 #include "os/memory_info.h"
 
@@ -55,20 +56,31 @@ static Fingerprint fingerprint_of_problem(const json_t *problem) {
     return fingerprint_of(slice_of(written ? written : ""));
 }
 
-void problems_drop_overlap(json_t *training, json_t *validation) {
-    if (!json_array_size(validation)) return;
-    AUTO(string_table_free) StringTable held_out = {0};
-    for (size_t i = 0; i < json_array_size(validation); i++)
-        string_table_add(&held_out, slice_of(fingerprint_of_problem(json_array_get(validation, i)).hex));
+void problems_drop_overlap(json_t *training, json_t *held_out, Purpose purpose) {
+    if (!json_array_size(held_out)) return;
+    AUTO(string_table_free) StringTable keys = {0};
+    for (size_t i = 0; i < json_array_size(held_out); i++)
+        string_table_add(&keys, slice_of(fingerprint_of_problem(json_array_get(held_out, i)).hex));
     AUTO_JSON json_t *kept = json_array();
     for (size_t i = 0; i < json_array_size(training); i++) {
         json_t *problem = json_array_get(training, i);
-        if (string_table_find(&held_out, slice_of(fingerprint_of_problem(problem).hex)) < 0)
+        if (string_table_find(&keys, slice_of(fingerprint_of_problem(problem).hex)) < 0)
             json_array_append(kept, problem);
     }
-    note_overlap(json_array_size(training) - json_array_size(kept), json_array_size(training));
-    json_array_clear(json_array_size(kept) ? training : validation);
+    note_overlap(json_array_size(training) - json_array_size(kept), json_array_size(training), purpose);
+    json_array_clear(json_array_size(kept) ? training : held_out);
     json_array_extend(training, kept);
+}
+
+bool *problems_mark_last(const json_t *problems, size_t wanted) {
+    size_t count = json_array_size(problems);
+    AUTO(ints_free) Ints order = {0};
+    AUTO(copies_free) Copies copies = {0};
+    for (size_t i = 0; i < count; i++) {
+        PUSH(&order, (int32_t)(count - 1 - i));
+        copies_add(&copies, slice_of(fingerprint_of_problem(json_array_get(problems, i)).hex));
+    }
+    return mark_with_copies(&copies, &order, wanted);
 }
 
 void problems_shuffle(json_t *problems, uint64_t seed) {

@@ -41,11 +41,16 @@ void note_unused_fields(const char *path, const json_t *unused, const char *rema
     note_once(names.items, "%s: not using %s%s", path, names.items, remark);
 }
 
-void note_overlap(size_t shared, size_t total) {
-    if (shared == total)
+void note_overlap(size_t shared, size_t total, Purpose purpose) {
+    bool is_test = purpose == PURPOSE_TESTING;
+    if (shared == total && is_test)
+        note("Warning: all of the training data is in the test data too, so a score on that says nothing of new "
+             "examples");
+    else if (shared == total)
         note("All of the training data is in the validation data too. A part of it is held out for validation instead");
     else if (shared)
-        note("Not training on %zu of the examples, since they are in the validation data too", shared);
+        note("Not training on %zu of the examples, since they are in the %s data too", shared,
+             is_test ? "test" : "validation");
 }
 
 void odd_records_add(OddRecords *odd, const json_t *record) {

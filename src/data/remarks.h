@@ -1,6 +1,7 @@
 // What the readers of records tell the user: which records were odd and skipped, and which fields were not used.
 #pragma once
 
+#include "data/dataset_folder.h"
 #include "formats/json.h"
 
 // A file is read again in each epoch, and a data set may have many that are alike. So a note is printed only the first
@@ -10,8 +11,8 @@ void note_once(const char *key, const char *format, ...) PRINTF_LIKE(2);
 // `unused` has the fields' names as its keys. `remark` ends the note, and may be "".
 void note_unused_fields(const char *path, const json_t *unused, const char *remark);
 
-// Says what is done about the `shared` of `total` training examples that are in the validation data too.
-void note_overlap(size_t shared, size_t total);
+// Says what is done about the `shared` of `total` training examples that are also held out, for that purpose.
+void note_overlap(size_t shared, size_t total, Purpose purpose);
 
 // One file's count of odd records. Start from {.path}.
 typedef struct {

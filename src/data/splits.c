@@ -24,7 +24,7 @@ static void note_split(const char *action, Purpose purpose, const Strings *files
 static bool read_path(const char *path, DataKind kind, DatasetFolder *found) {
     if (is_folder(path)) return dataset_folder_read(path, kind, found);
     if (!check_data_file(path)) return false;
-    PUSH(&found->files[FOR_TRAINING], format_string("%s", path));
+    PUSH(&found->files[PURPOSE_TRAINING], format_string("%s", path));
     return true;
 }
 
@@ -34,9 +34,9 @@ static bool find_held_out(const Strings *paths, DataKind kind, Purpose preferred
         AUTO(dataset_folder_free) DatasetFolder found = {0};
         if (!read_path(paths->items[i], kind, &found)) return false;
         Purpose purpose = preferred;
-        if (!found.files[purpose].count) purpose = preferred == FOR_TESTING ? FOR_VALIDATION : FOR_TESTING;
-        if (!found.files[purpose].count) purpose = FOR_TRAINING;
-        if (purpose != FOR_TRAINING) note_split("Using only", purpose, &found.files[purpose]);
+        if (!found.files[purpose].count) purpose = preferred == PURPOSE_TESTING ? PURPOSE_VALIDATION : PURPOSE_TESTING;
+        if (!found.files[purpose].count) purpose = PURPOSE_TRAINING;
+        if (purpose != PURPOSE_TRAINING) note_split("Using only", purpose, &found.files[purpose]);
         add_all(files, &found.files[purpose]);
     }
     return true;
@@ -53,18 +53,19 @@ static Purpose purpose_of_path(const char *path) {
 static bool sort_paths(const Strings *paths, DataUse use, DatasetFolder *all) {
     bool names_training = false;
     for (size_t i = 0; i < paths->count; i++)
-        if (purpose_of_path(paths->items[i]) == FOR_TRAINING) names_training = true;
+        if (purpose_of_path(paths->items[i]) == PURPOSE_TRAINING) names_training = true;
     for (size_t i = 0; i < paths->count; i++) {
         const char *path = paths->items[i];
         AUTO(dataset_folder_free) DatasetFolder found = {0};
         if (!read_path(path, use == TRAIN_ON_EXAMPLES ? DATA_EXAMPLES : DATA_TEXT, &found)) return false;
         Purpose named = purpose_of_path(path);
-        bool sounds_held_out = named == FOR_VALIDATION || named == FOR_TESTING;
+        bool sounds_held_out = named == PURPOSE_VALIDATION || named == PURPOSE_TESTING;
         if (sounds_held_out && !names_training && use != EVALUATE_ON_TEXT && is_file(path))
             note("Training on %s as asked, though it is named like a %s split", path, PURPOSE_NAMES[named]);
-        add_all(&all->files[sounds_held_out && names_training ? named : FOR_TRAINING], &found.files[FOR_TRAINING]);
-        add_all(&all->files[FOR_VALIDATION], &found.files[FOR_VALIDATION]);
-        add_all(&all->files[FOR_TESTING], &found.files[FOR_TESTING]);
+        add_all(&all->files[sounds_held_out && names_training ? named : PURPOSE_TRAINING],
+                &found.files[PURPOSE_TRAINING]);
+        add_all(&all->files[PURPOSE_VALIDATION], &found.files[PURPOSE_VALIDATION]);
+        add_all(&all->files[PURPOSE_TESTING], &found.files[PURPOSE_TESTING]);
     }
     return true;
 }
@@ -141,18 +142,18 @@ static bool divide(const Strings *paths, const Strings *validation_paths, DataUs
     AUTO(dataset_folder_free) DatasetFolder all = {0};
     if (!sort_paths(paths, use, &all)) return false;
     bool evaluates = use == EVALUATE_ON_TEXT;
-    if (paths->count && !all.files[FOR_TRAINING].count && !evaluates)
+    if (paths->count && !all.files[PURPOSE_TRAINING].count && !evaluates)
         return fail("%s holds only data that is named for validation or testing. To train on a file of it, give that "
                     "file itself to --data",
                     paths->items[0]);
     DataKind kind = use == TRAIN_ON_EXAMPLES ? DATA_EXAMPLES : DATA_TEXT;
-    if (!find_held_out(validation_paths, kind, evaluates ? FOR_TESTING : FOR_VALIDATION, &splits->validation))
+    if (!find_held_out(validation_paths, kind, evaluates ? PURPOSE_TESTING : PURPOSE_VALIDATION, &splits->validation))
         return false;
-    add_all(&splits->training, &all.files[FOR_TRAINING]);
-    add_all(&splits->test, &all.files[FOR_TESTING]);
+    add_all(&splits->training, &all.files[PURPOSE_TRAINING]);
+    add_all(&splits->test, &all.files[PURPOSE_TESTING]);
 
-    Purpose measured = evaluates && splits->test.count ? FOR_TESTING : FOR_VALIDATION;
-    for (Purpose purpose = FOR_VALIDATION; purpose < PURPOSE_COUNT; purpose++) {
+    Purpose measured = evaluates && splits->test.count ? PURPOSE_TESTING : PURPOSE_VALIDATION;
+    for (Purpose purpose = PURPOSE_VALIDATION; purpose < PURPOSE_COUNT; purpose++) {
         bool is_used = purpose == measured && !validation_paths->count;
         note_split(!is_used    ? "Leaving out"
                    : evaluates ? "Measuring on"
@@ -161,7 +162,7 @@ static bool divide(const Strings *paths, const Strings *validation_paths, DataUs
         if (is_used) add_all(&splits->validation, &all.files[purpose]);
     }
     if (evaluates) return true;
-    return keep_apart(splits, validation_paths->count ? &all.files[FOR_VALIDATION] : &(Strings){0});
+    return keep_apart(splits, validation_paths->count ? &all.files[PURPOSE_VALIDATION] : &(Strings){0});
 }
 
 bool find_splits(const Strings *paths, const Strings *validation_paths, DataUse use, const DataReading *given,
@@ -184,5 +185,5 @@ void data_splits_free(DataSplits *splits) {
 
 bool find_test_files(const Strings *paths, const DataReading *reading, Strings *files) {
     if (!check_columns_have_data(reading_or_default(reading).columns, paths->count)) return false;
-    return find_held_out(paths, DATA_EXAMPLES, FOR_TESTING, files);
+    return find_held_out(paths, DATA_EXAMPLES, PURPOSE_TESTING, files);
 }

@@ -212,6 +212,11 @@ static bool resume(Loop *loop) {
     return true;
 }
 
+static bool carry_optimizer_over(const Checkpoint *start, Optimizer *optimizer) {
+    if (check_step(start->path, FOR_TRAINING)) return checkpoint_load_optimizer(start, optimizer);
+    return fail("%s. To start with a fresh optimizer, pass --load-optimizer 0", error_message());
+}
+
 static bool begin(Loop *loop) {
     const Run *run = loop->run;
     ModelOptions options = method_model_options(run->method);
@@ -225,7 +230,7 @@ static bool begin(Loop *loop) {
     if (!model_initialize_adapter(loop->model, loop->options->seed)) return false;
     loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
     if (!run->start_with_optimizer || run->method.lora.rank || run->method.adamw.is_used) return true;
-    return checkpoint_load_optimizer(run->start, loop->optimizer);
+    return carry_optimizer_over(run->start, loop->optimizer);
 }
 
 static void open_metrics(Loop *loop) {
@@ -243,11 +248,23 @@ static void open_metrics(Loop *loop) {
     loop->metrics = metrics_open(loop->metrics_name, facts, last_kept, replaces_a_run);
 }
 
+// Such as "134.52M parameters". The caller frees it.
+static char *describe_trained_parameters(const Loop *loop) {
+    double millions = (double)model_stats(&loop->run->config).parameters / 1e6;
+    const Model *model = loop->model;
+    if (!model->options.lora.rank) return format_string("%.2fM parameters", millions);
+    int64_t in_adapter = 0;
+    for (size_t i = model_first_trained(model); i < model->parameters.count; i++)
+        in_adapter += type_count(model->parameters.items[i].type);
+    return format_string("an adapter of %.3gM parameters, beside %.2fM frozen ones,", (double)in_adapter / 1e6,
+                         millions);
+}
+
 static void announce(const Loop *loop) {
+    AUTO_FREE char *trained = describe_trained_parameters(loop);
     BatchShape shape = loop->train_step->shape;
-    note("Training %.2fM parameters on %s in %s: %lld steps of %s%lld tokens, %s%lld x %lld at a time%s",
-         (double)model_stats(&loop->run->config).parameters / 1e6, loop->device->description,
-         dtype_name(loop->device->dtype), (long long)loop->options->steps,
+    note("Training %s on %s in %s: %lld steps of %s%lld tokens, %s%lld x %lld at a time%s", trained,
+         loop->device->description, dtype_name(loop->device->dtype), (long long)loop->options->steps,
          loop->engine         ? "up to "
          : loop->run->packing ? "about "
                               : "",

@@ -6,6 +6,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include "checkpoint/dependents.h"
 #include "os/system.h"
 
 // A mounted bucket may remember for a minute, by default, that a file was not there.
@@ -59,6 +60,16 @@ static void replace_damaged_steps(RunFolder *folder, const Ints *steps) {
         if (steps->items[i] > resumed_step) PUSH(&folder->replaced, steps->items[i]);
 }
 
+static bool replace_overwritten_steps(RunFolder *folder, const Ints *steps, int64_t last_kept_step) {
+    for (size_t i = 0; i < steps->count; i++) {
+        if (steps->items[i] <= last_kept_step) continue;
+        AUTO_FREE char *weights = step_path(folder->path, "model", steps->items[i], "safetensors");
+        if (!check_no_run_needs(weights)) return false;
+        PUSH(&folder->replaced, steps->items[i]);
+    }
+    return true;
+}
+
 bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const TrainOptions *options, bool writes) {
     *folder = (RunFolder){
         .writes = writes,
@@ -74,8 +85,7 @@ bool run_folder_open(RunFolder *folder, Stage stage, const char *tag, const Trai
     if (!list_steps(folder->path, &steps)) return false;
     if (!protect_upstream_steps(folder, &steps, options)) return false;
     folder->newest_step = steps.count ? steps.items[steps.count - 1] : -1;
-    for (size_t i = 0; i < steps.count; i++)
-        if (options->overwrite && steps.items[i] > options->resume_step) PUSH(&folder->replaced, steps.items[i]);
+    if (options->overwrite && !replace_overwritten_steps(folder, &steps, options->resume_step)) return false;
 
     bool resumes = options->resume_step >= 0 || (steps.count && !options->overwrite);
     if (!resumes) return true;
@@ -96,6 +106,8 @@ static bool agree_on(const json_t *a, const json_t *b, const char *key) {
 }
 
 static const char *first_difference(const json_t *recipe, const json_t *saved) {
+    // Many settings are chosen to suit the data, so other files are named as the cause before any of those.
+    if (!agree_on(json_object_get(recipe, "data"), json_object_get(saved, "data"), "files")) return "data";
     const char *key;
     const json_t *value;
     json_object_foreach((json_t *)recipe, key, value) {
@@ -130,8 +142,8 @@ bool run_folder_check_recipe(RunFolder *folder, const json_t *recipe, const Trai
                 folder->path, difference);
 }
 
-// Removes all but the newest few checkpoints. A run that was killed while it saved or pruned leaves weights with no
-// metadata, and those go too.
+// Removes all but the newest few checkpoints, and those that are a LoRA run's base. A run that was killed while it
+// saved or pruned leaves weights with no metadata, and those go too.
 static bool prune(const RunFolder *folder, int64_t newest) {
     AUTO(ints_free) Ints whole = {0};
     AUTO(ints_free) Ints begun = {0};
@@ -143,6 +155,8 @@ static bool prune(const RunFolder *folder, int64_t newest) {
     for (size_t i = 0; i < begun.count; i++) {
         int64_t step = begun.items[i];
         if (step <= folder->protected_step || step >= oldest_kept) continue;
+        AUTO_FREE char *weights = step_path(folder->path, "model", step, "safetensors");
+        if (is_base_of_a_run(weights)) continue;
         if (!checkpoint_remove(folder->path, step)) return false;
     }
     return true;

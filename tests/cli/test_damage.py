@@ -91,3 +91,12 @@ def test_a_finished_run_needs_no_optimizer(nanochat):
     nanochat.weights("run", 6).with_name("optim_000006.safetensors").unlink()
     nanochat.run(*TRAIN)
     assert "already finished" in nanochat.log
+
+
+def test_fine_tuning_does_not_start_from_a_damaged_optimizer(nanochat, run, sums):
+    folder, _ = run
+    flip_a_bit(folder / "optim_000004.safetensors")
+    tune = ["chat-sft", "--model-tag=run", "--data", sums, "--num-iterations=1", "--optimizer=muon"]
+    nanochat.refuses(*tune, "--load-optimizer=1", saying=["optim_000004", "damaged", "--load-optimizer 0"])
+    assert not (nanochat.home / "chatsft_checkpoints/run/meta_000001.json").exists()
+    nanochat.run(*tune, "--load-optimizer=0")

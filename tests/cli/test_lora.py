@@ -273,6 +273,30 @@ def test_a_base_that_moved_or_changed_is_named(nanochat, run, tmp_path):
     assert scores(nanochat, run) == expected
 
 
+def test_a_base_is_neither_pruned_nor_overwritten(nanochat, tmp_path):
+    model = make_base(tmp_path, "llama")
+    base = tune(nanochat, model, "whole", "--save-every=1", steps=3)["checkpoint"].replace("000003", "000001")
+    run = tune(nanochat, base, "adapter", *LORA)["checkpoint"]
+    millions = sum(factor.size for factor in load_file(run).values()) / 1e6
+    assert f"Training an adapter of {millions:.3g}M parameters" in nanochat.log
+    expected, folder = scores(nanochat, run), nanochat.weights("whole", 1, "chatsft").parent
+    nanochat.refuses(*tuning(nanochat, model, "whole", "--overwrite"), saying=["adapter needs its base", base])
+    (folder / "meta_000003.json").unlink()
+    tune(nanochat, model, "whole", "--keep-checkpoints=1", steps=3)
+    assert sorted(path.stem for path in folder.glob("model_*")) == ["model_000001", "model_000003"]
+    assert scores(nanochat, run) == expected
+    shutil.rmtree(folder.with_name("adapter"))
+    tune(nanochat, model, "whole", "--overwrite")
+
+
+def test_an_export_does_not_replace_a_base(nanochat, run, tmp_path):
+    base, expected, other = tmp_path / "qwen3", scores(nanochat, run), make_base(tmp_path, "llama")
+    nanochat.refuses("export", "--model", other, "-o", base, "--overwrite", saying=["first needs its base", base])
+    moved = shutil.move(nanochat.home / "chatsft_checkpoints/first", tmp_path / "moved")
+    nanochat.refuses("export", "--model", moved, "-o", base, "--overwrite", saying=["needs its base", base])
+    assert scores(nanochat, moved) == expected
+
+
 def test_a_run_finds_its_base_when_the_base_directory_moves(nanochat, tmp_path):
     expected = scores(nanochat, tune(nanochat, nanochat.start, "run", *LORA)["checkpoint"])
     shutil.move(nanochat.home, tmp_path / "elsewhere")

@@ -106,6 +106,51 @@ def test_rl_does_not_train_on_a_copy_of_its_validation_problems(nanochat, tmp_pa
     assert "38 problems to train on, and 2 to validate on" in nanochat.log
 
 
+STAGES = {"chat-sft": [], "chat-dpo": [], "chat-rl": ["--max-new-tokens=1", "--num-samples=2", "--examples-per-step=1"]}
+
+
+def counts(nanochat, stage, *flags):
+    """How many examples it trains on, and validates on."""
+    nanochat.run(stage, "--model", nanochat.start, *ONE_STEP, *STAGES[stage], *flags)
+    return tuple(map(int, re.search(r"(\d+) \w+ to train on, and (\d+) to", nanochat.log).groups()))
+
+
+def write_examples(path, pairs):
+    return write_table(path, [("prompt", "chosen", "rejected"), *((*pair, "no") for pair in pairs)])
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_an_example_is_held_out_with_its_copies(nanochat, tmp_path, stage):
+    assert counts(nanochat, stage, "--data", write_examples(tmp_path / "a.csv", PAIRS[:12] * 5)) == (55, 5)
+    assert counts(nanochat, stage, "--data", write_examples(tmp_path / "a.csv", PAIRS[:2] * 30)) == (57, 3)
+    assert "are trained on too" in nanochat.log
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_test_splits_rows_are_not_trained_on_in_another_file(nanochat, tmp_path, stage):
+    folder = tmp_path / "set"
+    folder.mkdir()
+    write_examples(folder / "all.csv", PAIRS)
+    write_examples(folder / "test.csv", PAIRS[:7])
+    write_table(folder / "test-unanswered.csv", [("prompt",), ("Why?",)])
+    assert counts(nanochat, stage, "--data", folder, "--eval-every=-1") == (33, 0)
+    assert "Not training on 7 of the examples, since they are in the test data" in nanochat.log
+
+
+def test_rollouts_are_not_appended_to_the_problems(nanochat, tmp_path):
+    data = tmp_path / "a.jsonl"
+    data.write_bytes(jsonl([{"question": "1+1", "answer": "2"}]))
+    flags = ["chat-rl", "--model", nanochat.start, "--data", data, *ONE_STEP, *STAGES["chat-rl"]]
+    nanochat.refuses(*flags, "--rollouts", f"{tmp_path}/./a.jsonl", saying=["--rollouts", data], status=2)
+
+
+def test_other_data_under_the_same_tag_is_named_as_the_cause(nanochat, tmp_path):
+    flags = ["chat-sft", "--init-from", nanochat.start, "--threads=1", "--num-epochs=1", "--data"]
+    nanochat.run(*flags, write_examples(tmp_path / "a.csv", PAIRS[:3]))
+    assert "To train on them all, pass --eval-every -1" in nanochat.log
+    nanochat.refuses(*flags, write_examples(tmp_path / "b.csv", PAIRS), saying=["data differs", "--model-tag"])
+
+
 def test_a_text_column_is_named_for_every_command(nanochat, tmp_path):
     data = write_table(tmp_path / "a.csv", [("title", "body", "author"), *[("t", text, "a") for text in TEXTS]])
     (tmp_path / "a.jsonl").write_bytes(jsonl({"text": text} for text in TEXTS))

@@ -5,12 +5,14 @@ import random
 import resource
 import shutil
 import signal
+import time
 from pathlib import Path
 
 import pytest
 from conftest import TINY
 from test_limits import IS_SANITIZED
 from test_rl import read_lines
+from test_runs import await_save
 
 SHORT = ["base-train", *TINY, "--threads=1"]
 
@@ -106,6 +108,27 @@ def test_another_eval_tokens_keeps_the_split_and_the_place(nanochat, prose, orde
     assert resumed["step_losses"] == whole["step_losses"][3:] and saved(resumed) == saved(whole)
     (nanochat.home / "base_checkpoints/d2/meta_000006.json").unlink()
     assert nanochat.json(*flags, "--eval-every=-1")["step_losses"] == whole["step_losses"][3:]
+
+
+def test_kills_change_no_bit_of_a_run_on_shuffled_text(nanochat, prose):
+    """It chooses its own sizes, and goes over the text three times."""
+    flags, draw = ["base-train", "--data", prose, "--threads=1", "--sample-every=-1"], random.Random(0)
+    whole = nanochat.json(*flags, "--model-tag=whole")
+    assert "shuffled" in saved(whole)["data"] and "starting epoch 3" in nanochat.log
+    flags += ["--save-every=1", "--keep-checkpoints=2"]
+    steps, kills = len(whole["step_losses"]), 0
+    while kills < 5:  # on a busy machine a run may finish first
+        tag = f"killed{draw.getrandbits(32)}"
+        for sixths in range(1, 6):
+            with nanochat.spawn(*flags, "--model-tag", tag) as process:
+                await_save(process, nanochat.weights(tag, 0).parent, steps * sixths // 6)
+                time.sleep(draw.uniform(0, 0.005))
+                process.kill()
+                assert process.wait() in (0, -signal.SIGKILL), process.stderr.read()
+            kills += process.returncode != 0
+        result = nanochat.json(*flags, "--model-tag", tag)
+        assert result["resumed_from_step"] > 0 and result["val_bpb"] == whole["val_bpb"]
+        assert Path(result["checkpoint"]).read_bytes() == Path(whole["checkpoint"]).read_bytes()
 
 
 def test_a_timed_run_resumes_with_its_plan(nanochat, prose):

@@ -240,7 +240,7 @@ TEST(validation_is_drawn_from_every_file) {
         sum_before = sum;
 
         AUTO(chats_free) Chats again = numbered_chats(sizes, 3);
-        chats_drop_overlap(&again, &held_out);
+        drop_overlap(&again, &held_out, NULL, NULL, PURPOSE_VALIDATION);
         assert_int_equal(again.chats.count, chats.chats.count);
         assert_memory_equal(again.chats.items, chats.chats.items, chats.chats.count * sizeof(Chat));
     }

@@ -1,11 +1,10 @@
 // Declares and checks the flags, looks the input over, and decides whether its prompts are chats.
 #include "cli/batch/batch_flags.h"
 
-#include <sys/stat.h>
-
 #include "chat/chat.h"
 #include "cli/batch/prompt_file.h"
 #include "os/progress.h"
+#include "os/same_file.h"
 #include "tokenizer/special_tokens.h"
 
 #define NEED_DATA "output|template|system|prompt-column|reply-column"
@@ -31,13 +30,6 @@ static bool refuse_any_given(const Flags *flags, const char *names, const char *
     while (next_word(&name))
         if (flag_named(flags, name)->was_given) return fail_usage("--%.*s %s", (int)name.size, name.data, why);
     return true;
-}
-
-// Under any of its names.
-static bool is_same_file(const char *path, const char *other_path) {
-    struct stat file, other;
-    if (stat(path, &file) != 0 || stat(other_path, &other) != 0) return false;
-    return file.st_dev == other.st_dev && file.st_ino == other.st_ino;
 }
 
 static bool check_flags(const Flags *flags, const BatchFlags *batch) {

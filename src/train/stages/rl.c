@@ -6,6 +6,7 @@
 #include "data/problems.h"
 #include "data/splits.h"
 #include "os/progress.h"
+#include "os/same_file.h"
 #include "train/loop.h"
 #include "train/saved_run.h"
 
@@ -101,6 +102,15 @@ static bool validates_on_training_file(const TrainOptions *train) {
     return is_file(train->data.items[0]) && !strcmp(train->data.items[0], train->validation_data.items[0]);
 }
 
+static bool check_rollouts_apart(const char *rollouts, const DataSplits *files) {
+    const Strings *splits[] = {&files->training, &files->validation, &files->test};
+    for (int split = 0; rollouts && split < COUNT_OF(splits); split++)
+        for (size_t i = 0; i < splits[split]->count; i++)
+            if (is_same_file(rollouts, splits[split]->items[i]))
+                return fail_usage("--rollouts would append to %s, which holds problems", splits[split]->items[i]);
+    return true;
+}
+
 static bool find_files(Reinforcement *stage) {
     TrainOptions *train = &stage->options.train;
     stage->task = train->data.count ? &OWN_PROBLEMS : &GSM8K;
@@ -114,16 +124,20 @@ static bool find_files(Reinforcement *stage) {
         PUSH(&stage->files.validation, format_string("%s", train->data.items[0]));
     }
     if (!train->data.count && !find_gsm8k(stage)) return fail_in("with no --data, GSM8K is needed");
-    return true;
+    return check_rollouts_apart(stage->options.rollouts, &stage->files);
 }
 
-// Moves the last problems to validation, and leaves at least one.
+// Moves the last problems to validation, and leaves at least one. Release 0.1.0 left their copies behind.
 static void hold_out(Reinforcement *stage) {
     int64_t count = (int64_t)json_array_size(stage->training);
     int64_t held_out = MIN(stage->options.eval_problems, MIN(count - 1, divide_up(count, HELD_OUT_DIVISOR)));
-    for (int64_t last = count - 1; last >= count - held_out; last--) {
-        json_array_append(stage->validation, json_array_get(stage->training, last));
-        json_array_remove(stage->training, last);
+    bool is_older = stage->options.train.reading.is_older;
+    AUTO_FREE bool *marks = is_older ? NULL : problems_mark_last(stage->training, (size_t)held_out);
+    for (int64_t i = count - 1; i >= 0; i--) {
+        bool is_held_out = is_older ? i >= count - held_out : marks[i];
+        if (!is_held_out) continue;
+        json_array_append(stage->validation, json_array_get(stage->training, i));
+        json_array_remove(stage->training, i);
     }
 }
 
@@ -134,6 +148,15 @@ static bool read_files(const Reinforcement *stage, const Strings *files, uint64_
     DataReading reading = stage->options.train.reading;
     reading.is_for_training = is_training;
     return grader_read_problems(stage->options.grader, files, &reading, seed, problems);
+}
+
+// A test file that can't be read as problems, such as one with no answers, shares none with training.
+static void drop_tested_problems(Reinforcement *stage) {
+    for (size_t i = 0; i < stage->files.test.count; i++) {
+        AUTO_JSON json_t *test = json_array();
+        Strings file = {.items = &stage->files.test.items[i], .count = 1};
+        if (read_files(stage, &file, TASK_SEED, test)) problems_drop_overlap(stage->training, test, PURPOSE_TESTING);
+    }
 }
 
 static void choose_sample_prompts(Reinforcement *stage) {
@@ -150,7 +173,8 @@ static bool read_problems(Reinforcement *stage) {
     if (!read_files(stage, &stage->files.training, train->seed, stage->training)) return false;
     if (!read_files(stage, &stage->files.validation, TASK_SEED, stage->validation)) return false;
     bool keeps_apart = train->data.count && !train->reading.is_older && !validates_on_training_file(train);
-    if (keeps_apart) problems_drop_overlap(stage->training, stage->validation);
+    drop_tested_problems(stage);
+    if (keeps_apart) problems_drop_overlap(stage->training, stage->validation, PURPOSE_VALIDATION);
     if (!json_array_size(stage->validation) && train->eval_every > 0) hold_out(stage);
     choose_sample_prompts(stage);
     if (!prompts_render(&stage->prompts, stage->training, stage->tokenizer, train->length))

@@ -5,6 +5,8 @@
 #include "train/older_runs.h"
 #include "train/stages/tuning.h"
 
+enum { FEW_EXAMPLES = 50 }; // of which the user may well want every one to be learned
+
 static bool read_upstreams_mixture(Tuning *tuning) {
     const TuningOptions *options = &tuning->options;
     const TrainOptions *train = &options->train;
@@ -34,10 +36,23 @@ static bool read_examples(const Tuning *tuning, const Strings *files, Pairs *exa
     return chats_read(&examples->chosen, files, tuning->tokenizer, length);
 }
 
-static bool read_both_splits(Tuning *tuning) {
+// A test file that can't be read as examples, such as one with no replies, shares none with training.
+static void drop_tested_examples(Tuning *tuning) {
+    for (size_t i = 0; i < tuning->files.test.count; i++) {
+        AUTO(pairs_free) Pairs test = {0};
+        test.chosen.pool = tuning->training.chosen.pool;
+        test.chosen.reading = &tuning->options.train.reading;
+        Strings file = {.items = &tuning->files.test.items[i], .count = 1};
+        if (read_examples(tuning, &file, &test)) pairs_drop_overlap(&tuning->training, &test, PURPOSE_TESTING);
+    }
+}
+
+static bool read_splits(Tuning *tuning) {
     if (!read_examples(tuning, &tuning->files.validation, &tuning->validation)) return false;
-    if (tuning->options.train.data.count) return read_examples(tuning, &tuning->files.training, &tuning->training);
-    if (!read_upstreams_mixture(tuning)) return fail_in("with no --data, upstream's mixture is needed");
+    if (!tuning->options.train.data.count)
+        return read_upstreams_mixture(tuning) || fail_in("with no --data, upstream's mixture is needed");
+    if (!read_examples(tuning, &tuning->files.training, &tuning->training)) return false;
+    drop_tested_examples(tuning);
     return true;
 }
 
@@ -49,7 +64,7 @@ static bool read_on_threads(Tuning *tuning) {
     for_training.is_for_training = true;
     *training = (Chats){.pool = pool, .reading = &for_training};
     *validation = (Chats){.pool = pool, .reading = &train->reading};
-    bool ok = read_both_splits(tuning);
+    bool ok = read_splits(tuning);
     training->reading = NULL;
     training->pool = NULL;
     validation->pool = NULL;
@@ -73,10 +88,7 @@ static void split_own_data(Tuning *tuning) {
         keep_older_split(saved, &training->chosen, validation->chosen.chats.count ? NULL : &validation->chosen);
         return;
     }
-    if (tuning->stage == STAGE_DPO)
-        pairs_drop_overlap(training, validation);
-    else
-        chats_drop_overlap(&training->chosen, &validation->chosen);
+    pairs_drop_overlap(training, validation, PURPOSE_VALIDATION);
 
     bool has_validation = validation->chosen.chats.count > 0;
     if (data_identity_matches(tuning->saved, &tuning->files.training, &train->reading))
@@ -92,8 +104,10 @@ static void describe_data(const Tuning *tuning) {
     bool has_pairs = tuning->stage == STAGE_DPO;
     note("%zu %s to train on, and %zu to validate on", training->chats.count, has_pairs ? "pairs" : "conversations",
          tuning->validation.chosen.chats.count);
+    bool has_drawn_some = tuning->held_out_tokens > 0 && tuning->validation.chosen.chats.count > 0;
+    if (has_drawn_some && training->chats.count < FEW_EXAMPLES) note("To train on them all, pass --eval-every -1");
     if (training->cut || training->skipped)
-        note("Cut %lld conversations to the context of %lld tokens, and skipped %lld with no reply inside it",
+        note("Cut %lld conversations to --max-seq-len, which is %lld tokens, and skipped %lld with no reply inside it",
              (long long)training->cut, (long long)tuning->options.train.length, (long long)training->skipped);
     if (!tuning->options.train.data.count) return;
     chats_show(training, 0, tuning->tokenizer, has_pairs ? "A chosen reply" : "An example");
