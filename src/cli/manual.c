@@ -12,7 +12,7 @@ static const char OPENING[] =
     ".B nanochat\n.BR \\-\\-help \" | \" \\-\\-version \" | \" \\-\\-man\n"
     ".SH DESCRIPTION\n"
     "Learns a tokenizer, pretrains, fine-tunes, evaluates and serves a chat model, on the CPU or through XLA.\n"
-    "It also runs GPT-2 and Llama models from Hugging Face.\n"
+    "It also runs and fine-tunes Llama, Qwen, Gemma, SmolLM and GPT-2 models from Hugging Face.\n"
     ".PP\nProgress and messages go to standard error.\n"
     "With\n.BR \\-\\-json ,\nstandard output is one JSON document.\n"
     ".SH COMMANDS\n";

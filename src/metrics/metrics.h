@@ -1,5 +1,5 @@
 // Logs what a run measures, as upstream does to wandb. Each stage of a run has a folder,
-// <base dir>/metrics/<run>/<stage>-<tag>/, whose files docs/training.md describes.
+// <base dir>/metrics/<run>/<stage>-<tag>/, whose files docs/metrics.md describes.
 //
 // A failure to write metrics must never stop a run, so it only prints a note.
 #pragma once

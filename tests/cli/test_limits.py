@@ -1,4 +1,4 @@
-"""Input past each limit in docs/formats.md is refused by name, under a cap on memory and on processor time."""
+"""Input past each limit in docs/limits.md is refused by name, under a cap on memory and on processor time."""
 
 import gzip
 import json
