@@ -40,11 +40,12 @@ static Readiness readiness_of(const Scheduler *scheduler) {
 }
 
 // Time spent on padding is taken from any other work. So if there is some, and over an eighth of the bucket would be
-// padding, the launch takes a smaller bucket and some sequences sit it out.
+// padding, the launch takes a smaller bucket and some sequences sit it out, though never most of them.
 static int64_t choose_size(const Buckets *buckets, Readiness readiness) {
     int64_t size = bucket_above(buckets, readiness.max_ready);
     if (!readiness.has_other_work || 8 * readiness.max_ready >= 7 * size) return size;
-    return bucket_below(buckets, readiness.max_ready);
+    int64_t smaller = bucket_below(buckets, readiness.max_ready);
+    return 2 * smaller >= readiness.max_ready ? smaller : size;
 }
 
 // The host sees no token until the launch ends. So a reply's first token gets a launch of one step, and later launches

@@ -98,6 +98,7 @@ static bool prefill_one_turn(Scheduler *scheduler) {
 // Turns are for callers who watch the replies come. For one who waits for all of them, full chunks in order are faster.
 static bool step(Scheduler *scheduler, bool takes_turns) {
     if (takes_turns && has_long_prompt(scheduler)) return prefill_one_turn(scheduler) && run_decode(scheduler);
+    scheduler->is_long_prompts_turn = false;
     bool had_work = true;
     for (int chunk = 0; chunk < CHUNKS_BETWEEN_DECODES && had_work; chunk++) {
         if (!run_chunk(scheduler, CHUNK_IN_ORDER, &had_work)) return false;

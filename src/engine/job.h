@@ -65,20 +65,21 @@ typedef struct {
     // Set by the caller.
     Ints tokens; // the prompt. The engine appends the reply, without its end token
     Sampling sampling;
-    int64_t max_tokens;   // of the reply; may be 0
-    Random random;        // gives one draw for each sampled token, so the reply does not depend on the batch
-    int64_t top_logprobs; // how many entries of Logprobs.top to fill
-    bool wants_logprobs;
-    bool wants_prompt_logprobs; // then the whole prompt is computed, even if it is in the prefix cache
-    const LogitBias *biases;    // borrowed. Those of one token add up
+    int64_t max_tokens;      // of the reply; may be 0
+    Random random;           // gives one draw for each sampled token, so the reply does not depend on the batch
+    int64_t top_logprobs;    // how many entries of Logprobs.top to fill
+    const LogitBias *biases; // borrowed. Those of one token add up
     size_t bias_count;
     Constraint constraint; // a job that has one gets no forced tokens
+    bool wants_logprobs;
+    bool wants_prompt_logprobs; // then the whole prompt is computed, even if it is in the prefix cache
 
     // Set by the engine.
     bool is_done;
+    bool was_admitted;
     Finish finish; // means something only once is_done
     size_t prompt_size;
-    int64_t reused;           // how many of the prompt's tokens were found in the prefix cache
+    int64_t reused;           // how many of the prompt's tokens were in the prefix cache when it first started
     Ints is_forced;           // for each token of the reply: 1 if the rules forced it, and 0 if it was sampled
     ARRAY(Logprobs) logprobs; // for each token of the reply, if wants_logprobs
     // For each token of the prompt but the first. They are all there before the reply has a token, or the job ends.
@@ -87,8 +88,7 @@ typedef struct {
     Logprobs end_logprobs; // its own, if wants_logprobs
     Allowed allowed;       // what the constraint says of the next token
     uint32_t *mask;        // unless that is ALLOW_ANY: the tokens that may be sampled, with any end tokens
-    bool was_admitted;
-    Scoring *scoring; // from engine_score; NULL for a job that generates
+    Scoring *scoring;      // from engine_score; NULL for a job that generates
 } Job;
 void job_free(Job *job); // frees its arrays
 

@@ -31,15 +31,15 @@ static int64_t schedule_sequence(Scheduler *scheduler, ChunkKind kind, ReplicaBa
 
 static int64_t tokens_left(const Sequence *sequence) { return prefill_end(sequence->job) - sequence->table.length; }
 
-// The long prompt whose turn it is, or NULL if the batch has none.
-static const Sequence *choose_long_prompt(const Scheduler *scheduler, const ReplicaBatch *batch) {
+// The index of the long prompt whose turn it is, or NOBODY if the batch has none.
+enum { NOBODY = -1 };
+static int64_t choose_long_prompt(const Scheduler *scheduler, const ReplicaBatch *batch) {
     bool takes_oldest = scheduler->long_turns % 2 == 0;
-    const Sequence *best = NULL;
+    int64_t best = NOBODY;
     for (int64_t i = 0; i < batch->count; i++) {
-        const Sequence *sequence = &batch->sequences[i];
-        if (!sequence->is_long) continue;
-        if (takes_oldest) return sequence;
-        if (!best || tokens_left(sequence) < tokens_left(best)) best = sequence;
+        if (!batch->sequences[i].is_long) continue;
+        if (takes_oldest) return i;
+        if (best == NOBODY || tokens_left(&batch->sequences[i]) < tokens_left(&batch->sequences[best])) best = i;
     }
     return best;
 }
@@ -47,11 +47,11 @@ static const Sequence *choose_long_prompt(const Scheduler *scheduler, const Repl
 // Returns what is left of the chunk. It goes from the oldest sequence on, whoever is favoured, because reserving blocks
 // may preempt newer ones, and those must not have been scheduled yet.
 static int64_t schedule_running(Scheduler *scheduler, ChunkKind kind, ReplicaBatch *batch) {
-    const Sequence *favoured = kind == CHUNK_LONG ? choose_long_prompt(scheduler, batch) : NULL;
-    int64_t set_aside = favoured ? MIN(CHUNK_TOKENS, tokens_left(favoured)) : 0;
+    int64_t favoured = kind == CHUNK_LONG ? choose_long_prompt(scheduler, batch) : NOBODY;
+    int64_t set_aside = favoured == NOBODY ? 0 : MIN(CHUNK_TOKENS, tokens_left(&batch->sequences[favoured]));
     int64_t token_budget = CHUNK_TOKENS - set_aside;
     for (int64_t i = 0; i < batch->count; i++) {
-        if (&batch->sequences[i] == favoured) token_budget += set_aside;
+        if (i == favoured) token_budget += set_aside;
         token_budget -= schedule_sequence(scheduler, kind, batch, i, token_budget);
     }
     return token_budget;

@@ -68,7 +68,7 @@ static void check_logprobs(const Logprobs *actual, const float *logits, int32_t 
     double sum = 0;
     int32_t best = 0;
     for (int32_t i = 0; i < VOCAB; i++) {
-        sum += exp(logits[i]);
+        sum += exp((double)logits[i]);
         if (logits[i] > logits[best]) best = i;
     }
     NEAR(actual->logprob, logits[token] - log(sum), 1e-4);
