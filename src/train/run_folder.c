@@ -137,6 +137,9 @@ bool run_folder_check_recipe(RunFolder *folder, const json_t *recipe, const Trai
         if (!agree_on(recipe, saved, "model") || !agree_on(recipe, saved, "tokenizer"))
             return fail("%s has another model or tokenizer, so this run cannot resume from it", resumed->path);
         if (options->overwrite || options->resume_step == folder->newest_step) return true;
+        return fail("%s holds a run whose %s differs: pass --overwrite to replace its saves after step %lld, and keep "
+                    "the others",
+                    folder->path, difference, (long long)options->resume_step);
     }
     return fail("%s holds a run whose %s differs: choose another --model-tag, or pass --overwrite to replace it",
                 folder->path, difference);

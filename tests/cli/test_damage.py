@@ -100,3 +100,11 @@ def test_fine_tuning_does_not_start_from_a_damaged_optimizer(nanochat, run, sums
     nanochat.refuses(*tune, "--load-optimizer=1", saying=["optim_000004", "damaged", "--load-optimizer 0"])
     assert not (nanochat.home / "chatsft_checkpoints/run/meta_000001.json").exists()
     nanochat.run(*tune, "--load-optimizer=0")
+
+
+def test_other_options_from_an_earlier_step_replace_only_the_later_saves(nanochat, run):
+    folder, _ = run
+    flags = [*TRAIN, "--num-iterations=3", "--resume-from-step=2"]
+    nanochat.refuses(*flags, saying=["num_iterations differs", "--overwrite", "after step 2"])
+    nanochat.run(*flags, "--overwrite")
+    assert sorted(path.stem for path in folder.glob("model_*")) == ["model_000002", "model_000003"]
