@@ -33,6 +33,13 @@ file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 list(REMOVE_ITEM library_sources ${cli_sources})
 
+# Instrumented code is slow to optimize, and only the kernels run for long enough to repay it.
+if(NANOCHAT_SANITIZE)
+  set(cold_sources ${library_sources} ${cli_sources})
+  list(FILTER cold_sources EXCLUDE REGEX "/src/cpu/")
+  set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Og)
+endif()
+
 # Each instruction set has its own file and flags, and is chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/cpu/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")

@@ -65,7 +65,8 @@ void declare_exit(Flags *flags, EngineFlags *engine) {
 
 void declare_engine(Flags *flags, EngineFlags *engine) {
     flag_integer(flags, "batch-size", &engine->options.rows, 1, 1024,
-                 "replies at once on each chip (at most 64 unless given)");
+                 engine->options.rows ? "replies at once on each chip"
+                                      : "replies at once on each chip (default: up to 64)");
     flag_integer(flags, "cache-tokens", &engine->options.cache_tokens, 1, 1 << 28,
                  "the KV cache's size on each chip (default: chosen to fit)");
     flag_integer(flags, "launch-steps", &engine->options.steps, 1, MAX_STEPS,

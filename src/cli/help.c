@@ -24,6 +24,8 @@ char *flag_usage(const Flag *flag) {
     }
     if (flag->choices)
         text_printf(&usage, " %s", flag->choices);
+    else if (flag->hints) // so it takes words, even if it is a list
+        text_add(&usage, " TEXT");
     else
         text_add(&usage, PLACEHOLDERS[flag->kind]);
     return usage.items;

@@ -80,8 +80,10 @@ static bool run(Flags *flags) {
     flag_text(flags, "api-key", &options.api_key, "that clients must send (default: $NANOCHAT_API_KEY, else none)");
     flag_list(flags, "allow-origin", &options.allowed_origins,
               "a site whose pages may call the server (CORS); * for all");
+    flag_hints(flags, "http://localhost:3000");
     flag_list(flags, "allow-host", &options.allowed_hosts,
               "a name by which a proxy or tunnel reaches a server with no key");
+    flag_hints(flags, "host.docker.internal");
     flag_text(flags, "name", &options.served.name, "of the model, in replies");
     flag_integer(flags, "max-body", &options.body_limit, 1, 1 << 30, "most bytes in a request");
     flag_integer(flags, "max-queue", &options.queue_limit, 0, 1 << 16, "most replies that wait for the batch");
