@@ -30,5 +30,6 @@ typedef struct {
     // `mask` has mask_words(vocab_size) words, all 0. The model's vocabulary may be larger than its tokenizer's.
     Allowed (*fill_mask)(void *state, uint32_t *mask, int64_t vocab_size);
     void (*accept)(void *state, int32_t token); // a token that the last fill_mask allowed; never an end token
+    void (*end)(void *state);                   // the job is done, so the state's memory can go. May be NULL
     void *state;                                // of this one reply. The caller frees it, once the job is done
 } Constraint;

@@ -56,6 +56,7 @@ static bool is_empty(const uint32_t *mask, int64_t vocab_size) {
 static void finish(Job *job, Finish why) {
     job->is_done = true;
     job->finish = why;
+    if (job->constraint.end) job->constraint.end(job->constraint.state);
 }
 
 static void finish_for_lack_of_tokens(Job *job) {

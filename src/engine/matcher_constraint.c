@@ -12,6 +12,8 @@ static void accept_token(void *matcher, int32_t token) {
     if (!matcher_accept_token(matcher, token)) matcher_stop(matcher);
 }
 
+static void end_reply(void *matcher) { matcher_stop(matcher); }
+
 Constraint matcher_constraint(Matcher *matcher) {
-    return (Constraint){.fill_mask = fill_mask, .accept = accept_token, .state = matcher};
+    return (Constraint){.fill_mask = fill_mask, .accept = accept_token, .end = end_reply, .state = matcher};
 }

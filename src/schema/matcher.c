@@ -8,7 +8,11 @@
 #include "schema/string_rules.h"
 
 enum {
-    MAX_STEPS = 5000000,         // of deriving, for one mask or one token
+    // Masks are made on the engine's thread, and every other reply waits meanwhile. So a matcher may spend many steps
+    // of
+    // deriving now and then, but not on token after token.
+    MAX_STEPS = 5000000,         // it starts with these, and can save up no more
+    STEPS_EARNED = 100000,       // with each mask that it makes, and each token that it takes
     MAX_CACHE_BYTES = 8 << 20,   // past this, a matcher forgets all but its state before it goes on
     MAX_MATCHER_BYTES = 1 << 27, // past this, within one mask, it gives up
     TERM_BYTES = 192,            // roughly, with its notes and its place in the tables
@@ -24,8 +28,11 @@ typedef struct {
 struct Matcher {
     Grammar *grammar;
     const Vocabulary *vocabulary;
-    Rules rules; // the grammar's terms, and then those derived from them
     TermId state;
+
+    // All the rest is there only while the reply is under way, since far more replies wait their turn than run.
+    bool is_under_way;
+    Rules rules;          // the grammar's terms, and then those derived from them
     ARRAY(Cached) cached; // for each term
     Arena arena;          // what those point to
     size_t arena_bytes;
@@ -38,8 +45,10 @@ struct Matcher {
 
 // ---- The cache ----
 
+// Less the grammar's own terms, which forgetting can't free.
 static size_t bytes_used(const Matcher *matcher) {
-    return matcher->arena_bytes + term_pool_size(&matcher->rules.pool) * TERM_BYTES;
+    size_t derived_terms = term_pool_size(&matcher->rules.pool) - term_pool_size(&matcher->grammar->rules.pool);
+    return matcher->arena_bytes + derived_terms * TERM_BYTES;
 }
 
 static void cover_new_terms(Matcher *matcher) {
@@ -53,6 +62,7 @@ static void *cache_allocate(Matcher *matcher, size_t bytes) {
 
 static void forget(Matcher *matcher) {
     Rules kept = rules_copy(&matcher->rules, term_pool_size(&matcher->grammar->rules.pool), &matcher->state);
+    kept.steps_left = MAX(matcher->rules.steps_left, 0);
     rules_free(&matcher->rules);
     matcher->rules = kept;
     arena_free(&matcher->arena);
@@ -61,10 +71,26 @@ static void forget(Matcher *matcher) {
     cover_new_terms(matcher);
 }
 
+// This comes straight after the work, so that of a whole batch only one matcher at a time is over the limit.
+static void trim_cache(Matcher *matcher) {
+    if (bytes_used(matcher) > MAX_CACHE_BYTES) forget(matcher);
+}
+
+static void get_under_way(Matcher *matcher) {
+    if (matcher->is_under_way) return;
+    matcher->is_under_way = true;
+    const Rules *base = &matcher->grammar->rules;
+    matcher->rules = rules_copy(base, term_pool_size(&base->pool), &matcher->state);
+    matcher->rules.steps_left = MAX_STEPS;
+    matcher->scratch_mask = NEW(uint32_t, matcher->vocabulary->mask_words);
+    matcher->plain_mask = NEW(uint32_t, matcher->vocabulary->mask_words);
+    cover_new_terms(matcher);
+}
+
 // These two go around any deriving.
 static void begin_work(Matcher *matcher) {
-    if (bytes_used(matcher) > MAX_CACHE_BYTES) forget(matcher);
-    matcher->rules.steps_left = MAX_STEPS;
+    get_under_way(matcher);
+    matcher->rules.steps_left = MIN(matcher->rules.steps_left + STEPS_EARNED, MAX_STEPS);
 }
 
 static bool end_work(Matcher *matcher) {
@@ -95,23 +121,22 @@ static TermId derive_within_limits(Matcher *matcher, TermId state, uint8_t byte)
 Matcher *matcher_new(Grammar *grammar, const Vocabulary *vocabulary) {
     Matcher *matcher = NEW(Matcher, 1);
     atomic_fetch_add(&grammar->owners, 1);
-    *matcher = (Matcher){.grammar = grammar,
-                         .vocabulary = vocabulary,
-                         .state = grammar->root,
-                         .scratch_mask = NEW(uint32_t, vocabulary->mask_words),
-                         .plain_mask = NEW(uint32_t, vocabulary->mask_words)};
-    matcher->rules = rules_copy(&grammar->rules, term_pool_size(&grammar->rules.pool), &matcher->state);
-    cover_new_terms(matcher);
+    *matcher = (Matcher){.grammar = grammar, .vocabulary = vocabulary, .state = grammar->root};
     return matcher;
 }
 
-void matcher_free(Matcher *matcher) {
-    if (!matcher) return;
+void matcher_stop(Matcher *matcher) {
     rules_free(&matcher->rules);
     free(matcher->cached.items);
     arena_free(&matcher->arena);
     free(matcher->scratch_mask);
     free(matcher->plain_mask);
+    *matcher = (Matcher){.grammar = matcher->grammar, .vocabulary = matcher->vocabulary, .state = TERM_NOTHING};
+}
+
+void matcher_free(Matcher *matcher) {
+    if (!matcher) return;
+    matcher_stop(matcher);
     grammar_free(matcher->grammar);
     free(matcher);
 }
@@ -125,6 +150,7 @@ bool matcher_accept_text(Matcher *matcher, Slice text) {
     if (!end_work(matcher)) return false;
     if (state == TERM_NOTHING) return fail("the text leaves the required format at its byte %zu", taken);
     matcher->state = state;
+    trim_cache(matcher);
     return true;
 }
 
@@ -136,12 +162,14 @@ bool matcher_accept_token(Matcher *matcher, int32_t token) {
     if (!end_work(matcher)) return false;
     if (state == TERM_NOTHING) return fail("the required format has no place for %s here", known.bytes.data);
     matcher->state = state;
+    trim_cache(matcher);
     return true;
 }
 
-void matcher_stop(Matcher *matcher) { matcher->state = TERM_NOTHING; }
-
-bool matcher_is_complete(const Matcher *matcher) { return rule_traits(&matcher->rules, matcher->state).is_nullable; }
+bool matcher_is_complete(const Matcher *matcher) {
+    const Rules *rules = matcher->is_under_way ? &matcher->rules : &matcher->grammar->rules;
+    return rule_traits(rules, matcher->state).is_nullable;
+}
 
 // ---- Masks ----
 
@@ -213,11 +241,13 @@ static const uint32_t *make_mask(Matcher *matcher) {
     if (!end_work(matcher)) return NULL;
     if (visited >= MIN_NODES_TO_KEEP)
         matcher->cached.items[matcher->state].mask = memcpy(cache_allocate(matcher, mask_bytes), mask, mask_bytes);
+    trim_cache(matcher);
     return mask;
 }
 
 MaskResult matcher_fill_mask(Matcher *matcher, uint32_t *mask, int64_t vocab_size) {
     const Vocabulary *vocabulary = matcher->vocabulary;
+    get_under_way(matcher);
     const uint32_t *allowed = matcher->cached.items[matcher->state].mask;
     if (!allowed) allowed = make_mask(matcher);
 

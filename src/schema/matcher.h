@@ -15,7 +15,7 @@ static inline void matcher_release(Matcher **matcher) { matcher_free(*matcher); 
 bool matcher_accept_text(Matcher *matcher, Slice text); // such as the start of a reply that the user wrote
 bool matcher_accept_token(Matcher *matcher, int32_t token);
 
-void matcher_stop(Matcher *matcher); // from then on it allows nothing, not even the end
+void matcher_stop(Matcher *matcher); // frees most of its memory. From then on it allows nothing, not even the end
 
 bool matcher_is_complete(const Matcher *matcher); // whether the reply may end here
 

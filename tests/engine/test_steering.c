@@ -137,7 +137,8 @@ static void make_batch(Batch *batch, const Model *model) {
         job->bias_count = i % 3 == 2 ? COUNT_OF(BIASES) : 0;
         batch->patterns[i] = (Pattern){.length = 25 + i};
         if (i == 6 || i == 7 || i == 9)
-            job->constraint = (Constraint){fill_pattern, accept_in_pattern, &batch->patterns[i]};
+            job->constraint =
+                (Constraint){.fill_mask = fill_pattern, .accept = accept_in_pattern, .state = &batch->patterns[i]};
     }
 }
 
@@ -211,7 +212,8 @@ TEST(a_preempted_job_keeps_its_constraint_and_its_count_of_cached_tokens) {
         patterns[i] = (Pattern){.length = 200};
         jobs[i] = (Job){.sampling = {.top_p = 1, .frequency_penalty = 0.2}, .max_tokens = 200, .top_logprobs = 2};
         jobs[i].tokens = random_prompt(model, 5, &(Random){i});
-        jobs[i].constraint = (Constraint){fill_pattern, accept_in_pattern, &patterns[i]};
+        jobs[i].constraint =
+            (Constraint){.fill_mask = fill_pattern, .accept = accept_in_pattern, .state = &patterns[i]};
         jobs[i].biases = BIASES + 3; // against END, which is an ordinary token here
         jobs[i].bias_count = 1;
         jobs[i].wants_prompt_logprobs = true;
@@ -255,7 +257,7 @@ TEST(a_tool_answers_only_a_free_reply_and_drafts_stop_for_it) {
         jobs[i] = (Job){.sampling = {.top_p = 1}, .max_tokens = 6, .biases = &always_pause, .bias_count = 1};
         ints_append(&jobs[i].tokens, (int32_t[]){PAUSE, PAUSE, PAUSE}, 3);
     }
-    jobs[1].constraint = (Constraint){fill_pattern, accept_in_pattern, &pattern};
+    jobs[1].constraint = (Constraint){.fill_mask = fill_pattern, .accept = accept_in_pattern, .state = &pattern};
     OK(engine_run(engine, jobs, 2));
     assert_int_equal(job_reply_size(&jobs[0]), 6);
     assert_memory_equal(jobs[0].tokens.items + 3, ((int32_t[]){PAUSE, 1, 2, PAUSE, 1, 2}), 6 * sizeof(int32_t));

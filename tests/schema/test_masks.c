@@ -123,6 +123,34 @@ TEST(a_matcher_that_meets_its_limit_says_so_and_stays_where_it_was) {
     tokenizer_free(tokenizer);
 }
 
+// No one token meets the limit, but at this rate the reply would hold up all the others for as long as it went on.
+TEST(a_matcher_may_not_spend_much_on_every_token) {
+    enum { BRANCHES = 1000, LETTERS = 60 };
+    Tokenizer *tokenizer = mixed_tokenizer();
+    Vocabulary *vocabulary = vocabulary_new(tokenizer);
+    json_t *branches = json_array();
+    for (int i = 0; i < BRANCHES; i++)
+        json_array_append_new(branches, json_pack("{ss si}", "type", "string", "maxLength", 100 * BRANCHES + i));
+    AUTO_JSON json_t *schema = json_pack("{so}", "anyOf", branches);
+    AUTO(grammar_release) Grammar *grammar = grammar_for_schema(schema);
+    Matcher *matcher = matcher_new(grammar, vocabulary);
+    char letters[LETTERS];
+    memset(letters, 'a', sizeof letters);
+    OK(matcher_accept_text(matcher, slice_of("\"")));
+    int taken = 0;
+    while (taken < 100 && matcher_accept_text(matcher, (Slice){letters, sizeof letters})) taken++;
+    assert_in_range(taken, 2, 99);
+
+    matcher_stop(matcher);
+    uint32_t mask[MASK_WORDS];
+    matcher_fill_mask(matcher, mask, tokenizer_size(tokenizer));
+    for (int32_t token = 0; token < tokenizer_size(tokenizer); token++) assert_false(has_bit(mask, token));
+    assert_false(matcher_is_complete(matcher));
+    matcher_free(matcher);
+    vocabulary_free(vocabulary);
+    tokenizer_free(tokenizer);
+}
+
 TEST(special_tokens_fit_only_free_text_and_their_own_names) {
     Tokenizer *tokenizer = mixed_tokenizer();
     Vocabulary *vocabulary = vocabulary_new(tokenizer);
@@ -157,4 +185,5 @@ TEST(special_tokens_fit_only_free_text_and_their_own_names) {
 
 RUN_TESTS(ONCE(masks_equal_trying_each_token), ONCE(a_long_counted_string_ends_exactly_at_its_limit),
           ONCE(a_matcher_that_meets_its_limit_says_so_and_stays_where_it_was),
+          ONCE(a_matcher_may_not_spend_much_on_every_token),
           ONCE(special_tokens_fit_only_free_text_and_their_own_names))
