@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 
-void note(const char *format, ...) PRINTF_LIKE(1); // one line; safe from any thread
+void note(const char *format, ...) PRINTF_LIKE(1); // one line, with control characters shown as \x1b; for any thread
 
 // A note that is printed only if it is not cancelled within that time. `text` must outlive it.
 typedef struct LateNote LateNote;
