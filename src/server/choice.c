@@ -101,7 +101,9 @@ static void take_piece(Choice *choice, Slice piece, bool is_last) {
     call_parser_add(&choice->parser, text_slice(&answer), &content);
     if (is_last) call_parser_finish(&choice->parser, &content);
 
-    if (stop_filter_add(&choice->stop_filter, text_slice(&content), &choice->text)) choice->ending = ENDED_BY_STOP;
+    // Nothing follows a format's document, so a stop string can only cut it short. Clients take "stop" to mean whole.
+    if (stop_filter_add(&choice->stop_filter, text_slice(&content), &choice->text))
+        choice->ending = choice->request->has_format ? ENDED_BY_LENGTH : ENDED_BY_STOP;
     if (is_last || choice->parser.calls.count) stop_filter_finish(&choice->stop_filter, &choice->text);
 }
 

@@ -40,11 +40,7 @@ void completion_advance(Completion *completion, Engine *engine, Text *out) {
             completion->unfinished_count--;
         }
     }
-    if (completion->unfinished_count > 0) return;
-    if (streams)
-        format->write_end(completion, out);
-    else
-        format->write_whole(completion, out);
+    if (streams && completion->unfinished_count == 0) format->write_end(completion, out);
 }
 
 TokenCounts completion_count_tokens(const Completion *completion) {

@@ -38,8 +38,8 @@ struct Completion {
 void completion_start(Completion *completion, const OutputFormat *format);
 void completion_free(Completion *completion);
 
-// Takes the jobs' new tokens, cancels the jobs that have met a stop string, and appends to `out` whatever can now be
-// sent.
+// Takes the jobs' new tokens, cancels the jobs that have met a stop string, and appends to `out` whatever a stream can
+// send. A response that is not streamed is for the caller to write, once no choice is unfinished.
 void completion_advance(Completion *completion, Engine *engine, Text *out);
 
 // ---- For the formats ----

@@ -36,7 +36,7 @@ bool http_send(const HttpCall *call, int status, const char *type, struct MHD_Re
 
     enum MHD_Result result = MHD_queue_response(call->connection, status, response);
     MHD_destroy_response(response); // drops our reference; the connection has its own
-    service_count_response(call->server->service, status);
+    if (!call->is_uncounted) service_count_response(call->server->service, status);
     return result == MHD_YES;
 }
 

@@ -27,6 +27,7 @@ typedef struct {
     struct MHD_Connection *connection;
     const struct Route *route; // NULL unless the headers were accepted
     const char *path;
+    bool is_uncounted; // in /metrics
     Text body;
     int64_t body_size; // counts the bytes past the limit too, which `body` does not keep
     // For the routes that generate.

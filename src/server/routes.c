@@ -97,9 +97,13 @@ static bool send_whole_response(HttpCall *call) {
     while (has_more) has_more = service_read(call->server->service, &call->pending, KEEP_ALIVE_SECONDS, &body);
     set_idle_timeout(call, IDLE_SECONDS);
 
-    if (body.count == 0) return false; // the client hung up
-    int status = call->pending.has_failed ? MHD_HTTP_INTERNAL_SERVER_ERROR : MHD_HTTP_OK;
-    return http_send_bytes(call, status, JSON_TYPE, text_slice(&body));
+    if (call->pending.has_failed)
+        return http_send_bytes(call, MHD_HTTP_INTERNAL_SERVER_ERROR, JSON_TYPE, text_slice(&body));
+    Completion *completion = &call->pending.completion;
+    if (completion->unfinished_count > 0) return false; // the client hung up
+    // With logprobs this can take seconds, so it is left to the connection's thread.
+    completion->format->write_whole(completion, &body);
+    return http_send_bytes(call, MHD_HTTP_OK, JSON_TYPE, text_slice(&body));
 }
 
 static bool complete(HttpCall *call, Api api, const OutputFormat *format) {
@@ -201,6 +205,8 @@ bool route_headers(HttpCall *call, const char *method) {
     const ServerOptions *options = call->server->options;
     const Route *route = find_route(call->path);
     if (!route) return http_refuse(call, MHD_HTTP_NOT_FOUND, "there is no such path", "not_found");
+    // The page has a reply parsed many times a second, and would drown the API's responses.
+    call->is_uncounted = starts_with(call->path, PAGE_FILES_PATH);
 
     if (strcmp(method, PREFLIGHT.method) == 0 && *http_header(call, "Origin")) route = &PREFLIGHT;
     if (strcmp(method, "HEAD") == 0) method = "GET"; // MHD leaves the body out of the response

@@ -6,6 +6,7 @@
 // ---- The answer's format. Each reader gives RULE_FAILED and an error, or NO_FORMAT if any text will do ----
 
 enum { NO_FORMAT = RULE_FAILED - 1 };
+enum { MAX_LISTED_TEXTS = 10000 }; // each reply under way has its own copy of their rules
 
 static Rule read_schema(Grammar *grammar, const json_t *schema) {
     json_error_t error;
@@ -26,8 +27,13 @@ static Rule read_response_format(Grammar *grammar, const json_t *format) {
     const json_t *type = json_object_get(format, "type");
     const json_t *inner = json_member(format, "json_schema");
     const json_t *schema = json_member(inner ? inner : format, "schema");
+    const json_t *strict = json_member(inner ? inner : format, "strict");
     if (json_is_text(type, "text")) return NO_FORMAT;
-    grammar_keep_to_listed_keys(grammar, !json_is_true(json_member(inner ? inner : format, "strict")));
+    if (strict && !json_is_boolean(strict)) {
+        error_set(ERROR_FAILURE, "strict must be true or false");
+        return RULE_FAILED;
+    }
+    grammar_keep_to_listed_keys(grammar, !json_is_true(strict));
     if (json_is_text(type, "json_object")) return schema ? read_schema(grammar, schema) : grammar_json_object(grammar);
     if (json_is_text(type, "json_schema")) return read_schema(grammar, schema);
     error_set(ERROR_FAILURE, "its type must be \"text\", \"json_object\" or \"json_schema\"");
@@ -45,6 +51,10 @@ static Rule read_text_settings(Grammar *grammar, const json_t *text) {
 }
 
 static Rule read_choices(Grammar *grammar, const json_t *choices) {
+    if (json_array_size(choices) > MAX_LISTED_TEXTS) {
+        error_set(ERROR_FAILURE, "it may have at most %d strings", MAX_LISTED_TEXTS);
+        return RULE_FAILED;
+    }
     AUTO(ints_free) Ints options = {0};
     for (size_t i = 0; json_is_string(json_array_get(choices, i)); i++)
         PUSH(&options, grammar_literal(grammar, json_slice(json_array_get(choices, i))));
@@ -54,7 +64,19 @@ static Rule read_choices(Grammar *grammar, const json_t *choices) {
     return RULE_FAILED;
 }
 
+static size_t count_set_members(const json_t *object) {
+    size_t count = 0;
+    const char *name;
+    const json_t *value;
+    json_object_foreach((json_t *)object, name, value) { count += !json_is_null(value) && !json_is_false(value); }
+    return count;
+}
+
 static Rule read_structured_outputs(Grammar *grammar, const json_t *outputs) {
+    if (count_set_members(outputs) > 1) {
+        error_set(ERROR_FAILURE, "it may set just one of json, json_object and choice, and nothing else");
+        return RULE_FAILED;
+    }
     if (json_member(outputs, "json")) return read_schema(grammar, json_member(outputs, "json"));
     if (json_member(outputs, "choice")) return read_choices(grammar, json_member(outputs, "choice"));
     if (json_is_true(json_member(outputs, "json_object"))) return grammar_json_object(grammar);
@@ -75,6 +97,8 @@ static const struct {
 };
 
 static bool read_format(Request *request, Rule *format) {
+    const json_t *text = request_member(request, "text");
+    if (request->api == API_RESPONSES && text && !json_is_object(text)) return fail("text must be an object");
     const char *given_by = NULL;
     grammar_keep_to_listed_keys(request->grammar, true); // unless a format is "strict"
     for (int i = 0; i < COUNT_OF(FORMAT_MEMBERS); i++) {

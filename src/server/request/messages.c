@@ -98,7 +98,10 @@ static bool read_prefill(Request *request, const Conversation *conversation, boo
 
 // A model can at most turn its reasoning on or off, unless its template takes the effort itself.
 static bool read_reasoning_effort(Request *request, json_t *arguments) {
-    json_t *effort = json_member(request_member(request, "reasoning"), "effort");
+    const json_t *settings = request_member(request, "reasoning");
+    if (request->api == API_RESPONSES && settings && !json_is_object(settings))
+        return fail("reasoning must be an object, such as {\"effort\": \"none\"}");
+    json_t *effort = json_member(settings, "effort");
     if (!effort) effort = request_member(request, "reasoning_effort");
     if (!effort) return true;
     if (!json_is_string(effort)) return fail("the reasoning effort must be a word, such as \"none\" or \"medium\"");

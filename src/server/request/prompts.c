@@ -3,6 +3,9 @@
 #include "server/request/members.h"
 #include "server/request/parts.h"
 
+// A prompt's logprobs come far faster than a reply's, and each takes over a hundred bytes until it is sent.
+enum { MAX_ECHOED_LOGPROBS = 1 << 20 };
+
 static bool add_prompt(Request *request, const json_t *prompt) {
     const ServedModel *served = request->served;
     PUSH(&request->prompts, (Ints){0});
@@ -18,7 +21,7 @@ static bool add_prompt(Request *request, const json_t *prompt) {
     return true;
 }
 
-bool request_read_prompts(Request *request) {
+static bool add_prompts(Request *request) {
     const json_t *prompt = request_member(request, "prompt");
     const json_t *first_element = json_array_get(prompt, 0);
     bool is_list_of_prompts = json_is_string(first_element) || json_is_array(first_element);
@@ -30,3 +33,17 @@ bool request_read_prompts(Request *request) {
         if (!add_prompt(request, json_array_get(prompt, i))) return false;
     return true;
 }
+
+static bool check_echoed_logprobs(Request *request) {
+    const Job *job = &request->job_template;
+    if (!job->wants_prompt_logprobs) return true;
+    int64_t tokens = 0;
+    for (size_t i = 0; i < request->prompts.count; i++) tokens += (int64_t)request->prompts.items[i].count;
+    long long count = tokens * request->samples * (1 + job->top_logprobs);
+    if (count <= MAX_ECHOED_LOGPROBS) return true;
+    request->wrong_member = "logprobs";
+    return fail("echo would give %lld logprobs, and the limit is %d: send fewer prompts at a time", count,
+                MAX_ECHOED_LOGPROBS);
+}
+
+bool request_read_prompts(Request *request) { return add_prompts(request) && check_echoed_logprobs(request); }

@@ -17,7 +17,20 @@ static bool parse_body(Request *request, Slice body) {
     return json_is_object(request->body) || fail("the body must be a JSON object");
 }
 
+// Clients leave a setting blank in many ways: Lua writes an empty list as {}, and a form an unset field as "".
+static void drop_blank_members(json_t *body) {
+    static const char *const names[] = {
+        "tools",  "tool_choice", "functions",        "logit_bias",    "presence_penalty",  "frequency_penalty",
+        "suffix", "audio",       "reasoning_effort", "guided_choice", "structured_outputs"};
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        const json_t *value = json_object_get(body, names[i]);
+        bool has_content = json_string_length(value) + json_array_size(value) + json_object_size(value) > 0;
+        if (!has_content && !json_is_number(value) && !json_is_true(value)) json_object_del(body, names[i]);
+    }
+}
+
 static bool read_members(Request *request) {
+    drop_blank_members(request->body);
     if (request->api == API_RESPONSES && !request_read_responses_input(request)) return false;
     if (!request_read_settings(request)) return false;
     if (!request_check_supported(request)) return false;

@@ -6,28 +6,23 @@
 #include "server/request/parts.h"
 
 enum { MAX_TEMPERATURE = 2, MAX_BIAS = 100 }; // as in OpenAI's API
-static const double MIN_REPETITION_PENALTY = 0.01;
 static const float BIAS_THAT_BANS = -1e30F;
-enum { NO_SEED = -1, NO_LIMIT = -1 }; // as in llama.cpp
+enum { NO_SEED = -1, NO_LIMIT = -1, UNTIL_CONTEXT_IS_FULL = -2 }; // as in llama.cpp
 
 // ---- Sampling ----
 
 static bool read_penalties(Request *request, Sampling *sampling) {
     static const char *const names[] = {"repeat_penalty", "repetition_penalty"}; // llama.cpp's, and vLLM's
     for (int i = 0; i < COUNT_OF(names); i++)
-        if (!request_real(request, names[i], MIN_REPETITION_PENALTY, MAX_REPETITION_PENALTY,
-                          &sampling->repetition_penalty))
-            return false;
+        if (!request_real(request, names[i], 0, MAX_REPETITION_PENALTY, &sampling->repetition_penalty)) return false;
     if (!request_real(request, "frequency_penalty", -MAX_PENALTY, MAX_PENALTY, &sampling->frequency_penalty))
         return false;
     if (!request_real(request, "presence_penalty", -MAX_PENALTY, MAX_PENALTY, &sampling->presence_penalty))
         return false;
 
-    bool repeats_freely = sampling->repetition_penalty == 0 || sampling->repetition_penalty == 1;
-    bool has_penalty = !repeats_freely || sampling->frequency_penalty != 0 || sampling->presence_penalty != 0;
     int64_t window = NO_LIMIT;
     if (!request_whole(request, "repeat_last_n", NO_LIMIT, INT32_MAX, &window)) return false;
-    if (has_penalty && window != NO_LIMIT && window < request->served->context)
+    if (has_penalties(*sampling) && window != NO_LIMIT && window < request->served->context)
         return fail("repeat_last_n is not supported: the penalties look at all the tokens");
     return true;
 }
@@ -89,11 +84,12 @@ static bool read_seed(Request *request) {
 // ---- Where a reply ends ----
 
 static bool read_max_tokens(Request *request, int64_t *max_tokens) {
-    // If several are given, the last of these wins.
-    static const char *const names[] = {"n_predict", "max_tokens", "max_completion_tokens", "max_output_tokens"};
+    // If several are given, the last to be read wins.
+    if (!request_whole(request, "n_predict", UNTIL_CONTEXT_IS_FULL, INT32_MAX, max_tokens)) return false;
+    static const char *const names[] = {"max_tokens", "max_completion_tokens", "max_output_tokens"};
     for (int i = 0; i < COUNT_OF(names); i++)
         if (!request_whole(request, names[i], NO_LIMIT, INT32_MAX, max_tokens)) return false;
-    if (*max_tokens == NO_LIMIT) *max_tokens = UNTIL_THE_END;
+    if (*max_tokens < 0) *max_tokens = UNTIL_THE_END;
     return true;
 }
 

@@ -40,8 +40,13 @@ static bool add_named_tool(const json_t *tools, const json_t *wanted, json_t *ch
 static bool read_allowed_tools(const json_t *choice, const json_t *tools, ToolUse *use) {
     const json_t *inner = json_object_get(choice, "allowed_tools");
     if (inner) choice = inner;
-    use->must_call = json_is_text(json_object_get(choice, "mode"), "required");
+    const json_t *mode = json_member(choice, "mode");
+    use->must_call = json_is_text(mode, "required");
+    if (mode && !use->must_call && !json_is_text(mode, "auto"))
+        return fail("the mode of tool_choice must be \"auto\" or \"required\"");
     const json_t *allowed = json_object_get(choice, "tools");
+    if (!json_is_array(allowed) || json_array_size(allowed) > MAX_CALLABLE_TOOLS)
+        return fail("tool_choice needs a list of at most %d allowed tools", MAX_CALLABLE_TOOLS);
     for (size_t i = 0; i < json_array_size(allowed); i++)
         if (!add_named_tool(tools, json_array_get(allowed, i), use->callable)) return false;
     return true;
