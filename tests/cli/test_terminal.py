@@ -9,11 +9,13 @@ import select
 import signal
 import struct
 import termios
+import time
 
 import pytest
 
 CHAT = ["chat", "--source=base", "--max-tokens=4", "--threads=1"]
 PASTE_ON, PASTE_OFF = "\x1b[?2004h", "\x1b[?2004l"
+LOCAL_MODES = 3  # their place in what tcgetattr gives
 
 
 def pasted(text):
@@ -55,7 +57,13 @@ class Terminal:
         return screen.decode().replace("\r\n", "\n")
 
     def wait_for_prompt(self):
-        return self.read(re.escape(PASTE_ON.encode()) + rb"(You: |\.\.\.  )")
+        screen = self.read(re.escape(PASTE_ON.encode()) + rb"(You: |\.\.\.  )")
+        # libedit shows the prompt before it takes over the terminal. Until then, the driver would swallow a Ctrl-C.
+        deadline = time.monotonic() + 60
+        while termios.tcgetattr(self.ours)[LOCAL_MODES] & termios.ICANON:
+            assert time.monotonic() < deadline
+            time.sleep(0.001)
+        return screen
 
     def enter(self, text):
         os.write(self.ours, text.encode() + b"\r")
