@@ -111,7 +111,8 @@ TEST(an_ignored_row_may_hold_anything) {
     Graph *graph = graph_new("loss");
     Value leaves[] = {graph_feed(graph, TYPE(F32, 2, 1)), op_constant(graph, TYPE(F32, 4, 1), 0)}, gradients[2] = {0};
     Loss loss = op_linear_cross_entropy(leaves[0], leaves[1], graph_feed(graph, TYPE(I32, 2)),
-                                        op_constant(graph, TYPE(F32, 2), 1), (LossOptions){4, 15, 8, false});
+                                        op_constant(graph, TYPE(F32, 2), 1),
+                                        (LossOptions){.vocab_size = 4, .cap = 15, .chunk_rows = 8});
     graph_gradients(loss.total, leaves, gradients, 2);
     graph_fetch(loss.total);
     graph_fetch(gradients[1]);
