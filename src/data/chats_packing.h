@@ -4,4 +4,4 @@
 #include "data/rows.h"
 
 // Moves a source from pack_chats on by `rows` rows, or to its end, and appends the indices of their conversations.
-void take_packed_chats(RowSource *packer, int64_t rows, Ints *indices);
+void take_packed_chats(RowSource *source, int64_t rows, Ints *indices);

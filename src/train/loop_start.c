@@ -229,7 +229,8 @@ static bool begin(Loop *loop) {
     if (!score_start(loop, loop->model)) return false;
     if (!model_initialize_adapter(loop->model, loop->options->seed)) return false;
     loop->optimizer = optimizer_new_for(loop->model, run->method.adamw);
-    if (!run->start_with_optimizer || run->method.lora.rank || run->method.adamw.is_used) return true;
+    if (!run->start || !run->start_with_optimizer) return true;
+    if (run->method.lora.rank || run->method.adamw.is_used) return true;
     return carry_optimizer_over(run->start, loop->optimizer);
 }
 

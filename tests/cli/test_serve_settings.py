@@ -68,6 +68,8 @@ def test_scoring_as_lm_eval_does(nanochat, model, flat):
             assert numbers[1 : len(prompt)] == pytest.approx(expected, abs=1e-4)
     first = choices[0]["logprobs"]
     assert first["token_logprobs"][2:] == [max(top.values()) for top in first["top_logprobs"][2:]]
+    as_in_a_chat = body | {"logprobs": None, "top_logprobs": 1, "max_tokens": 1}
+    assert model.post("completions", **as_in_a_chat)["choices"] == choices
 
     # The new token has its entry even if it ends the text.
     ended = flat.post("completions", prompt="é!", echo=True, logprobs=0, max_tokens=1, **flat.script())["choices"][0]

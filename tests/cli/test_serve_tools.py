@@ -120,7 +120,10 @@ def test_reasoning_is_set_apart(models):
     opened = message_of(model.chat(**model.script("a", "</think>", "b"), reasoning_effort="high"))
     assert (opened["reasoning_content"], opened["content"]) == ("a", "b")
     model.assert_prompt(turn("user", "Hi") + REPLY_START + "<think></think>", messages=ASK, reasoning_effort="none")
-    assert models["plain"].chat(400, reasoning_effort="high")["param"] == "reasoning_effort"
+    greedy = {"max_tokens": 3, "temperature": 0}
+    assert message_of(models["plain"].chat(reasoning_effort="high", **greedy)) == message_of(
+        models["plain"].chat(**greedy)
+    )
 
     # The model would end at once, but may do so only after its reasoning and then the whole document.
     script = model.script("<think>", "a", "</think>", "}")

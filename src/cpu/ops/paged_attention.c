@@ -124,7 +124,7 @@ static void attend_run(void *context, int64_t task, int worker) {
     float *q = p->sums + worker * p->sum_words; // [D, QUERY_TILE]
     Queries queries = start_queries(p, q + size * QUERY_TILE, QUERY_TILE);
     int32_t positions[QUERY_TILE] = {0};
-    int64_t places[QUERY_TILE]; // in tensors shaped like q
+    int64_t places[QUERY_TILE] = {0}; // in tensors shaped like q
     queries.count = (part.queries.end - part.queries.begin) * p->group_size;
     queries.q = memset(q, 0, size * QUERY_TILE * sizeof *q);
     queries.positions = positions;

@@ -96,6 +96,13 @@ static bool read_prefill(Request *request, const Conversation *conversation, boo
 
 // ---- The template's arguments ----
 
+// Clients send an effort to every model alike, so it is no reason to refuse them.
+static void note_fixed_reasoning(void) {
+    static atomic_flag has_said = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_said))
+        note("A request's reasoning effort has no effect: this model's reasoning can't be turned on or off");
+}
+
 // A model can at most turn its reasoning on or off, unless its template takes the effort itself.
 static bool read_reasoning_effort(Request *request, json_t *arguments) {
     const json_t *settings = request_member(request, "reasoning");
@@ -114,7 +121,7 @@ static bool read_reasoning_effort(Request *request, json_t *arguments) {
     else if (template_mentions(template, "enable_thinking"))
         json_object_set_new(arguments, "enable_thinking", json_boolean(wants_reasoning));
     else if (wants_reasoning != model_reasons(tokenizer) && !json_is_text(effort, "medium")) // OpenAI's default
-        return fail("%s is not supported: this model's reasoning can't be turned on or off", request->wrong_member);
+        note_fixed_reasoning();
     return true;
 }
 

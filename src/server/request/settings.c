@@ -129,9 +129,13 @@ static bool read_chat_logprobs(Request *request) {
 // In /v1/completions, "logprobs" is itself that number.
 static bool read_text_logprobs(Request *request) {
     Job *job = &request->job_template;
-    job->wants_logprobs = request_member(request, "logprobs") != NULL;
+    int64_t as_in_a_chat = 0;
+    if (!request_whole(request, "top_logprobs", 0, MAX_TOP_LOGPROBS, &as_in_a_chat)) return false;
+    if (!request_whole(request, "logprobs", 0, MAX_TOP_LOGPROBS, &job->top_logprobs)) return false;
+    job->top_logprobs = MAX(job->top_logprobs, as_in_a_chat);
+    job->wants_logprobs = request_member(request, "logprobs") != NULL || as_in_a_chat > 0;
     job->wants_prompt_logprobs = job->wants_logprobs && request->echoes;
-    return request_whole(request, "logprobs", 0, MAX_TOP_LOGPROBS, &job->top_logprobs);
+    return true;
 }
 
 bool request_read_settings(Request *request) {

@@ -81,7 +81,6 @@ static const Unsupported ON_ANY_ROUTE[] = {
 static const Unsupported ON_COMPLETIONS[] = {
     {"tools", "", "use /v1/chat/completions"},
     {"tool_choice", "\"none\", \"auto\"", "use /v1/chat/completions"},
-    {"top_logprobs", "0", "on this route logprobs is that number"},
     {"add_special_tokens", "true", "send token ids"},
 };
 
