@@ -29,7 +29,9 @@ static void data_close(Data *data) {
 }
 
 static RowSource *rows_of(Data *data, Span span, Packing packing, bool one_pass) {
+    // The span borrows from the corpus, which moved when data_open returned.
     span.files = &data->corpus.files;
+    span.reading = &data->corpus.training_reading;
     return pack_documents(span, data->tokenizer, data->pool, packing, LENGTH, one_pass);
 }
 
