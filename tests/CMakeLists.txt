@@ -22,7 +22,7 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name})
 endforeach()
 # These compile many programs and run each briefly. XLA's own passes still run, but LLVM's optimizer doesn't.
-foreach(name test_ops test_layers test_tpu_attention test_plugins test_steering test_drafts)
+foreach(name test_ops test_layers test_tpu_attention test_plugins test_steering test_drafts test_engine)
   if(TEST ${name})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT XLA_FLAGS=--xla_backend_optimization_level=0)
   endif()

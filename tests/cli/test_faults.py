@@ -207,10 +207,12 @@ def test_a_model_is_fetched_once_the_disk_is_mended(nanochat, model_hub, disk, f
 
 def test_a_dropped_model_goes_on_from_what_arrived(nanochat, model_hub, monkeypatch):  # noqa: F811
     reply = Hub.reply
-    with monkeypatch.context() as patch:  # its storage cuts the first reply short, and now answers no other
-        patch.setattr(
-            Hub, "reply", lambda self, status, *rest, **more: status == 206 or reply(self, status, *rest, **more)
-        )
+
+    def too_busy_to_resume(self, status, *rest, **more):
+        return reply(self, 429, RateLimit='"api";r=0;t=0') if status == 206 else reply(self, status, *rest, **more)
+
+    with monkeypatch.context() as patch:  # its storage cuts the first reply short, and then turns the others away
+        patch.setattr(Hub, "reply", too_busy_to_resume)
         nanochat.refuses("score", *IDS, "--model=some/model", saying=["are kept", "run the same command again"])
     model_hub.requests.clear()
     assert nanochat.json("score", *IDS, "--model=some/model") == nanochat.json(

@@ -26,6 +26,7 @@ class Call:
         self.place, self.folder, self.script = place, place / "it's a report", SCRIPT
         self.env = nanochat.env | {"DEVICE": "cpu", "MINIATURE": "1", "TIME_LIMIT": "20000"}
         self.env |= {"NANOCHAT_PROGRAM": PROGRAM, "NUM_DEVICES": "", "DATA": "", "UPSTREAM": ""}
+        self.env["XLA_FLAGS"] = "--xla_backend_optimization_level=0"  # its many programs each run only briefly
 
     def program(self, name, text):
         path = self.place / name

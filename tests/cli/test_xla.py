@@ -1,5 +1,6 @@
 """Several devices, bf16, the compile cache, and finding plugins, all on XLA's CPU plugin."""
 
+import gzip
 import json
 import os
 
@@ -112,8 +113,9 @@ def test_a_plugin_without_a_profiler_says_so_and_trains(xla, tmp_path):
 
 
 def test_bad_data_late_in_a_run_saves_first(nanochat, tmp_path):
-    path = tmp_path / "late.jsonl"
-    path.write_text((json.dumps({"text": "The cat"}) + "\n") * 1000 + "oops\n")
-    flags = [*TINY, "--num-iterations=999", "--eval-every=-1", "--data", path]
-    nanochat.refuses("base-train", *flags, saying=["late.jsonl:1001", "is saved"])
+    path = tmp_path / "late.jsonl.gz"
+    records = "".join(json.dumps({"text": f"The cat {i}"}) + "\n" for i in range(30000))
+    path.write_bytes(gzip.compress(records.encode())[:-100])  # as after a download that was cut short
+    flags = [*TINY, "--num-iterations=99999", "--eval-every=-1", "--no-shuffle", "--data", path]
+    nanochat.refuses("base-train", *flags, saying=["late.jsonl.gz", "is saved"])
     assert len(list((nanochat.home / "base_checkpoints/d2").glob("meta_*"))) == 1
