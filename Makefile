@@ -46,7 +46,7 @@ test:
 	@cmake -S . -B $(BUILD) -G Ninja -DNANOCHAT_TESTS=ON $(CMAKE_FLAGS) --log-level=NOTICE
 	@cmake --build $(BUILD)
 	@$(BUILD)/nanochat install xla-cpu
-	cd $(BUILD) && ctest --output-on-failure -j $(JOBS)
+	cd $(BUILD) && ctest --output-on-failure -j $(JOBS) $(CTEST_FLAGS)
 	NANOCHAT_PROGRAM=$(BUILD)/nanochat $(VENV)/bin/pytest -q -rsfE -n $(JOBS) --dist worksteal tests/cli $(PYTEST_FLAGS)
 
 # The next four need no chip. This one has jaxlib verify the programs and kernels of every TPU generation.
