@@ -100,7 +100,8 @@ static Decoded verify_if(Value condition, const Decoding *decoding, const Drafts
     Decoded verified = sample_each_position(decoding, logits, by_sequence(drafts->inputs, steps));
     Value first_step = op_scalar_like(outputs[TOKENS], 0);
     outputs[TOKENS] = op_update_slice(outputs[TOKENS], 0, first_step, verified.tokens);
-    outputs[LOGPROBS] = op_update_slice(outputs[LOGPROBS], 0, first_step, verified.logprobs);
+    // Later steps have no logprobs. On a GPU an update would be an asynchronous copy, which no CUDA graph can hold.
+    outputs[LOGPROBS] = op_pad(verified.logprobs, 0, 0, decoding_steps(decoding) - steps, 0);
     cache_branch_end(&branch);
     return (Decoded){outputs[TOKENS], outputs[LOGPROBS]};
 }
