@@ -43,7 +43,9 @@ endif()
 # Each instruction set has its own file and flags, and is chosen at run time.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(src/cpu/kernels/avx2.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma")
-  set_source_files_properties(src/cpu/kernels/avx512.c PROPERTIES COMPILE_OPTIONS "-mavx512f;-mavx512dq;-mavx512vnni;-mfma")
+  set_source_files_properties(src/cpu/kernels/avx2_vnni.c PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mavxvnni")
+  set_source_files_properties(src/cpu/kernels/avx512.c PROPERTIES COMPILE_OPTIONS
+                              "-mavx512f;-mavx512dq;-mavx512bw;-mavx512vnni;-mavx512bf16;-mfma")
 else()
   list(FILTER library_sources EXCLUDE REGEX "/src/cpu/kernels/avx[^/]*$")
 endif()

@@ -12,12 +12,14 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from llama_peer import Llama
+from llama_peer import IkLlama, Llama, Workload
 from measuring import Figures, Finished, by_turns, compile_roofline, print_ratio, print_row, run
+from model_files import KINDS, ModelFiles
+from random_llama import write_random_llama
 
 HERE = Path(__file__).resolve().parent
 RECIPE = "--depth=6 --head-dim=64 --max-seq-len=512 --vocab-size=32768 --total-batch-size=16384".split()
-KINDS = {"int8": "Q8_0", "int4": "Q4_0"}
+SHORT, LONG = Workload(prompt=512, filled=0, reply=128), Workload(prompt=4096, filled=4096, reply=128)
 STREAMS, CHUNK, PROMPT = 16, 512, "Once upon a time"
 # What decoding depth 12 reads for each token: its layers' matrices and its head, at 34 bytes for 32 weights.
 DEPTH_12_BYTES = (12 * 12 * 768**2 + 32768 * 768) * 34 / 32
@@ -27,8 +29,8 @@ class Bench:
     def __init__(self, args: argparse.Namespace, folder: Path):
         self.args, self.folder = args, folder
         self.roofline = compile_roofline(folder)
-        self.llama = Llama(args.llama, folder, args.threads)
-        self.is_converted = False
+        self.llama = Llama(args.llama, args.threads)
+        self.peers = [self.llama, *([IkLlama(args.ik, args.threads)] if args.ik else [])]
 
     def ours(self, *words: object, device: str = "cpu") -> Finished:
         return run([self.args.program, *words, f"--device={device}", f"--threads={self.args.threads}", "--json"])
@@ -43,17 +45,9 @@ class Bench:
         speeds = self.ours("bench", "infer", *flags).document()
         return {name: speeds[f"{name}_tokens_per_second"] for name in ["prefill", "decode"]}
 
-    def model(self, quant: str) -> str:
-        """The flag for our exported model. The first call writes both programs' files."""
-        if not self.is_converted:
-            self.llama.convert(self.args.model, list(KINDS.values()))
-            for name in KINDS:
-                run(
-                    [self.args.program, "export", "--model", self.args.model, "--quant", name, "-o", self.folder / name]
-                )
-            os.sync()
-            self.is_converted = True
-        return f"--model={self.folder / quant}"
+    def files(self, model: Path | None = None) -> ModelFiles:
+        """Of the first --model, unless told."""
+        return ModelFiles(model or self.args.model[0], self.folder, self.args.program, self.llama)
 
 
 def compare_training(work: str, peer: str, ours: Finished, theirs: Finished) -> None:
@@ -67,6 +61,15 @@ def training(bench: Bench) -> None:
         flags = [*RECIPE, "--window-pattern=L", f"--device-batch-size={rows}", f"--num-iterations={bench.args.steps}"]
         ours, theirs = bench.ours("bench", "train", *flags), bench.upstream("train", *flags)
         compare_training(f"training, {rows} rows at a time", "upstream, compiled", ours, theirs)
+
+
+def bf16_training(bench: Bench) -> None:
+    def speed(dtype: str) -> Figures:
+        flags = [*RECIPE, "--window-pattern=L", f"--device-batch-size={min(bench.args.rows)}", "--num-iterations=1"]
+        return {"speed": bench.ours("bench", "train", *flags, f"--dtype={dtype}").document()["tokens_per_second"]}
+
+    found = by_turns(bench.args.steps, {dtype: partial(speed, dtype) for dtype in ["bf16", "f32"]})
+    print_ratio("training in bf16", "ours in f32", found["bf16"]["speed"], found["f32"]["speed"], "tokens/s")
 
 
 def xla(bench: Bench) -> None:
@@ -91,21 +94,54 @@ def depth_12(bench: Bench) -> None:
     print_ratio("the weights that it reads", "read bandwidth", speed * DEPTH_12_BYTES / 1e9, bandwidth / 1e9, "GB/s")
 
 
-def against_llama(bench: Bench, ours: Callable[[], Figures], theirs: Callable[[str], Figures]) -> list[Figures]:
-    """Its figure is the better of its two, with flash attention and without."""
-    found = by_turns(bench.args.rounds, {"ours": ours, "on": partial(theirs, "on"), "off": partial(theirs, "off")})
-    return [found["ours"], {name: max(found["on"][name], found["off"][name]) for name in found["on"]}]
+def fastest_peer(bench: Bench, model: Path, test: str, work: Workload) -> tuple[str, Callable[[], Figures]]:
+    """The peer and the setting that do best in one run each."""
+    runs = {name: partial(peer.speed, model, name, test, work) for peer in bench.peers for name in peer.settings()}
+    found = by_turns(1, dict(runs))
+    best = max(found, key=lambda name: found[name][test])
+    return best, runs[best]
+
+
+def compare_one_stream(bench: Bench, files: ModelFiles, work: Workload) -> None:
+    sizes = [f"--prompt-tokens={work.prompt}", f"--filled-tokens={work.filled}", f"--max-tokens={work.reply}"]
+    for quant in KINDS:
+        peers = {test: fastest_peer(bench, files.theirs(quant), test, work) for test in ["prefill", "decode"]}
+        turns = {"prefill": peers["prefill"][1], "ours": partial(bench.infer, files.ours(quant), *sizes)}
+        found = by_turns(bench.args.rounds, turns | {"limits": bench.limits, "decode": peers["decode"][1]})
+        model = f"{files.source.name}, {quant}"
+        for test, what in [("prefill", f"prefill of {work.prompt}"), ("decode", f"decoding after {work.filled}")]:
+            print_ratio(f"{model}, {what}", peers[test][0], found["ours"][test], found[test][test], "tokens/s")
+        read = found["ours"]["decode"] * files.bytes_a_token(quant, work.filled + work.reply / 2)
+        print_ratio("what that reads", "read bandwidth", read / 1e9, found["limits"]["bytes_per_second"] / 1e9, "GB/s")
 
 
 def inference(bench: Bench) -> None:
+    for model in bench.args.model:
+        compare_one_stream(bench, bench.files(model), SHORT)
+
+
+def long_context(bench: Bench) -> None:
+    compare_one_stream(bench, bench.files(), LONG)
+
+
+def billion(bench: Bench) -> None:
+    model = bench.folder / "1B"
+    if not model.exists():
+        write_random_llama(model, like=bench.args.model[0])
+    compare_one_stream(bench, bench.files(model), Workload(prompt=512, filled=0, reply=32))
+
+
+def streams(bench: Bench) -> None:
+    """llama.cpp's figure is the better of its two, with flash attention and without."""
+    files = bench.files()
     for quant, kind in KINDS.items():
-        model, peer = bench.model(quant), f"llama.cpp, {kind}"
-        ours, theirs = against_llama(bench, partial(bench.infer, model), partial(bench.llama.one_stream, kind))
-        print_ratio(f"decoding, {quant}", peer, ours["decode"], theirs["decode"], "tokens/s")
-        print_ratio(f"prefill of 512 tokens, {quant}", peer, ours["prefill"], theirs["prefill"], "tokens/s")
-        batch = partial(bench.infer, model, f"--batch-size={STREAMS}", "--prompt-tokens=1", "--max-tokens=128")
-        ours, theirs = against_llama(bench, batch, partial(bench.llama.streams, kind, count=STREAMS, tokens=128))
-        print_ratio(f"{STREAMS} streams, {quant}", peer, ours["decode"], theirs["decode"], "tokens/s")
+        flags = [files.ours(quant), f"--batch-size={STREAMS}", "--prompt-tokens=1", "--max-tokens=128"]
+        turns = {
+            flash: partial(bench.llama.streams, files.theirs(quant), flash, STREAMS, 128) for flash in ["on", "off"]
+        }
+        found = by_turns(bench.args.rounds, {"ours": partial(bench.infer, *flags), **turns})
+        theirs = max(found[flash]["decode"] for flash in turns)
+        print_ratio(f"{STREAMS} streams, {quant}", f"llama.cpp, {kind}", found["ours"]["decode"], theirs, "tokens/s")
 
 
 def start(bench: Bench) -> None:
@@ -114,9 +150,10 @@ def start(bench: Bench) -> None:
         return {"ms": 1000 * done.seconds, "MB": done.peak_bytes / 1e6}
 
     for quant, kind in KINDS.items():
-        ours = partial(cost, bench.ours, "generate", bench.model(quant), "-p", PROMPT, "--max-tokens=1", "-t", 0)
+        ours = partial(cost, bench.ours, "generate", bench.files().ours(quant), "-p", PROMPT, "--max-tokens=1", "-t", 0)
         found = by_turns(
-            5 * bench.args.rounds, {"ours": ours, "theirs": partial(cost, bench.llama.first_token, kind, PROMPT)}
+            5 * bench.args.rounds,
+            {"ours": ours, "theirs": partial(cost, bench.llama.first_token, bench.files().theirs(quant), PROMPT)},
         )
         for unit, work in [("ms", f"start to first token, {quant}"), ("MB", "its peak memory")]:
             print_ratio(work, f"llama.cpp, {kind}", found["ours"][unit], found["theirs"][unit], unit)
@@ -124,20 +161,20 @@ def start(bench: Bench) -> None:
 
 def quality(bench: Bench) -> None:
     """As llama-perplexity does, it scores the second half of each chunk. Bits per byte rises as nats a token do."""
-    args = bench.args
-    ids = run([args.program, "tokenize", "--model", args.model, "--json"], args.text.read_text()).document()["ids"]
+    args, files = bench.args, bench.files()
+    ids = run([args.program, "tokenize", "--model", files.source, "--json"], args.text.read_text()).document()["ids"]
 
     def nats_a_token(model: str) -> float:
         chunks = (",".join(map(str, ids[i * CHUNK : (i + 1) * CHUNK])) for i in range(args.chunks))
         scores = (bench.ours("score", model, f"--ids={chunk}").document()["logprobs"] for chunk in chunks)
         return -float(statistics.mean(logprob for score in scores for logprob in score[CHUNK // 2 :]))
 
-    models = {quant: bench.model(quant) for quant in KINDS}
-    exact = nats_a_token(f"--model={args.model}")
-    their_exact = bench.llama.nats_a_token("F32", args.text, args.chunks, CHUNK)
-    print_row("nats a token, f32", f"{exact:.4f}", "llama.cpp, F32", f"{their_exact:.4f}", "")
+    exact = nats_a_token(f"--model={files.source}")
+    their_exact = bench.llama.nats_a_token(files.unquantized_gguf(), args.text, args.chunks, CHUNK)
+    print_row("nats a token, f32", f"{exact:.4f}", "llama.cpp, BF16", f"{their_exact:.4f}", "")
     for quant, kind in KINDS.items():
-        ours, theirs = nats_a_token(models[quant]), bench.llama.nats_a_token(kind, args.text, args.chunks, CHUNK)
+        ours = nats_a_token(files.ours(quant))
+        theirs = bench.llama.nats_a_token(files.theirs(quant), args.text, args.chunks, CHUNK)
         rises = [f"{100 * (nats / base - 1):+.2f}%" for nats, base in [(ours, exact), (theirs, their_exact)]]
         print_row(f"bits per byte against f32, {quant}", rises[0], f"llama.cpp, {kind}", rises[1], "")
 
@@ -162,9 +199,13 @@ def scaling(bench: Bench) -> None:
 
 PARTS: dict[Callable[[Bench], None], list[str]] = {  # each with the arguments that it needs
     training: ["upstream"],
+    bf16_training: [],
     xla: [],
     depth_12: ["upstream"],
     inference: ["llama", "model"],
+    long_context: ["llama", "model"],
+    billion: ["llama", "model"],
+    streams: ["llama", "model"],
     start: ["llama", "model"],
     quality: ["llama", "model", "text"],
     scaling: [],
@@ -174,8 +215,10 @@ PARTS: dict[Callable[[Bench], None], list[str]] = {  # each with the arguments t
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--upstream", type=Path, help="a checkout of karpathy/nanochat")
-    parser.add_argument("--llama", type=Path, help="a tree of llama.cpp, built in build/ for this processor")
-    parser.add_argument("--model", type=Path, help="a folder with SmolLM2-135M, or another Llama, for both programs")
+    parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's programs, built for this processor")
+    parser.add_argument("--ik", type=Path, help="the same for ik_llama.cpp")
+    parser.add_argument("--model", type=Path, nargs="+", help="folders with SmolLM2-135M, and then larger Llamas")
+    parser.add_argument("--keep", type=Path, help="a folder for the converted models, to use them again")
     parser.add_argument("--text", type=Path, help="WikiText-2's test set, for the quality of quantized weights")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in PARTS])
     parser.add_argument("--program", default=HERE.parent / "build/nanochat")
@@ -189,7 +232,7 @@ def main() -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: args.threads])  # XLA has no other limit on its threads
     os.environ |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(args, Path(folder))
+        bench = Bench(args, args.keep or Path(folder))
         limits = by_turns(args.rounds, {"limits": bench.limits})["limits"]
         flops, bandwidth = limits["flops"] / 1e9, limits["bytes_per_second"] / 1e9
         print(f"{args.threads} threads peak at {flops:.0f} GFLOP/s in f32, and read {bandwidth:.1f} GB/s.\n")

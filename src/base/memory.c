@@ -94,7 +94,13 @@ static void *new_pages(size_t size, int advice) {
 
 void *pages_new(size_t size) { return new_pages(size, MADV_HUGEPAGE); }
 
-void *pages_new_sparse(size_t size) { return new_pages(size, MADV_NOHUGEPAGE); }
+// Huge pages are quicker to read through. They are kept from the start, so that touching a little costs a little.
+void *pages_new_sparse(size_t size) {
+    enum { SMALL_PAGED_BYTES = 1 << 20 };
+    void *pages = new_pages(size, MADV_HUGEPAGE);
+    if (pages && size >= MIN_MAPPED) madvise(pages, MIN(size, SMALL_PAGED_BYTES), MADV_NOHUGEPAGE);
+    return pages;
+}
 
 void pages_free(void *pages, size_t size) {
     if (size < MIN_MAPPED)

@@ -54,5 +54,5 @@ void return_free_memory(void); // to the system
 
 // Zeroed memory aligned to a cache line, on huge pages if it is large. NULL and an error if there is none.
 void *pages_new(size_t size);
-void *pages_new_sparse(size_t size); // for what may be used only in part: on small pages, which count once touched
+void *pages_new_sparse(size_t size); // for what may be used only at its start. Pages count once touched
 void pages_free(void *pages, size_t size);

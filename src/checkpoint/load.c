@@ -55,6 +55,12 @@ static bool load_packed(Model *model, Parameter *parameter, const TensorSet *set
     return ok;
 }
 
+static bool load_rough(const Parameter *head, const TensorSet *set) {
+    if (!quantized_write_rough(head)) return false;
+    if (head->packed->is_borrowed) tensor_drop_pages(find_packed(set, head)); // decoding may need few of them
+    return true;
+}
+
 // It goes straight from the file to the device, or through a copy if it needs converting or padding.
 static bool write_tensor(Variable *variable, const StoredTensor *tensor) {
     const void *as_stored = tensor_as_stored(tensor, variable->type);
@@ -82,6 +88,7 @@ bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set) {
 bool load_parameter(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool) {
     const StoredTensor *tensor = tensors_find(set, parameter->name);
     if (parameter->packed && !load_packed(model, parameter, set, pool)) return false;
+    if (parameter->rough && !load_rough(parameter, set)) return false;
     if (parameter->variable && !load_unpacked(model, parameter, set)) return false;
     if (tensor && is_from_files(set)) tensor_drop_pages(tensor); // so that the model is not in memory twice
     return true;

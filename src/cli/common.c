@@ -15,7 +15,8 @@ void declare_device(Flags *flags, DeviceOptions *device) {
     flag_text(flags, "device|device-type", &device->name,
               "auto, cpu, xla-cpu, cuda or tpu (default: $NANOCHAT_DEVICE, else auto)");
     flag_hints(flags, "auto|cpu|xla-cpu|cuda|tpu");
-    flag_choice(flags, "dtype", &device->dtype, "f32|bf16", "of activations (default: bf16 on a TPU or GPU, else f32)");
+    flag_choice(flags, "dtype", &device->dtype, "f32|bf16",
+                "of activations, or on cpu of training's products (default: bf16 on a TPU or GPU, else f32)");
     flag_integer(flags, "num-devices", &device->replicas, 1, 1 << 13,
                  "chips to use (default: all, but one to generate or measure decoding)");
     flag_choice(flags, "attention", &device->attention, "fused|plain|emulated",
@@ -25,7 +26,7 @@ void declare_device(Flags *flags, DeviceOptions *device) {
 
 void declare_storage(Flags *flags, StorageFlags *given) {
     flag_choice(flags, "quant", &given->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
-    flag_choice(flags, "cache-dtype", &given->cache_dtype, "f32|bf16",
+    flag_choice(flags, "cache-dtype", &given->cache_dtype, "f32|bf16|int8",
                 "of the KV cache (default: bf16 with --quant on cpu, else as --dtype)");
     flag_integer(flags, "context", &given->context, 2, 1 << 20,
                  "most tokens in a sequence (default: the model's, or less if that KV cache is too large)");
@@ -35,6 +36,7 @@ ModelOptions inference_options(StorageFlags given, const DeviceOptions *device) 
     ModelOptions options = {
         .inference_only = true, .weight_bits = quantized_bits(given.quant), .threads = (int)device->threads};
     options.context = given.context ? given.context : CONTEXT_TO_FIT;
-    if (given.cache_dtype) options.cache_bits = strcmp(given.cache_dtype, "bf16") == 0 ? 16 : 32;
+    if (given.cache_dtype)
+        options.cache_bits = strcmp(given.cache_dtype, "f32") == 0 ? 32 : quantized_bits(given.cache_dtype);
     return options;
 }

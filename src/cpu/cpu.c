@@ -133,13 +133,24 @@ Device *cpu_open(int threads, const char *kernels) {
                            .memory_bytes = system_memory(),
                            .compiles_quickly = true,
                            .shares_memory = true,
-                           .multiplies_packed = true};
-    cpu->machine =
-        (Machine){.kernels = chosen, .pool = pool_new(threads), .profiles = environment("NANOCHAT_OP_PROFILE")};
+                           .multiplies_packed = true,
+                           .halves_symmetric_products = true};
+    cpu->machine = (Machine){.kernels = chosen,
+                             .gemm = chosen->gemm,
+                             .pool = pool_new(threads),
+                             .profiles = environment("NANOCHAT_OP_PROFILE")};
     cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu), false);
     snprintf(cpu->device.description, sizeof cpu->device.description, "cpu (%s, %d threads)", chosen->name,
              pool_threads(cpu->machine.pool));
     if (cpu->machine.scratch) return &cpu->device;
     cpu_close(&cpu->device);
     return NULL;
+}
+
+bool cpu_multiply_in_bf16(Device *device) {
+    Machine *machine = &((Cpu *)device)->machine;
+    if (!machine->kernels->gemm_in_bf16) return false;
+    machine->gemm = machine->kernels->gemm_in_bf16;
+    device->rounds_products = true;
+    return true;
 }

@@ -35,6 +35,7 @@ static bool can_fold_sum(Value node, Value previous, const Uses *uses) {
     Value x = node->inputs[0];
     Value product = node->inputs[1];
     if (product != previous || product->op != OP_MATMUL || uses[product->id].count > 1) return false;
+    if (product->attributes.matmul.is_symmetric) return false;                     // half of it is never computed
     if (uses[x->id].count > 1 || is_view(x) || x->op == OP_CONSTANT) return false; // it would have to be copied
     // The sum lies where x did, so a value that is updated in place must be x itself, as a summed gradient is.
     const Output *left = uses[node->id].left;

@@ -109,7 +109,7 @@ static void lower_kernel(Lowering *lowering, Value node) {
     const Region *body = node->op == OP_IF || node->op == OP_WHILE ? node->attributes.body : NULL;
     int in_place = body ? node->result_count
                         : node->op == OP_UPDATE_SLICE || node->op == OP_SET_SLOT || node->op == OP_SCATTER_ADD_ROWS ||
-                              node->op == OP_SET_ROWS;
+                              node->op == OP_SET_ROWS || node->op == OP_REFINE_PRODUCT;
     int captured = body ? (int)body->captured.count : 0, input_count = 0, output_count = MAX(node->result_count, 1);
     if (node->op == OP_LINEAR_CROSS_ENTROPY && node->attributes.loss.has_frozen_head) output_count = LOSS_DHEAD;
     if (node->op == OP_LINEAR_CROSS_ENTROPY && !node->attributes.loss.with_gradient) output_count = LOSS_DX;
@@ -148,8 +148,8 @@ static void lower_packed(Lowering *lowering, const Value *nodes, size_t count) {
         outputs[joined++] = lowering->views[node->id] = temporary(lowering->plan, node->type);
     }
     Step *step = add_step(lowering->plan, STEP_NODE, first, inputs, 1 + joined, outputs, joined);
-    if (packed_scratch_words(first))
-        step->scratch = add_storage(lowering->plan, STORAGE_TEMPORARY, packed_scratch_words(first));
+    int64_t scratch = packed_scratch_words(first->inputs[0], first->inputs[1]);
+    if (scratch) step->scratch = add_storage(lowering->plan, STORAGE_TEMPORARY, scratch);
 }
 
 static void lower_folded(Lowering *lowering, Value node) {

@@ -55,12 +55,16 @@ static void (*const node_runners[OP_COUNT])(const Call *) = {
     [OP_ATTENTION_GRADIENT] = run_attention_gradient,
     [OP_PAGED_ATTENTION] = run_paged_attention,
     [OP_PACKED_MATMUL] = run_packed_matmul,
+    [OP_REFINE_PRODUCT] = run_refine_product,
+    [OP_ROUND_TO_BYTES] = run_round_to_bytes,
+    [OP_THRESHOLD] = run_threshold,
     [OP_LINEAR_CROSS_ENTROPY] = run_linear_cross_entropy,
 };
 
 int64_t step_scratch_words(Value node, int threads) {
     if (node->op == OP_ATTENTION || node->op == OP_ATTENTION_GRADIENT) return attention_scratch_words(node, threads);
-
+    if (node->op == OP_REFINE_PRODUCT) return packed_scratch_words(node->inputs[1], node->inputs[2]);
+    if (node->op == OP_THRESHOLD) return threshold_scratch_words(node, threads);
     if (node->op == OP_PAGED_ATTENTION) return paged_attention_scratch_words(node, threads);
     return node->op == OP_LINEAR_CROSS_ENTROPY ? loss_scratch_words(node, threads) : 0;
 }

@@ -7,7 +7,8 @@
 typedef struct {
     const Kernels *kernels;
     Pool *pool;
-    float *scratch; // [threads, GEMM_SCRATCH]
+    float *scratch;                                 // [threads, GEMM_SCRATCH]
+    void (*gemm)(const Gemm *gemm, float *scratch); // one of the kernels', by the precision that was asked for
     bool profiles;
 } Machine;
 
@@ -64,6 +65,9 @@ void run_set_rows(const Call *call);
 void run_bf16_cast(const Call *call);
 void run_matmul(const Call *call);
 void run_packed_matmul(const Call *call);
+void run_refine_product(const Call *call);
+void run_round_to_bytes(const Call *call);
+void run_threshold(const Call *call);
 void run_rms_norm(const Call *call);
 void run_rms_norm_gradient(const Call *call);
 void run_rope(const Call *call);
@@ -75,5 +79,6 @@ void run_linear_cross_entropy(const Call *call);
 int64_t step_scratch_words(Value node, int threads);
 int64_t attention_scratch_words(Value node, int threads);
 int64_t paged_attention_scratch_words(Value node, int threads);
-int64_t packed_scratch_words(Value node);
+int64_t packed_scratch_words(Value x, Value packed);
+int64_t threshold_scratch_words(Value node, int threads);
 int64_t loss_scratch_words(Value node, int threads);

@@ -53,12 +53,15 @@ static Device *open_cpu(DeviceOptions options) {
         fail_usage("the cpu device is a single one: --num-devices needs an XLA device");
         return NULL;
     }
-    if (equals(options.dtype, "bf16")) {
-        fail_usage(
-            "the cpu device computes in f32: --dtype bf16 needs an XLA device, but --quant bf16 halves the weights");
+    bool wants_bf16 = equals(options.dtype, "bf16");
+    if (wants_bf16 && options.inference_only) {
+        fail_usage("on the cpu device --dtype bf16 is only for training: here --quant bf16 halves the weights");
         return NULL;
     }
-    return cpu_open((int)options.threads, getenv("NANOCHAT_KERNELS"));
+    Device *device = cpu_open((int)options.threads, getenv("NANOCHAT_KERNELS"));
+    if (device && wants_bf16 && !cpu_multiply_in_bf16(device))
+        note("%s has no bf16 dot products, so it trains in f32, which is faster there", device->description);
+    return device;
 }
 
 // A TPU that fails to open is an error, since nobody rents one in order to run on its host. A GPU that fails gives way
@@ -81,6 +84,7 @@ static Device *open_named(DeviceOptions options, const char *name) {
 
 // An accelerator opens in bf16 if it has that.
 static void apply_dtype(Device *device, const char *asked) {
+    if (equals(device->name, "cpu")) return; // whose activations are always f32
     if (asked)
         device->dtype = equals(asked, "bf16") ? BF16 : F32;
     else if (device->is_accelerator && device->dtype == F32)
@@ -93,7 +97,7 @@ Device *device_open(DeviceOptions options) {
     if (!device) return NULL;
     apply_dtype(device, options.dtype);
     if (options.attention && !equals(options.attention, "plain") && device->dtype != BF16)
-        note("--attention has no effect in f32, where attention is always plain");
+        note("--attention has no effect in f32 or on the cpu device, where attention is always plain");
     return device;
 }
 

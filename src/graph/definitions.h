@@ -10,4 +10,7 @@ void define_attention(Value node, Value *results);
 void define_attention_gradient(Value node, Value *results);
 void define_paged_attention(Value node, Value *results);
 void define_packed_matmul(Value node, Value *results);
+void define_refine_product(Value node, Value *results);
+void define_round_to_bytes(Value node, Value *results);
+void define_threshold(Value node, Value *results);
 void define_linear_cross_entropy(Value node, Value *results);

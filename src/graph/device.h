@@ -45,19 +45,24 @@ struct Device {
     const char *name;      // as --device spells it
     char description[128]; // for people
     int replicas, hosts, host;
-    DType dtype;            // for activations
-    bool is_accelerator;    // so that large batches pay
-    bool is_gpu;            // whose compiler fuses ops differently from a TPU's
-    bool compiles_quickly;  // so that a program for each exact shape is worth having
-    bool prefers_few_ops;   // with few rows: one product for three, and dense attention in place of a loop
-    bool fuses_attention;   // in bf16, with a kernel that it checks first
-    bool shares_memory;     // with the host, so that a variable may be borrowed
-    bool multiplies_packed; // with a kernel of its own
-    int64_t memory_bytes;   // of each replica; 0 if unknown
-    int64_t variable_bytes; // on each replica, once all variables are in use
+    DType dtype;                    // for activations
+    bool is_accelerator;            // so that large batches pay
+    bool is_gpu;                    // whose compiler fuses ops differently from a TPU's
+    bool compiles_quickly;          // so that a program for each exact shape is worth having
+    bool prefers_few_ops;           // with few rows: one product for three, and dense attention in place of a loop
+    bool fuses_attention;           // in bf16, with a kernel that it checks first
+    bool shares_memory;             // with the host, so that a variable may be borrowed
+    bool multiplies_packed;         // with a kernel of its own
+    bool halves_symmetric_products; // computing one triangle
+    bool rounds_products;           // their operands to bf16, though activations are f32
+    int64_t memory_bytes;           // of each replica; 0 if unknown
+    int64_t variable_bytes;         // on each replica, once all variables are in use
     MathErrors math_errors;
     DeviceStats stats;
 };
+
+// The precision that it computes in, as --dtype names it.
+static inline DType device_precision(const Device *device) { return device->rounds_products ? BF16 : device->dtype; }
 
 void device_close(Device *device); // after its variables and programs are freed
 // A stand-in for `device` that holds nothing. Variables made on it only add to its `variable_bytes`.

@@ -50,6 +50,9 @@ typedef enum {
     OP_ATTENTION_GRADIENT,
     OP_PAGED_ATTENTION,
     OP_PACKED_MATMUL,
+    OP_REFINE_PRODUCT,
+    OP_ROUND_TO_BYTES,
+    OP_THRESHOLD,
     OP_LINEAR_CROSS_ENTROPY,
     OP_COUNT
 } Op;
@@ -82,6 +85,12 @@ typedef enum {
 
 typedef enum { REDUCE_SUM, REDUCE_MAX } Reduction;
 
+// How the weights that a threshold keeps are measured.
+typedef enum {
+    BY_COUNT, // for top-k
+    BY_MASS,  // for top-p: their sum
+} Amount;
+
 typedef struct {
     float epsilon, gain;
 } NormOptions;
@@ -98,6 +107,7 @@ typedef struct {
     int64_t usual_block_refs; // only for estimates
     bool has_small_scores;    // as after a QK norm, so that their exp needs no maximum taken off
     bool is_dense;            // see PagedAttention
+    bool may_round;           // a kernel may round its products' operands to bf16
 } PagedOptions;
 
 typedef struct {
@@ -141,9 +151,10 @@ typedef union {
         int first_axis, end_axis;
     } reduce;
     struct {
-        bool transpose_a, transpose_b;
+        bool transpose_a, transpose_b, is_symmetric;
     } matmul;
-    Region *body; // if, while
+    Region *body;   // if, while
+    Amount measure; // threshold
     NormOptions norm;
     AttentionOptions attention;
     PagedOptions paged;

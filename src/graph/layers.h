@@ -52,8 +52,8 @@ enum { LARGEST_SAFE_SCORE = 40 }; // its exp, or that of its negative, is far in
 #define NO_SCORE (-1e30F)         // where a running softmax starts: -inf would give NaN if a query saw nothing
 
 typedef struct {
-    Value q;         // [N, H, D]
-    Value pool;      // [2 * blocks, block size, G * D], in either type of float: each block's keys, then its values
+    Value q;    // [N, H, D]
+    Value pool; // [2 * blocks, block size, G * D]: each block's keys, then its values. Floats, or byte_rows.h's i32
     Value sequences; // i32 [N], each below N. With several tiles, query i is of sequence i / (N / tiles); with one, of
                      // any
     Value positions; // i32 [N]. A query that sees no key, as at -1, gives zeros

@@ -206,6 +206,9 @@ static const OpInfo op_table[OP_COUNT] = {
     [OP_ATTENTION_GRADIENT] = {"attention_gradient", NULL, define_attention_gradient},
     [OP_PAGED_ATTENTION] = {"paged_attention", NULL, define_paged_attention},
     [OP_PACKED_MATMUL] = {"packed_matmul", NULL, define_packed_matmul},
+    [OP_REFINE_PRODUCT] = {"refine_product", NULL, define_refine_product},
+    [OP_ROUND_TO_BYTES] = {"round_to_bytes", NULL, define_round_to_bytes},
+    [OP_THRESHOLD] = {"threshold", NULL, define_threshold},
     [OP_LINEAR_CROSS_ENTROPY] = {"linear_cross_entropy", linear_cross_entropy_rule, define_linear_cross_entropy},
 };
 

@@ -139,7 +139,8 @@ Value op_gather_rows(Value table, Value ids) {
 }
 
 static Value scatter(Op op, Value table, Value ids, Value rows) {
-    if (table->type.rank != 2 || !same_type(rows->type, rows_type(table, ids)) || !is_float(rows->type.dtype))
+    bool takes_type = is_float(rows->type.dtype) || (op == OP_SET_ROWS && rows->type.dtype == I32);
+    if (table->type.rank != 2 || !same_type(rows->type, rows_type(table, ids)) || !takes_type)
         return graph_fail(table->graph, "cannot put the rows %s in %s", SHAPE_OF(rows), SHAPE_OF(table));
     return graph_add(table->graph, op, table->type, INPUTS(table, ids, rows), NO_ATTRIBUTES);
 }
@@ -241,7 +242,11 @@ Value op_matmul(Value a, Value b, int flags) {
     Type type = with_dtype(a->type, flags & RESULT_F32 ? F32 : a->type.dtype);
     type.dims[batch_rank] = a->type.dims[batch_rank + transpose_a];
     type.dims[batch_rank + 1] = b->type.dims[batch_rank + !transpose_b];
-    return graph_add(a->graph, OP_MATMUL, type, INPUTS(a, b), (Attributes){.matmul = {transpose_a, transpose_b}});
+    bool is_symmetric = flags & RESULT_SYMMETRIC;
+    if (is_symmetric && type.dims[batch_rank] != type.dims[batch_rank + 1])
+        return graph_fail(a->graph, "the product of %s and %s cannot be symmetric", SHAPE_OF(a), SHAPE_OF(b));
+    Attributes attributes = {.matmul = {transpose_a, transpose_b, is_symmetric}};
+    return graph_add(a->graph, OP_MATMUL, type, INPUTS(a, b), attributes);
 }
 
 static Value collective(Op op, Value x, Type type, int replicas) {

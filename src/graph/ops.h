@@ -69,7 +69,8 @@ Value op_sum_all(Value x); // a scalar
 Value op_any(Value test);  // a scalar bool
 
 // [..., M, K] times [..., K, N], with equal leading axes. A flag says that the operand's last two axes are swapped.
-enum { TRANSPOSE_A = 1, TRANSPOSE_B = 2, RESULT_F32 = 4 };
+// RESULT_SYMMETRIC promises that the result is its own transpose, so that a back end may compute only half of it.
+enum { TRANSPOSE_A = 1, TRANSPOSE_B = 2, RESULT_F32 = 4, RESULT_SYMMETRIC = 8 };
 Value op_matmul(Value a, Value b, int flags);
 
 // Across the `replicas` devices that run the program. With one device, none of these adds a node.

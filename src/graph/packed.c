@@ -17,6 +17,15 @@ Value op_packed_matmul(Value x, Value packed) {
     return graph_add(x->graph, OP_PACKED_MATMUL, TYPE(F32, x->type.dims[0], out), INPUTS(x, packed), NO_ATTRIBUTES);
 }
 
+Value op_refine_product(Value rough, Value x, Value packed, Value chosen) {
+    Value whole = op_packed_matmul(x, packed); // only for its checks and its type
+    Type stripes = TYPE(BOOL, x->type.dims[0], whole->type.dims[1] / PACKED_ROW_GRAIN);
+    if (!same_type(rough->type, whole->type) || !same_type(chosen->type, stripes) || packed_bits(packed->type) == 16)
+        return graph_fail(x->graph, "cannot refine the stripes %s of %s", shape_name(chosen->type).text,
+                          shape_name(rough->type).text);
+    return graph_add(x->graph, OP_REFINE_PRODUCT, rough->type, INPUTS(rough, x, packed, chosen), NO_ATTRIBUTES);
+}
+
 // Words that hold two bf16 each, as f32.
 static Value low_halves(Value words) { return op_bitcast(op_scale(words, 1 << 16), F32); }
 static Value high_halves(Value words) { return op_bitcast(op_and(words, op_scalar_like(words, -(1 << 16))), F32); }
@@ -38,12 +47,24 @@ static Value unpack_half(Value lines, int bits, int half) { // [out, in / 64, 32
                         bits == 8 ? 0 : 4 * half, bits, floats);
 }
 
-void define_packed_matmul(Value node, Value *results) {
-    Value x = node->inputs[0], packed = node->inputs[1];
-    int64_t out = node->type.dims[1];
+static Value multiply_unpacked(Value x, Value packed) {
+    int64_t out = packed->type.dims[0] * PACKED_ROWS;
     int bits = packed_bits(packed->type);
     Value lines = RESHAPE(TRANSPOSE(packed, 0, 3, 1, 2), out, packed->type.dims[1], packed->type.dims[2]);
     Value halves[] = {unpack_half(lines, bits, 0), unpack_half(lines, bits, 1)};
     Value weights = op_cast(RESHAPE(op_concat(halves, 2, 2), out, x->type.dims[1]), x->type.dtype);
-    results[0] = op_matmul(x, weights, TRANSPOSE_B | RESULT_F32);
+    return op_matmul(x, weights, TRANSPOSE_B | RESULT_F32);
+}
+
+void define_packed_matmul(Value node, Value *results) {
+    results[0] = multiply_unpacked(node->inputs[0], node->inputs[1]);
+}
+
+void define_refine_product(Value node, Value *results) {
+    Value rough = node->inputs[0], chosen = node->inputs[3];
+    Value exact = multiply_unpacked(node->inputs[1], node->inputs[2]);
+    Type by_stripe = TYPE(F32, type_count(chosen->type), PACKED_ROW_GRAIN);
+    Value mixed =
+        op_select(RESHAPE(chosen, by_stripe.dims[0], 1), op_reshape(exact, by_stripe), op_reshape(rough, by_stripe));
+    results[0] = op_reshape(mixed, node->type);
 }

@@ -22,6 +22,13 @@ void pack_matrix(const float *weights, int64_t row_stride, int64_t column_stride
 // Rounds an 8-bit matrix again, to signed codes [out, in] with one bf16 scale for each row.
 void repack_by_rows(const uint32_t *words, Type packed, int8_t *codes, uint16_t *scales);
 
+// Rounds an 8-bit matrix again, to 4 bits. It is quick, and cruder than pack_matrix.
+void repack_in_four_bits(const uint32_t *words, Type packed, uint32_t *four_bit_words);
+
 // x [N, in] times the matrix's transpose: f32 [N, out]. It has no gradient. Below 16 bits, a kernel may round each 32
 // of x's numbers to 8 bits of the largest of them.
 Value op_packed_matmul(Value x, Value packed);
+
+// `rough`, f32 [N, out], with that product in place of the stripes that are `chosen`, bool [N, out / PACKED_ROW_GRAIN].
+// The matrix has fewer than 16 bits.
+Value op_refine_product(Value rough, Value x, Value packed, Value chosen);

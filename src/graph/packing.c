@@ -83,6 +83,29 @@ void pack_matrix(const float *weights, int64_t row_stride, int64_t column_stride
     }
 }
 
+// A group's largest weight has the 8-bit code 255. With the scale times -16 it gets the 4-bit code 0, on the longer
+// side.
+static inline uint8_t four_bit_code(uint8_t code) {
+    uint8_t rounded = (uint8_t)((256 - code + 8) >> 4);
+    return rounded < 15 ? rounded : 15;
+}
+
+static void join_codes(const uint8_t *restrict codes, uint8_t *restrict joined) {
+    enum { HALF_SPAN = PACKED_GROUP * PACKED_ROWS };
+    for (int i = 0; i < HALF_SPAN; i++)
+        joined[i] = (uint8_t)(four_bit_code(codes[i]) | four_bit_code(codes[HALF_SPAN + i]) << 4);
+}
+
+void repack_in_four_bits(const uint32_t *words, Type packed, uint32_t *four_bit_words) {
+    for (int64_t span = 0; span < packed.dims[0] * packed.dims[1]; span++) {
+        const uint32_t *from = words + span * packed_lines(8) * PACKED_ROWS;
+        uint32_t *to = four_bit_words + span * packed_lines(4) * PACKED_ROWS;
+        for (int i = 0; i < 2 * PACKED_ROWS; i++)
+            ((uint16_t *)to)[i] = bf16_from_float(-16 * bf16_to_float(((const uint16_t *)from)[i]));
+        join_codes((const uint8_t *)(from + PACKED_ROWS), (uint8_t *)(to + PACKED_ROWS));
+    }
+}
+
 static float weight_at(const uint32_t *row_words, Type packed, int64_t column) { // of an 8-bit matrix
     const uint32_t *span = row_words + column / PACKED_COLUMNS * packed.dims[2] * PACKED_ROWS;
     column %= PACKED_COLUMNS;

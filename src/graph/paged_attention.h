@@ -7,6 +7,7 @@ void define_paged_attention_by_rounds(Value node, Value *results);
 void define_paged_attention_densely(Value node, Value *results);
 
 PagedAttention paged_inputs(Value node);
+int64_t pool_channels(Value pool); // G * D
 
 Value block_ref_member(Value block_refs, size_t offset);
 #define BLOCK_REF_MEMBER(block_refs, member)                                                                           \

@@ -65,7 +65,7 @@ static Dense dense_of(Value node) {
     d.tiles = d.in.options.tiles;
     d.queries = q[0] / d.tiles;
     d.head_dim = q[2];
-    d.groups = pool[2] / d.head_dim;
+    d.groups = pool_channels(d.in.pool) / d.head_dim;
     d.group_size = q[1] / d.groups;
     d.block_refs = d.in.block_refs->type.dims[0] / d.tiles;
     d.block = pool[1];

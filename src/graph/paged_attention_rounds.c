@@ -82,7 +82,7 @@ static Paging paging_of(Value node) {
     p.tile_size = q[0] / p.tiles;
     p.head_dim = q[2];
     p.block = p.in.pool->type.dims[1];
-    p.groups = p.in.pool->type.dims[2] / p.head_dim;
+    p.groups = pool_channels(p.in.pool) / p.head_dim;
     p.group_size = q[1] / p.groups;
     p.rows = p.group_size * p.tile_size;
     p.block_refs = MAX(MIN_BLOCK_REFS_AT_ONCE, 2 * p.tiles);

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "graph/byte_rows.h"
 #include "graph/ops.h"
 
 enum { SPARE_BLOCKS = 1 }; // after the others: see update_slots
@@ -22,7 +23,13 @@ int64_t window_of_kind(const Config *config, LayerKind kind) {
 }
 
 static Type pool_type(const Model *model, int64_t blocks) {
-    return TYPE(model->cache_dtype, 2 * blocks, CACHE_BLOCK, model->config.kv_heads * model->config.head_dim);
+    int64_t channels = model->config.kv_heads * model->config.head_dim;
+    int64_t width = is_float(model->cache_dtype) ? channels : byte_row_words(channels);
+    return TYPE(model->cache_dtype, 2 * blocks, CACHE_BLOCK, width);
+}
+
+static Value as_cached(Value rows, Value pool) {
+    return is_float(pool->type.dtype) ? op_cast(rows, pool->type.dtype) : op_round_to_bytes(op_cast(rows, F32));
 }
 
 int64_t cache_block_bytes(const Model *model, LayerKind kind) {
@@ -67,7 +74,7 @@ static Value update_slots(Value pool, Value slots, Value k, Value v) {
     slots = op_keep(has_slot, slots, cache_slot(spare_block, 0));
     Value key_blocks = op_shift_right(slots, op_scalar_like(slots, CACHE_BLOCK_BITS)); // [N], along the pool's axis 0
     Value offsets = op_and(slots, op_scalar_like(slots, CACHE_BLOCK - 1));             // [N]
-    Value rows = op_cast(op_concat((Value[]){k, v}, 2, 1), pool->type.dtype);          // [N, 2 * G * D]
+    Value rows = as_cached(op_concat((Value[]){k, v}, 2, 1), pool);                    // [N, 2 * G * D]
     for (int64_t token = 0; token < rows->type.dims[0]; token++) {
         Value key_and_value = RESHAPE(op_slice(rows, 0, token, 1), 2, 1, width);
         Value offset = op_element(offsets, token);
@@ -81,8 +88,8 @@ static Value scatter_slots(Value pool, Value slots, Value k, Value v) {
     const int64_t *dims = pool->type.dims;
     Value table = RESHAPE(pool, dims[0] * dims[1], dims[2]); // a row for each slot
     Value value_slots = op_offset(slots, CACHE_BLOCK);
-    k = op_cast(k, pool->type.dtype);
-    v = op_cast(v, pool->type.dtype);
+    k = as_cached(k, pool);
+    v = as_cached(v, pool);
     table = op_set_rows(table, slots, k);
     table = op_set_rows(table, value_slots, v);
     return op_reshape(table, pool->type);
@@ -105,6 +112,7 @@ Value cache_attend(const CacheView *view, const Model *model, int64_t layer, Val
     bool are_few = model->device->prefers_few_ops && slots->type.dims[0] <= FEW_ROWS;
     *pool = are_few ? update_slots(*pool, slots, k, v) : scatter_slots(*pool, slots, k, v);
 
+    bool rounds_activations = model->options.weight_bits == 8 || model->options.weight_bits == 4; // to bytes, already
     PagedOptions options = {
         .window = layer_config.window,
         .scale = layer_config.scale,
@@ -112,6 +120,7 @@ Value cache_attend(const CacheView *view, const Model *model, int64_t layer, Val
         .usual_block_refs = view->kinds[kind].usual_block_refs,
         .has_small_scores = has_small_scores(config, layer_config),
         .is_dense = view->is_dense,
+        .may_round = rounds_activations && model->cache_dtype != F32,
     };
     PagedAttention attention = {
         .q = q,

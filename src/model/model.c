@@ -7,6 +7,7 @@ void model_free(Model *model) {
         variable_free(model->parameters.items[i].variable);
         variable_free(model->parameters.items[i].packed);
         variable_free(model->parameters.items[i].scales);
+        variable_free(model->parameters.items[i].rough);
     }
     free(model->parameters.items);
     for (RopeTable table = 0; table < ROPE_TABLES; table++) variable_free(model->rope[table]);

@@ -37,6 +37,7 @@ typedef struct {
     Variable *variable; // NULL if it exists only packed
     Variable *packed;   // its quantized form, or NULL; see quantized.h
     Variable *scales;   // of each row of `packed`, or NULL if that holds its own
+    Variable *rough;    // a large 8-bit head in 4 bits, or NULL; see head.h
 } Parameter;
 
 enum { CONTEXT_TO_FIT = -1 }; // see context.h
@@ -51,7 +52,7 @@ typedef struct {
 typedef struct {
     bool inference_only; // so weights need no master copy in f32, and may stay in their mapped file
     int weight_bits;     // 16, 8 or 4 to quantize them, for inference only; else 0
-    int cache_bits;      // 32 or 16 for the KV cache's type; 0 to choose
+    int cache_bits;      // 32, 16 or 8 for the KV cache's type; 0 to choose
     int64_t context;     // in tokens, at most the model's own; 0 for all of that; or CONTEXT_TO_FIT
     bool forces_f32;     // for activations, whatever the device prefers
     int threads;         // that quantize while loading; 0 for one per core
@@ -64,7 +65,7 @@ struct Model {
     ModelOptions options;
     Device *device;
     DType dtype;       // of activations
-    DType cache_dtype; // of cached keys and values
+    DType cache_dtype; // of cached keys and values; I32 for graph/byte_rows.h's 8 bits
     ARRAY(Parameter) parameters;
     size_t base_count;           // how many of them are the model's own; an adapter's come after
     Variable *rope[ROPE_TABLES]; // see rope.h; NULL if no layer uses it

@@ -10,6 +10,7 @@ enum {
     SLAB_WEIGHTS = 1 << 16
 }; // a slab is the rows that are converted and packed at once, few enough to stay in cache
 enum { MIN_HEAD_BITS = 8 };
+enum { MIN_ROUGH_VOCAB = 1 << 15 }; // in a smaller one, too many of the stripes would have to be refined
 
 const char *quantized_name(int bits) {
     if (bits == 16) return "bf16";
@@ -47,6 +48,11 @@ Type quantized_type(const Model *model, const Parameter *parameter) {
     return packed_type(outputs, inputs, is_head ? MAX(MIN_HEAD_BITS, bits) : bits);
 }
 
+static bool wants_rough_copy(const Model *model, const Parameter *parameter) {
+    if (parameter->role != ROLE_HEAD || !model->device || !model->device->multiplies_packed) return false;
+    return model->options.weight_bits <= MIN_HEAD_BITS && model->config.vocab_size >= MIN_ROUGH_VOCAB;
+}
+
 static void declare_packed(const Model *model, Parameter *parameter, Type packed) {
     Device *device = model->device;
     bool lacks_kernel = device && !device->multiplies_packed;
@@ -59,6 +65,8 @@ static void declare_packed(const Model *model, Parameter *parameter, Type packed
         return;
     }
     parameter->packed = variable_new(device, packed);
+    if (wants_rough_copy(model, parameter))
+        parameter->rough = variable_new(device, with_dim(packed, 2, packed_lines(4)));
 }
 
 void quantized_declare(const Model *model, Parameter *parameter) {
@@ -132,6 +140,13 @@ bool quantized_write(const Model *model, const Parameter *parameter, const uint3
     bool ok = variable_write(parameter->packed, codes) && variable_write(parameter->scales, scales);
     pages_free(codes, bytes);
     return ok;
+}
+
+bool quantized_write_rough(const Parameter *parameter) {
+    if (!variable_write(parameter->rough, NULL)) return false;
+    // Only a device that shares the host's memory has a rough copy, so neither matrix needs moving.
+    repack_in_four_bits(parameter->packed->storage, parameter->packed->type, parameter->rough->storage);
+    return true;
 }
 
 Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph) {

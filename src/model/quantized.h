@@ -28,5 +28,6 @@ void quantized_declare(const Model *model, Parameter *parameter);    // gives it
 void quantized_pack(const Model *model, const Parameter *parameter, const StoredTensor *tensor, bool is_mapped,
                     Pool *pool, uint32_t *words);
 bool quantized_write(const Model *model, const Parameter *parameter, const uint32_t *words); // to the device
+bool quantized_write_rough(const Parameter *parameter); // a head's rough copy, from its packed form
 
 Value quantized_weight(const Model *model, const Parameter *parameter, Graph *graph); // for matmul_by_weight

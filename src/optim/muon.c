@@ -19,6 +19,11 @@ static const struct {
     {2.3465413258596377, -1.7097828382687081, 0.42323551169305323},
 };
 
+// A Gram matrix's rounding errors grow with the square of what the rounds magnify by. Computing it afresh before this
+// round keeps them as small as the plain iteration's.
+enum { GRAM_RESTART = 2 };
+enum { MIN_GRAM_ASPECT = 2 }; // a matrix that is more nearly square gains little or nothing
+
 static int variance_axis(Type weights) { return weights.dims[1] >= weights.dims[2] ? 2 : 1; }
 
 Type muon_variance_type(Type weights) { return with_dim(weights, variance_axis(weights), 1); }
@@ -35,19 +40,59 @@ static Value equalize_rows(Value x) {
     return op_mul(x, op_div(target, lengths));
 }
 
+static bool is_tall(Value x) { return x->type.dims[1] > x->type.dims[2]; }
+
+// Square, of the shorter side. Its eigenvalues are the squares of x's singular values.
+static Value gram_of(Value x) { return op_matmul(x, x, (is_tall(x) ? TRANSPOSE_A : TRANSPOSE_B) | RESULT_SYMMETRIC); }
+
+static Value times_square(Value x, Value square) {
+    return is_tall(x) ? op_matmul(x, square, 0) : op_matmul(square, x, 0);
+}
+
+// Polynomials in one Gram matrix commute, so the product of two is symmetric too.
+static Value symmetric_product(Value a, Value b) { return op_matmul(a, b, RESULT_SYMMETRIC); }
+
+static Value higher_terms(Value gram, int round) { // b s² + c s⁴
+    Value quartic = op_scale(symmetric_product(gram, gram), POLAR_EXPRESS[round].c);
+    return op_add(op_scale(gram, POLAR_EXPRESS[round].b), quartic);
+}
+
+static Value iterate(Value x) {
+    for (int round = 0; round < COUNT_OF(POLAR_EXPRESS); round++) {
+        Value product = times_square(x, higher_terms(gram_of(x), round));
+        x = op_add(op_scale(x, POLAR_EXPRESS[round].a), product);
+    }
+    return x;
+}
+
+// The same rounds, from `first` up to `end`. Each multiplies x by a polynomial P in its Gram matrix, and so turns that
+// into P gram P. So they can all be done on the shorter side, with x multiplied once by the product of their P's.
+static Value iterate_on_gram(Value x, int first, int end) {
+    Value gram = gram_of(x);
+    Value index = op_iota(x->graph, gram->type.dims[1]);
+    Value identity = op_cast(op_equal(RESHAPE(index, index->type.dims[0], 1), index), x->type.dtype);
+    Value all_rounds = NULL;
+    for (int round = first; round < end; round++) {
+        Value polynomial = op_add(op_scale(identity, POLAR_EXPRESS[round].a), higher_terms(gram, round));
+        all_rounds = all_rounds ? symmetric_product(all_rounds, polynomial) : polynomial;
+        gram = symmetric_product(symmetric_product(polynomial, gram), polynomial); // the last is pruned
+    }
+    return times_square(x, all_rounds);
+}
+
 // For x = U S Vᵀ, gives about U Vᵀ, by matrix products alone.
-static Value orthogonalize(Value x, DType dtype) {
+static Value orthogonalize(Value x, MuonMethod method) {
     int64_t m = x->type.dims[1], n = x->type.dims[2];
-    bool is_tall = m > n;
     // No singular value exceeds the Frobenius norm, so this brings them all below 1.
     Value bound = op_offset(op_scale(frobenius_norm(x), 1.01), 1e-6);
-    x = op_cast(op_div(x, bound), dtype);
-    for (int i = 0; i < COUNT_OF(POLAR_EXPRESS); i++) {
-        Value gram = op_matmul(x, x, is_tall ? TRANSPOSE_A : TRANSPOSE_B); // square, of the shorter side
-        Value quartic = op_scale(op_matmul(gram, gram, 0), POLAR_EXPRESS[i].c);
-        Value polynomial = op_add(op_scale(gram, POLAR_EXPRESS[i].b), quartic); // b s² + c s⁴
-        Value product = is_tall ? op_matmul(x, polynomial, 0) : op_matmul(polynomial, x, 0);
-        x = op_add(op_scale(x, POLAR_EXPRESS[i].a), product);
+    x = op_cast(op_div(x, bound), method.dtype);
+    if (!method.iterates_on_gram) {
+        x = iterate(x);
+    } else if (MAX(m, n) >= MIN_GRAM_ASPECT * MIN(m, n)) {
+        x = iterate_on_gram(x, 0, GRAM_RESTART);
+        x = iterate_on_gram(x, GRAM_RESTART, COUNT_OF(POLAR_EXPRESS));
+    } else { // a round at a time, which still saves a pass over x
+        for (int round = 0; round < COUNT_OF(POLAR_EXPRESS); round++) x = iterate_on_gram(x, round, round + 1);
     }
     x = op_cast(x, F32);
     // The iteration is not exact, so the result is given the norm of a matrix that is truly orthogonal.
@@ -68,14 +113,14 @@ static Value normalize_by_variance(Value x, Value *variance) {
     return op_mul(x, op_mul(factor, op_div(old_norm, new_norm)));
 }
 
-MuonState muon_update(MuonState state, Value gradient, MuonSettings settings, DType dtype) {
+MuonState muon_update(MuonState state, Value gradient, MuonSettings settings, MuonMethod method) {
     // Nesterov momentum: the step starts as a mix of the gradient and its moving average.
     Value rate = op_sub(op_scalar_like(settings.momentum, 1), settings.momentum);
     state.momentum = op_add(state.momentum, op_mul(op_sub(gradient, state.momentum), rate));
     Value step = op_add(gradient, op_mul(op_sub(state.momentum, gradient), settings.momentum)); // [K, m, n]
 
     step = equalize_rows(step);
-    step = orthogonalize(step, dtype);
+    step = orthogonalize(step, method);
     step = normalize_by_variance(step, &state.variance);
 
     // A tall matrix's orthogonal step has short rows, which a higher rate makes up for.

@@ -18,5 +18,10 @@ typedef struct {
 
 Type muon_variance_type(Type weights);
 
-// The orthogonalization runs in `dtype`, and the rest in f32.
-MuonState muon_update(MuonState state, Value gradient, MuonSettings settings, DType dtype);
+// How the step is orthogonalized. The rest runs in f32.
+typedef struct {
+    DType dtype;
+    bool iterates_on_gram; // fewer products if they are exact, and symmetric ones cost half
+} MuonMethod;
+
+MuonState muon_update(MuonState state, Value gradient, MuonSettings settings, MuonMethod method);

@@ -125,7 +125,12 @@ static void update_by_muon(const Optimizer *optimizer, const ParameterGroup *gro
     };
     Value gradient = op_reduce_scatter(stack_group(optimizer, group, graph, STACK_GRADIENTS), replicas);
 
-    state = muon_update(state, gradient, settings, optimizer->model->dtype);
+    const Device *device = optimizer->model->device;
+    MuonMethod method = {
+        .dtype = optimizer->model->dtype,
+        .iterates_on_gram = device->halves_symmetric_products && device_precision(device) == F32,
+    };
+    state = muon_update(state, gradient, settings, method);
     graph_assign(group->moments[FIRST_MOMENT], state.momentum);
     graph_assign(group->moments[SECOND_MOMENT], state.variance);
     Value weights = op_all_gather(state.weights, replicas); // [K, m, n]

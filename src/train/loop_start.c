@@ -239,7 +239,7 @@ static void open_metrics(Loop *loop) {
     AUTO_JSON json_t *facts = json_object();
     json_object_set_new(facts, "stage", json_string(stage_name(loop->run->stage)));
     json_object_set_new(facts, "device", json_string(loop->device->description));
-    json_object_set_new(facts, "dtype", json_string(dtype_name(loop->device->dtype)));
+    json_object_set_new(facts, "dtype", json_string(dtype_name(device_precision(loop->device))));
     json_object_set_new(facts, "parameters", json_integer(stats.parameters));
     json_object_set_new(facts, "scaling_parameters", json_integer(stats.scaling_parameters));
     json_object_set_new(facts, "flops_per_token", json_real(stats.flops_per_token));
@@ -265,7 +265,7 @@ static void announce(const Loop *loop) {
     AUTO_FREE char *trained = describe_trained_parameters(loop);
     BatchShape shape = loop->train_step->shape;
     note("Training %s on %s in %s: %lld steps of %s%lld tokens, %s%lld x %lld at a time%s", trained,
-         loop->device->description, dtype_name(loop->device->dtype), (long long)loop->options->steps,
+         loop->device->description, dtype_name(device_precision(loop->device)), (long long)loop->options->steps,
          loop->engine         ? "up to "
          : loop->run->packing ? "about "
                               : "",

@@ -3,6 +3,7 @@
 
 #include "base/random.h"
 #include "cpu/kernels/kernels.h"
+#include "graph/packed_groups.h"
 
 static float *random_floats(Random *random, int64_t count) {
     float *values = NEW(float, count); // exactly sized, so that a sanitizer sees any overrun
@@ -10,15 +11,23 @@ static float *random_floats(Random *random, int64_t count) {
     return values;
 }
 
-static void check_gemm(const Kernels *kernels, Random *random, int64_t m, int64_t n, int64_t k, float *scratch) {
+static double operand(float x, bool is_rounded) { return is_rounded ? bf16_to_float(bf16_from_float(x)) : x; }
+
+static void check_gemm(const Kernels *kernels, bool rounds, Random *random, int64_t m, int64_t n, int64_t k,
+                       float *scratch) {
     AUTO_FREE float *a = random_floats(random, m * k);
     AUTO_FREE float *b = random_floats(random, k * n);
     AUTO_FREE float *before = random_floats(random, m * (n + 1));
     AUTO_FREE float *c = duplicate(before, m * (n + 1) * sizeof(float));
     uint64_t bits = random_bits(random);
-    Gemm g = {
-        m, n,     k,       bits & 1 ? by_rows(a, k) : by_columns(a, m), bits & 2 ? by_rows(b, n) : by_columns(b, k),
-        c, n + 1, bits & 4};
+    Gemm g = {m,
+              n,
+              k,
+              bits & 1 ? by_rows(a, k) : by_columns(a, m),
+              bits & 2 ? by_rows(b, n) : by_columns(b, k),
+              c,
+              n + 1,
+              .accumulate = bits & 4};
     AUTO_FREE uint16_t *narrow = NEW(uint16_t, k * n);
     bool is_bf16 = bits & 8 && (bits & 2 ? n : k) % 2 == 0;
     for (int64_t i = 0; is_bf16 && i < k * n; i++) {
@@ -26,13 +35,13 @@ static void check_gemm(const Kernels *kernels, Random *random, int64_t m, int64_
         b[i] = bf16_to_float(narrow[i]);
     }
     if (is_bf16) g.b = (Matrix){NULL, g.b.row_stride, g.b.column_stride, narrow};
-    kernels->gemm(&g, scratch);
+    (rounds ? kernels->gemm_in_bf16 : kernels->gemm)(&g, scratch);
     for (int64_t i = 0; i < m; i++) {
         for (int64_t j = 0; j <= n; j++) { // the last column is not the product's
             double expected = g.accumulate || j == n ? before[i * (n + 1) + j] : 0;
             for (int64_t p = 0; p < k && j < n; p++)
-                expected += (double)a[i * g.a.row_stride + p * g.a.column_stride] *
-                            b[p * g.b.row_stride + j * g.b.column_stride];
+                expected += operand(a[i * g.a.row_stride + p * g.a.column_stride], rounds) *
+                            operand(b[p * g.b.row_stride + j * g.b.column_stride], rounds);
             CHECK(fabs(c[i * (n + 1) + j] - expected) < 2e-5, "%s: %lld x %lld x %lld, case %d", kernels->name,
                   (long long)m, (long long)n, (long long)k, (int)(bits & 15));
         }
@@ -49,7 +58,9 @@ TEST(gemm_at_every_edge) {
         for (int round = 0; round < 600; round++) {
             int64_t m = sizes[random_below(&random, COUNT_OF(sizes) - 2)],
                     n = sizes[random_below(&random, COUNT_OF(sizes) - 1)];
-            check_gemm(sets[set], &random, m, n, sizes[random_below(&random, COUNT_OF(sizes))], scratch);
+            int64_t k = sizes[random_below(&random, COUNT_OF(sizes))];
+            check_gemm(sets[set], false, &random, m, n, k, scratch);
+            if (sets[set]->gemm_in_bf16 && round % 2) check_gemm(sets[set], true, &random, m, n, k, scratch);
         }
     }
 }
@@ -57,7 +68,7 @@ TEST(gemm_at_every_edge) {
 // The root of the squared error over the squared result, for normal weights of which one group is all zeros.
 static double packed_error(const Kernels *kernels, int bits, bool transposed, float *y) {
     enum { ROWS = 7, OUT = 64, IN = 192 };
-    static float weights[OUT * IN], x[ROWS * IN], expected[ROWS * OUT];
+    static float weights[OUT * IN], x[ROWS * IN], expected[ROWS * OUT], scratch[GEMM_SCRATCH];
     Random random = {2};
     int64_t row_stride = transposed ? 1 : IN, column_stride = transposed ? OUT : 1;
     for (int i = 0; i < OUT * IN; i++)
@@ -74,7 +85,8 @@ static double packed_error(const Kernels *kernels, int bits, bool transposed, fl
     pack_matrix(weights, row_stride, column_stride, type, words);
     if (bits < 16) kernels->round_to_bytes(COUNT_OF(groups), bits, x, groups);
     kernels->multiply_packed(&(PackedGemm){ROWS, IN / PACKED_COLUMNS, bits, bits < 16 ? (void *)groups : x,
-                                           (const float *)words, y, OUT, 0, OUT, NULL});
+                                           (const float *)words, y, OUT, 0, OUT, NULL},
+                             scratch);
     return relative_error(y, expected, COUNT_OF(expected));
 }
 
@@ -91,6 +103,50 @@ TEST(packed_products_lose_only_their_rounding) {
             NEAR(relative_error(y, twin, COUNT_OF(y)), 0, 1e-6);
         }
     }
+}
+
+// Many rows go through unpacked blocks of the matrix, and one alone reads it where it lies.
+TEST(a_packed_product_has_the_same_bits_with_any_number_of_rows) {
+    enum { ROWS = 33, OUT = 64, IN = 23 * PACKED_COLUMNS, GROUPS = IN / PACKED_GROUP };
+    static float together[ROWS * OUT], alone[ROWS * OUT], scratch[GEMM_SCRATCH];
+    static uint32_t words[OUT * IN];
+    static ByteGroup groups[ROWS * GROUPS];
+    Random random = {4};
+    AUTO_FREE float *weights = random_floats(&random, (int64_t)OUT * IN);
+    AUTO_FREE float *x = random_floats(&random, (int64_t)ROWS * IN);
+    const Kernels *sets[MAX_KERNEL_SETS];
+    kernels_available(sets);
+    for (int bits = 4; bits <= 8; bits *= 2) {
+        pack_matrix(weights, IN, 1, packed_type(OUT, IN, bits), words);
+        for (int set = 0; sets[set]; set++) {
+            sets[set]->round_to_bytes(COUNT_OF(groups), bits, x, groups);
+            PackedGemm g = {ROWS, IN / PACKED_COLUMNS, bits, groups, (const float *)words, together, OUT, 0, OUT, NULL};
+            sets[set]->multiply_packed(&g, scratch);
+            g.rows = 1;
+            for (int64_t row = 0; row < ROWS; row++) {
+                g.x = groups + row * GROUPS;
+                g.y = alone + row * OUT;
+                sets[set]->multiply_packed(&g, scratch);
+            }
+            assert_memory_equal(together, alone, sizeof alone);
+        }
+    }
+}
+
+// Steps of 2.4 / 8 deviations give 8.7%, as above, and a weight as large as the largest but opposite is clipped.
+TEST(repacking_in_four_bits_loses_only_its_rounding) {
+    enum { OUT = 64, IN = 192 };
+    static float weights[OUT * IN], repacked[OUT * IN];
+    static uint32_t eight[OUT * IN], four[OUT * IN];
+    Random random = {5};
+    for (int i = 0; i < OUT * IN; i++) weights[i] = i < PACKED_GROUP ? 0 : (float)random_normal(&random);
+    pack_matrix(weights, IN, 1, packed_type(OUT, IN, 8), eight);
+    repack_in_four_bits(eight, packed_type(OUT, IN, 8), four);
+    for (int i = 0; i < OUT * IN; i++) {
+        FourBitGroup group = read_four_bit_group(four, packed_type(OUT, IN, 4), i / IN, i % IN / PACKED_GROUP);
+        repacked[i] = bf16_to_float(group.scale) * (float)(group.codes[i % PACKED_GROUP] - FOUR_BIT_ZERO);
+    }
+    NEAR(relative_error(repacked, weights, COUNT_OF(weights)), 0, 0.09);
 }
 
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
@@ -148,4 +204,6 @@ TEST(functions_are_accurate) {
 }
 
 RUN_TESTS(ONCE(gemm_at_every_edge), ONCE(packed_products_lose_only_their_rounding),
-          ONCE(bf16_rounds_to_the_nearest_and_keeps_nan), ONCE(functions_are_accurate))
+          ONCE(a_packed_product_has_the_same_bits_with_any_number_of_rows),
+          ONCE(repacking_in_four_bits_loses_only_its_rounding), ONCE(bf16_rounds_to_the_nearest_and_keeps_nan),
+          ONCE(functions_are_accurate))

@@ -16,7 +16,7 @@ typedef void (*Case)(const Kernels *k, int64_t n, float *out);
 static void products(const Kernels *k, int64_t n, float *out) {
     int64_t m = n * 7 % 23 + 1, depth = n * 11 % 61 + 1;
     k->gemm(&(Gemm){m, n, depth, n & 1 ? by_rows(a, depth) : by_columns(a, m),
-                    n & 2 ? by_rows(b, n) : by_columns(b, depth), out, n + 1, n & 4},
+                    n & 2 ? by_rows(b, n) : by_columns(b, depth), out, n + 1, .accumulate = n & 4},
             scratch);
 }
 
@@ -25,7 +25,7 @@ static void bf16_products(const Kernels *k, int64_t n, float *out) {
     int64_t m = n * 7 % 23 + 1, depth = n * 11 % 61 / 2 * 2 + 2, even_n = n + n % 2;
     k->narrow(depth * even_n, narrow, b);
     Matrix weights = n & 2 ? (Matrix){NULL, even_n, 1, narrow} : (Matrix){NULL, 1, depth, narrow};
-    k->gemm(&(Gemm){m, n, depth, by_rows(a, depth), weights, out, n + 1, n & 4}, scratch);
+    k->gemm(&(Gemm){m, n, depth, by_rows(a, depth), weights, out, n + 1, .accumulate = n & 4}, scratch);
 }
 
 static void packed_products(const Kernels *k, int64_t n, float *out) {
@@ -36,41 +36,64 @@ static void packed_products(const Kernels *k, int64_t n, float *out) {
     pack_matrix(b, IN, 1, TYPE(I32, OUT / PACKED_ROWS, IN / PACKED_COLUMNS, packed_lines(bits), PACKED_ROWS), words);
     if (bits < 16) k->round_to_bytes(n * IN / PACKED_GROUP, bits, a, groups);
     k->multiply_packed(&(PackedGemm){n, IN / PACKED_COLUMNS, bits, bits < 16 ? (void *)groups : a, (const float *)words,
-                                     out, OUT, 0, OUT, c});
+                                     out, OUT, 0, OUT, c},
+                       scratch);
+}
+
+static void symmetric_products(const Kernels *k, int64_t n, float *out) {
+    int64_t size = 2 * n + n % 2, depth = n * 11 % 61 + 1;
+    k->gemm(&(Gemm){size, size, depth, by_rows(a, depth), by_columns(a, depth), out, size, .is_triangle = true},
+            scratch);
+    k->mirror(size, out);
+}
+
+static void rounded_products(const Kernels *k, int64_t n, float *out) {
+    int64_t m = n * 7 % 23 + 1, depth = n * 11 % 71 + 1;
+    Matrix left = n & 1 ? by_rows(a, depth) : by_columns(a, m), right = n & 2 ? by_rows(b, n) : by_columns(b, depth);
+    k->gemm_in_bf16(&(Gemm){m, n, depth, left, right, out, n + 1, .accumulate = n & 4}, scratch);
+}
+
+static const char *as_cached(CacheType type, const float *numbers, float *room) {
+    if (type == CACHE_F32) return (const char *)numbers;
+    if (type == CACHE_BF16) scalar_kernels.narrow(SIZE, (uint16_t *)room, numbers);
+    for (int64_t at = 0; type == CACHE_INT8 && at < SIZE / PACKED_GROUP; at++) {
+        ByteGroup group;
+        scalar_kernels.round_to_bytes(1, 8, numbers + at * PACKED_GROUP, &group);
+        memcpy(room + at * BYTE_GROUP_WORDS, &group, BYTE_GROUP_WORDS * sizeof *room);
+    }
+    return (const char *)room;
 }
 
 // Two batches, so that the second fades the first. `out` gets the mixed values, the largest scores and the sums.
 static void attention(const Kernels *k, int64_t n, bool by_columns, float *out) {
-    static uint16_t keys[SIZE], values[SIZE];
+    static float keys[SIZE], values[SIZE];
+    const CacheType type = (CacheType)(n % 3);
+    const int64_t size = type == CACHE_INT8 ? round_up(n, PACKED_GROUP) : n;
     int32_t positions[QUERY_TILE];
     int64_t count = by_columns ? n * 5 % QUERY_TILE + 1 : n % 7 + 1, slots = by_columns ? QUERY_TILE : count;
-    k->narrow(SIZE, keys, b);
-    k->narrow(SIZE, values, c);
-    Queries queries = {count, 20, 0.1F, a, positions, out, out + slots * n, out + slots * (n + 1)};
+    Queries queries = {count, 20, 0.1F, a, positions, out, out + slots * size, out + slots * (size + 1)};
     for (int i = 0; i < slots; i++) {
         positions[i] = i - 1;
         queries.largest[i] = -1e30F;
         queries.sum[i] = 0;
     }
+    KeyRows rounds[3] = {0};
     for (int64_t round = 0; round < 2; round++) {
-        KeyBatch batch = {n & 1 ? (void *)keys : b,
-                          n & 1 ? (void *)values : c,
-                          n & 1,
-                          n & 2,
-                          n,
-                          (n + 31 * round) % KEY_BATCH + 1,
-                          {0},
-                          {0}};
-        for (int i = 0; i < batch.count; i++) {
-            batch.offsets[i] = ((int64_t)i * 37 + round) % 101 * n;
-            batch.positions[i] = i + 9 * (int)round;
+        rounds[round].count = (n + 31 * round) % KEY_BATCH + 1;
+        for (int i = 0; i < rounds[round].count; i++) {
+            rounds[round].offsets[i] = ((int64_t)i * 37 + round) % 101 * cached_bytes(type, size);
+            rounds[round].positions[i] = i + 9 * (int)round;
         }
+    }
+    KeyBatch batch = {type, as_cached(type, b, keys), as_cached(type, c, values), size, .is_seen_by_all = n & 2};
+    for (batch.rows = rounds; batch.rows->count; batch.rows++) {
+        batch.next = batch.rows + 1;
         if (by_columns)
             k->attend_by_columns(&batch, &queries, scratch);
         else
             k->attend_by_rows(&batch, &queries);
     }
-    for (int64_t i = 0; i < slots * (n + 2); i++)
+    for (int64_t i = 0; i < slots * (size + 2); i++)
         if (i % slots >= count) out[i] = 0; // lanes past the last query may hold anything
 }
 
@@ -138,6 +161,8 @@ int main(void) {
                     count_differences(*set, "attention by rows", attention_by_rows) +
                     count_differences(*set, "attention by columns", attention_by_columns) +
                     count_differences(*set, "maps", maps) + count_differences(*set, "rows", rows);
+        count += count_differences(*set, "symmetric products", symmetric_products);
+        if ((*set)->gemm_in_bf16) count += count_differences(*set, "rounded products", rounded_products);
         printf("%s: %d differences\n", (*set)->name, count);
         total += count;
     }

@@ -1,7 +1,8 @@
 // The coarse ops: kernels against definitions.
 #include "support/op_check.h"
 
-#include "graph/packed.h"
+#include "graph/byte_rows.h"
+#include "graph/threshold.h"
 
 static Value rms_norm(Trial *t) {
     return op_rms_norm(floats(t, awkward_type(t, (int)pick(t, 1, 3)), -2, 2), (NormOptions){0.05F, 1.2F});
@@ -58,13 +59,36 @@ static Value attention_in_packed_rows(Trial *t) {
     return op_attention_in_layout(q, k, v, layout, (AttentionOptions){pick(t, 0, 1) ? pick(t, 0, 30) : 1 << 20, 0.7F});
 }
 
+// Each group is whole numbers up to 127, so that rounding it to bytes meets no tie.
+static Value whole_bytes(Trial *t, int64_t rows, int64_t width) {
+    Value x = integers(t, TYPE(I32, rows, width), -127, 127);
+    for (int64_t at = 0; at < rows * width; at += PACKED_GROUP)
+        last_leaf(t)[at + pick(t, 0, PACKED_GROUP - 1)] = pick(t, 0, 1) ? 127 : -127;
+    return op_cast(x, F32);
+}
+
+static Value pool_of_bytes(Trial *t, Type shape) {
+    Value rows = op_round_to_bytes(op_scale(whole_bytes(t, shape.dims[0] * shape.dims[1], shape.dims[2]), 1.0 / 64));
+    return RESHAPE(rows, shape.dims[0], shape.dims[1], rows->type.dims[1]);
+}
+
+// Each group gets a size of its own, which may be 0.
+static Value rows_in_bytes(Trial *t) {
+    int64_t rows = pick(t, 1, 5), groups = pick(t, 1, 4);
+    Value x = whole_bytes(t, rows * groups, PACKED_GROUP);
+    x = op_mul(x, op_cast(integers(t, TYPE(I32, rows * groups, 1), -3, 3), F32));
+    return op_widen_bytes(op_round_to_bytes(RESHAPE(x, rows, groups * PACKED_GROUP)));
+}
+
 // Sequences in part-filled blocks from anywhere in the pool, with padding among the queries and rubbish after the list.
-static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
+static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense, bool is_in_bytes) {
     enum { BLOCKS = 9, MAX_BLOCK_REFS = 24 };
     int64_t sequences = pick(t, 1, 5), each = awkward_size(t, is_tiled ? 3 : 65), block = awkward_size(t, 33);
     int64_t groups = pick(t, 1, 2), heads = groups * pick(t, 1, 5), size = awkward_size(t, 65) + pick(t, 0, 1);
+    if (is_in_bytes) size = round_up(size, PACKED_GROUP);
     PagedAttention a = {.q = fixed_floats(t, TYPE(F32, sequences * each, heads, size), -2, 2)};
-    a.pool = fixed_floats(t, TYPE(F32, 2 * (int64_t)BLOCKS, block, groups * size), -2, 2);
+    Type pool = TYPE(F32, 2 * (int64_t)BLOCKS, block, groups * size);
+    a.pool = is_in_bytes ? pool_of_bytes(t, pool) : fixed_floats(t, pool, -2, 2);
     a.sequences = integers(t, TYPE(I32, sequences * each), 0, 0);
     int32_t *owners = last_leaf(t);
     a.positions = integers(t, a.sequences->type, 0, 0);
@@ -85,16 +109,21 @@ static Value attention_on_blocks(Trial *t, bool is_tiled, bool is_dense) {
             positions[i] = (int32_t)pick(t, -1, length - 1);
         }
     }
-    if (groups * size % 2 == 0 && pick(t, 0, 1)) a.pool = op_cast(a.pool, BF16);
+    if (!is_in_bytes && groups * size % 2 == 0 && pick(t, 0, 1)) a.pool = op_cast(a.pool, BF16);
     a.options = (PagedOptions){pick(t, 0, 1) ? pick(t, 0, 3 * block) : 1 << 20, 0.7F, is_tiled ? sequences : 1, 1,
                                .is_dense = is_dense};
     a.options.has_small_scores = is_dense && size <= 14; // so that no score can be over 40
     return op_paged_attention(&a);
 }
 
-static Value packed_attention_on_blocks(Trial *t) { return attention_on_blocks(t, false, false); }
-static Value tiled_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, false); }
-static Value dense_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, true); }
+static Value packed_attention_on_blocks(Trial *t) { return attention_on_blocks(t, false, false, false); }
+static Value tiled_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, false, false); }
+static Value dense_attention_on_blocks(Trial *t) { return attention_on_blocks(t, true, true, false); }
+
+static Value attention_on_blocks_of_bytes(Trial *t) {
+    int64_t form = pick(t, 0, 2);
+    return attention_on_blocks(t, form > 0, form > 1, true);
+}
 
 static Value packed_matrix(Trial *t, int64_t in, int bits) {
     int64_t out = PACKED_ROW_GRAIN * pick(t, 1, 5);
@@ -105,18 +134,41 @@ static Value packed_matrix(Trial *t, int64_t in, int bits) {
     return packed;
 }
 
-// Each group of x is whole numbers up to 127, so rounding it to bytes changes nothing.
 static Value packed_matmul(Trial *t) {
     int64_t in = PACKED_COLUMNS * pick(t, 1, 3), rows = awkward_size(t, 257);
-    Value x = integers(t, TYPE(I32, rows, in), -127, 127);
-    for (int64_t at = 0; at < rows * in; at += PACKED_GROUP)
-        last_leaf(t)[at + pick(t, 0, PACKED_GROUP - 1)] = pick(t, 0, 1) ? 127 : -127;
-    x = op_cast(x, F32);
+    Value x = whole_bytes(t, rows, in);
     Value products[3]; // those of equal bits share a step
     int bits = 4 << pick(t, 0, 2);
     for (int i = 0; i < COUNT_OF(products); i++)
         products[i] = op_packed_matmul(x, packed_matrix(t, in, pick(t, 0, 3) ? bits : 8));
     return op_concat(products, COUNT_OF(products), 1);
+}
+
+static Value refined_product(Trial *t) {
+    int64_t in = PACKED_COLUMNS * pick(t, 1, 3), rows = pick(t, 1, 7);
+    Value x = whole_bytes(t, rows, in), packed = packed_matrix(t, in, 8);
+    int64_t out = packed->type.dims[0] * PACKED_ROWS;
+    Value coins = integers(t, TYPE(I32, rows, out / PACKED_ROW_GRAIN), 0, 1);
+    Value chosen = op_equal(coins, op_scalar_like(coins, 1));
+    return op_refine_product(fixed_floats(t, TYPE(F32, rows, out), -9, 9), x, packed, chosen);
+}
+
+// The weights are multiples of 1/4096, with many ties and zeros, so their sums are exact in any order. Some rows want
+// nothing, and some more than there is.
+static Value threshold(Trial *t) {
+    int64_t rows = pick(t, 1, 5), width = awkward_size(t, 1031), most = pick(t, 0, 1) ? 9 : 4096;
+    Amount measure = pick(t, 0, 1) ? BY_COUNT : BY_MASS;
+    Value weights = op_at_least(integers(t, TYPE(I32, rows, width), -most / 4, most), 0);
+    Value wanted = op_cast(integers(t, TYPE(I32, rows, 1), -1, measure == BY_MASS ? width * most / 2 : width), F32);
+    if (measure == BY_MASS) wanted = op_scale(wanted, 1.0 / 4096);
+    return op_bitcast(op_threshold(op_scale(op_cast(weights, F32), 1.0 / 4096), wanted, measure), F32);
+}
+
+static Value symmetric_product(Trial *t) {
+    int64_t size = pick(t, 0, 3) ? awkward_size(t, 129) : 200, depth = awkward_size(t, 33);
+    bool is_tall = pick(t, 0, 1);
+    Value x = fixed_floats(t, TYPE(F32, pick(t, 1, 2), is_tall ? depth : size, is_tall ? size : depth), -1, 1);
+    return op_matmul(x, x, (is_tall ? TRANSPOSE_A : TRANSPOSE_B) | RESULT_SYMMETRIC);
 }
 
 // As a cache does: rounds some rows to bf16, sets them in a table, and reads others back.
@@ -144,4 +196,5 @@ static Value each_loss(Trial *t) { return loss_with(t, fixed_floats).each; }
 RUN_TESTS(OP_TEST(rms_norm), OP_TEST(rope), OP_TEST(short_attention), OP_TEST(attention_over_several_blocks),
           OP_TEST(attention_in_packed_rows), OP_TEST(packed_attention_on_blocks), OP_TEST(tiled_attention_on_blocks),
           OP_TEST(dense_attention_on_blocks), OP_TEST(attention_log_sums), OP_TEST(packed_matmul),
-          OP_TEST(rows_in_bf16), OP_TEST(total_loss), OP_TEST(each_loss))
+          OP_TEST(attention_on_blocks_of_bytes), OP_TEST(rows_in_bytes), OP_TEST(refined_product), OP_TEST(threshold),
+          OP_TEST(symmetric_product), OP_TEST(rows_in_bf16), OP_TEST(total_loss), OP_TEST(each_loss))

@@ -1,43 +1,5 @@
 // The kernels for AVX2 with FMA.
-#define LANES 8
-#include "cpu/kernels/x86_transpose.h"
-
-enum { TILE_VECTORS = 2 }; // 12 of the 16 registers hold sums
-
-INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-INLINE Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
-INLINE Floats choose(Masks test, Floats a, Floats b) { return _mm256_blendv_ps(b, a, (Floats)test); }
-
-INLINE float sum_lanes(Floats x) {
-    __m128 four = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
-    __m128 two = four + _mm_movehl_ps(four, four);
-    return two[0] + two[1];
-}
-
-INLINE __m256i first_lanes(int count) { return (__m256i)((Masks){0, 1, 2, 3, 4, 5, 6, 7} < count); }
-INLINE Floats load_first(const float *from, int count) { return _mm256_maskload_ps(from, first_lanes(count)); }
-INLINE void store_first(float *to, Floats vector, int count) { _mm256_maskstore_ps(to, first_lanes(count), vector); }
-
-INLINE Floats load_bf16(const uint16_t *from) {
-    return (Floats)((Words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const __m128i *)from)) << 16);
-}
-
-INLINE void store_sums_of_four(float *to, const Floats *x) {
-    Floats fours = _mm256_hadd_ps(_mm256_hadd_ps(x[0], x[1]), _mm256_hadd_ps(x[2], x[3]));
-    _mm_storeu_ps(to, _mm256_castps256_ps128(fours) + _mm256_extractf128_ps(fours, 1));
-}
-
-INLINE int32_t largest_lane(Masks x) {
-    __m128i four = _mm_max_epi32(_mm256_castsi256_si128((__m256i)x), _mm256_extracti128_si256((__m256i)x, 1));
-    __m128i two = _mm_max_epi32(four, _mm_shuffle_epi32(four, 0x4E));
-    return _mm_cvtsi128_si32(_mm_max_epi32(two, _mm_shuffle_epi32(two, 0xB1)));
-}
-
-INLINE void store_low_bytes(int8_t *to, Words x) {
-    __m256i fours = _mm256_shuffle_epi8((__m256i)x, _mm256_set1_epi32(0x0C080400));
-    _mm_storel_epi64((__m128i *)to,
-                     _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)));
-}
+#include "cpu/kernels/avx2.h"
 
 // The instruction takes one side unsigned and adds pairs in 16 bits. A whole group of 4-bit codes fits in those. Full
 // bytes would overflow at once, so 8-bit codes lend their signs to the other side.
@@ -45,18 +7,26 @@ enum { EIGHT_BITS_ARE_SIGNED = 1 };
 #define FOUR_BITS_SUM_IN_PAIRS
 INLINE Masks join_pairs(Masks pairs) { return (Masks)_mm256_madd_epi16((__m256i)pairs, _mm256_set1_epi16(1)); }
 
+typedef struct {
+    __m256i sizes, signs;
+} Codes;
+
+INLINE Codes prepare_codes(Words codes, int bits) {
+    __m256i with_sign = (__m256i)(codes ^ 0x80808080);
+    return bits == 4 ? (Codes){.sizes = (__m256i)codes} : (Codes){_mm256_abs_epi8(with_sign), with_sign};
+}
+
 // The additions are spelled out, or GCC puts them off and keeps their terms on the stack.
-INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
+INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
     if (bits == 4) {
-        __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16((__m256i)codes, (__m256i)four)));
+        __asm__ volatile("vpaddw %1, %0, %0" : "+x"(sums) : "x"(_mm256_maddubs_epi16(codes.sizes, (__m256i)four)));
         return sums;
     }
-    __m256i with_sign = (__m256i)(codes ^ 0x80808080);
-    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(with_sign), _mm256_sign_epi8((__m256i)four, with_sign));
+    __m256i pairs = _mm256_maddubs_epi16(codes.sizes, _mm256_sign_epi8((__m256i)four, codes.signs));
     __asm__ volatile("vpaddd %1, %0, %0" : "+x"(sums) : "x"(join_pairs((Masks)pairs)));
     return sums;
 }
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels avx2_kernels = KERNEL_TABLE("avx2");
+const Kernels avx2_kernels = {.name = "avx2", USUAL_KERNELS};

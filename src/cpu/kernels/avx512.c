@@ -5,6 +5,11 @@
 enum { TILE_VECTORS = 4 }; // 24 of the 32 registers hold sums
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+INLINE Floats first_if_larger(Floats a, Floats b) { return _mm512_max_ps(a, b); }
+INLINE Masks larger_integers(Masks a, Masks b) { return (Masks)_mm512_max_epi32((__m512i)a, (__m512i)b); }
+INLINE Floats load_bytes(const int8_t *from) {
+    return _mm512_cvtepi32_ps(_mm512_cvtepi8_epi32(_mm_loadu_si128((const __m128i *)from)));
+}
 INLINE Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
 INLINE float sum_lanes(Floats x) { return _mm512_reduce_add_ps(x); }
 
@@ -35,11 +40,28 @@ INLINE void store_low_bytes(int8_t *to, Words x) { _mm_storeu_si128((__m128i *)t
 #define CAN_MULTIPLY_PACKED __builtin_cpu_supports("avx512vnni")
 #define PACKED_FALLBACK avx2_kernels
 enum { EIGHT_BITS_ARE_SIGNED = 0 };
-INLINE Masks dot_bytes(Masks sums, Words codes, Masks four, int bits) {
+typedef Words Codes;
+INLINE Codes prepare_codes(Words codes, int bits) {
+    (void)bits;
+    return codes;
+}
+
+INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
     (void)bits;
     return (Masks)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)four);
 }
 
+// Only the second set below uses these.
+#define HAS_BF16_DOTS
+INLINE Floats dot_pairs(Floats a, Floats b, Floats sums) { return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b); }
+INLINE Floats narrow_pairs(Floats first, Floats second) { return (Floats)_mm512_cvtne2ps_pbh(second, first); }
+
+INLINE Floats pair_up(Floats low, Floats high) {
+    const Words lanes = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return (Floats)_mm512_permutexvar_epi16((__m512i)(lanes | (lanes + LANES) << 16), (__m512i)narrow_pairs(low, high));
+}
+
 #include "cpu/kernels/bodies.h"
 
-const Kernels avx512_kernels = KERNEL_TABLE("avx512");
+const Kernels avx512_kernels = {.name = "avx512", USUAL_KERNELS};
+const Kernels avx512_bf16_kernels = {.name = "avx512-bf16", USUAL_KERNELS, BF16_KERNELS};

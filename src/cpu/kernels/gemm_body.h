@@ -8,8 +8,12 @@ enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, LINE = 16 };
 
 #define UNROLLED _Pragma("GCC unroll 8")
 
-// `rows` and `vectors` are constants at each call. `live` is the lanes in use in the last vector.
-INLINE void multiply_tile(int rows, int vectors, int live, const Gemm *tile) {
+INLINE float *aligned_to_line(float *scratch) { return scratch + -((uintptr_t)scratch / sizeof(float)) % LINE; }
+
+typedef Floats (*MultiplyAdd)(Floats a, Floats b, Floats sums);
+
+// `product`, `rows` and `vectors` are constants at each call. `live` is the lanes in use in the last vector.
+INLINE void multiply_tile(MultiplyAdd product, int rows, int vectors, int live, const Gemm *tile) {
     const float *a = tile->a.data, *b = tile->b.data;
     const int64_t a_row = tile->a.row_stride, a_step = tile->a.column_stride, b_step = tile->b.row_stride;
     float *c = tile->c;
@@ -27,7 +31,7 @@ INLINE void multiply_tile(int rows, int vectors, int live, const Gemm *tile) {
         UNROLLED for (int64_t v = 0; v < vectors; v++) columns[v] = load_some(b + v * LANES, live);
         UNROLLED for (int row = 0; row < rows; row++) {
             Floats factor = splat(a[row * a_row]);
-            UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = multiply_add(factor, columns[v], sums[row][v]);
+            UNROLLED for (int v = 0; v < vectors; v++) sums[row][v] = product(factor, columns[v], sums[row][v]);
         }
     }
     const bool accumulate = tile->accumulate;
@@ -39,31 +43,33 @@ INLINE void multiply_tile(int rows, int vectors, int live, const Gemm *tile) {
     }
 }
 
-INLINE void multiply_rows(int rows, Gemm *tile) {
+INLINE void multiply_rows(MultiplyAdd product, int rows, Gemm *tile) {
     int64_t whole = tile->n / LANES;
     if (whole == TILE_VECTORS)
-        multiply_tile(rows, TILE_VECTORS, LANES, tile);
+        multiply_tile(product, rows, TILE_VECTORS, LANES, tile);
     else if (whole >= 2)
-        multiply_tile(rows, 2, LANES, tile);
+        multiply_tile(product, rows, 2, LANES, tile);
     for (int64_t done = whole == TILE_VECTORS ? PANEL : whole >= 2 ? 2 * LANES : 0; done < tile->n; done += LANES) {
         Gemm rest = *tile;
         rest.b.data += done;
         rest.c += done;
-        multiply_tile(rows, 1, (int)MIN(LANES, tile->n - done), &rest);
+        multiply_tile(product, rows, 1, (int)MIN(LANES, tile->n - done), &rest);
     }
 }
 
 // At most TILE_ROWS rows and PANEL columns, with b's columns adjacent.
-static __attribute__((noinline)) void multiply_panel(Gemm *tile) {
+INLINE void multiply_panel_by(MultiplyAdd product, Gemm *tile) {
     switch (tile->m) {
-    case 1: multiply_rows(1, tile); break;
-    case 2: multiply_rows(2, tile); break;
-    case 3: multiply_rows(3, tile); break;
-    case 4: multiply_rows(4, tile); break;
-    case 5: multiply_rows(5, tile); break;
-    default: multiply_rows(TILE_ROWS, tile);
+    case 1: multiply_rows(product, 1, tile); break;
+    case 2: multiply_rows(product, 2, tile); break;
+    case 3: multiply_rows(product, 3, tile); break;
+    case 4: multiply_rows(product, 4, tile); break;
+    case 5: multiply_rows(product, 5, tile); break;
+    default: multiply_rows(product, TILE_ROWS, tile);
     }
 }
+
+static __attribute__((noinline)) void multiply_panel(Gemm *tile) { multiply_panel_by(multiply_add, tile); }
 
 // to [k, PANEL] from n <= PANEL columns that are each contiguous.
 static void pack_columns(float *to, const float *from, int64_t stride, int64_t k, int64_t n) {
@@ -143,6 +149,25 @@ static void pack_a(float *to, Matrix a, int64_t m, int64_t k) {
     }
 }
 
+// Where the strip from row i on starts. In a triangle, that is the first half of a panel that reaches the diagonal.
+INLINE int64_t first_wanted_column(const Gemm *block, int64_t i) {
+    enum { HALF_PANEL = PANEL / 2 };
+    return block->is_triangle ? MAX(0, i - block->diagonal_row) / HALF_PANEL * HALF_PANEL : 0;
+}
+
+// A packed b of this depth, from column j to the end of its panel.
+INLINE Matrix panel_from(const float *packed, int64_t depth, int64_t j) {
+    return by_rows(packed + (j - j % PANEL) * depth + j % PANEL, PANEL);
+}
+
+// The strip after the one from row i on is fetched while that meets the panels, some rows at each.
+INLINE void prefetch_next_strip(const Gemm *block, int64_t i, int64_t column) {
+    if (block->a.column_stride != 1) return;
+    const int64_t rows_each = divide_up(TILE_ROWS, divide_up(block->n, PANEL)), first = column / PANEL * rows_each;
+    for (int64_t row = first; row < MIN(TILE_ROWS, first + rows_each) && i + TILE_ROWS + row < block->m; row++)
+        prefetch_row(block->a.data + (i + TILE_ROWS + row) * block->a.row_stride, block->k);
+}
+
 // At most GEMM_BLOCK_K deep and GEMM_BLOCK_N wide.
 static void multiply_block(const Gemm *block, float *scratch) {
     float *packed_b = scratch, *packed_a = scratch + (int64_t)GEMM_BLOCK_K * GEMM_BLOCK_N;
@@ -158,10 +183,9 @@ static void multiply_block(const Gemm *block, float *scratch) {
             if (i % GEMM_BLOCK_M == 0) pack_a(packed_a, tile.a, MIN(GEMM_BLOCK_M, block->m - i), block->k);
             tile.a = by_columns(packed_a + i % GEMM_BLOCK_M * block->k, TILE_ROWS);
         }
-        for (int64_t j = 0; j < block->n; j += PANEL) {
-            tile.n = MIN(PANEL, block->n - j);
-            tile.b =
-                packs_b ? by_rows(packed_b + j * block->k, PANEL) : by_rows(block->b.data + j, block->b.row_stride);
+        for (int64_t j = first_wanted_column(block, i); j < block->n; j += tile.n) {
+            tile.n = MIN(PANEL - j % PANEL, block->n - j);
+            tile.b = packs_b ? panel_from(packed_b, block->k, j) : by_rows(block->b.data + j, block->b.row_stride);
             tile.c = block->c + i * block->c_stride + j;
             multiply_panel(&tile);
         }
@@ -203,22 +227,36 @@ static void multiply_by_dots(const Gemm *g) {
     for (; j < g->n; j++) dot_columns(1, g, j);
 }
 
-static void gemm(const Gemm *g, float *scratch) {
-    if (g->m <= GEMM_FEW_ROWS && g->a.column_stride == 1 && g->b.row_stride == 1 && !g->b.bf16) {
-        multiply_by_dots(g);
-        return;
-    }
+INLINE void multiply_in_blocks(void (*multiply)(const Gemm *block, float *scratch), int64_t width, const Gemm *g,
+                               float *scratch) {
     int64_t depth = MIN(GEMM_BLOCK_K, round_up(divide_up(g->k, divide_up(g->k, GEMM_BLOCK_K)), LINE));
-    for (int64_t j = 0; j < g->n; j += GEMM_BLOCK_N) {
+    for (int64_t j = 0; j < g->n; j += width) {
         for (int64_t p = 0; p < g->k; p += depth) {
             Gemm block = *g;
-            block.n = MIN(GEMM_BLOCK_N, g->n - j);
+            block.n = MIN(width, g->n - j);
             block.k = MIN(depth, g->k - p);
             block.a.data += p * g->a.column_stride;
             block.b = matrix_from(g->b, p, j);
             block.c += j;
             block.accumulate = g->accumulate || p > 0;
-            multiply_block(&block, scratch);
+            block.diagonal_row += j;
+            if (g->is_triangle) block.m = MIN(g->m, block.diagonal_row + block.n);
+            if (block.m > 0) multiply(&block, aligned_to_line(scratch));
         }
     }
+}
+
+static void gemm(const Gemm *g, float *scratch) {
+    if (g->m <= GEMM_FEW_ROWS && g->a.column_stride == 1 && g->b.row_stride == 1 && !g->b.bf16)
+        multiply_by_dots(g);
+    else
+        multiply_in_blocks(multiply_block, GEMM_BLOCK_N, g, scratch);
+}
+
+static void mirror(int64_t n, float *square) {
+    const int64_t whole = n - n % TRANSPOSE_SIZE;
+    for (int64_t i = 0; i < whole; i += TRANSPOSE_SIZE)
+        for (int64_t j = 0; j < i; j += TRANSPOSE_SIZE) transpose_square(square + i * n + j, n, square + j * n + i, n);
+    for (int64_t i = 0; i < n; i++)
+        for (int64_t j = i < whole ? i - i % TRANSPOSE_SIZE : 0; j < i; j++) square[i * n + j] = square[j * n + i];
 }

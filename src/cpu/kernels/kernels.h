@@ -6,7 +6,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "graph/packed.h"
+#include "graph/byte_rows.h"
 
 typedef struct {
     const float *data;
@@ -37,12 +37,15 @@ typedef struct {
     float *c;
     int64_t c_stride;
     bool accumulate;
+    bool is_triangle;     // only the elements on and above a diagonal are wanted, and the others may get anything
+    int64_t diagonal_row; // where that diagonal crosses c's first column
 } Gemm;
 
 enum {
     GEMM_FEW_ROWS = 8,
     GEMM_BLOCK_K = 384, // with GEMM_BLOCK_N, a block of b fills about half of a 512 KB L2 cache
     GEMM_BLOCK_N = 192,
+    GEMM_BF16_BLOCK_N = 2 * GEMM_BLOCK_N,
     GEMM_BLOCK_M = 96,
     GEMM_SCRATCH = GEMM_BLOCK_K * (GEMM_BLOCK_N + GEMM_BLOCK_M) + 64, // floats
 };
@@ -55,8 +58,9 @@ typedef struct {
 } ByteGroup;
 
 // Some columns of y [rows, out] = x [rows, in] times the transpose of a packed matrix.
+enum { PACKED_MAX_ROWS = 256 };
 typedef struct {
-    int64_t rows, spans; // in / 64
+    int64_t rows, spans; // at most PACKED_MAX_ROWS; in / 64
     int bits;
     const void *x; // floats for 16 bits, or else ByteGroups
     const float *words;
@@ -68,13 +72,28 @@ typedef struct {
 enum { KEY_BATCH = 48, QUERY_TILE = 64 };
 static inline int64_t attention_scratch(int64_t head_dim) { return KEY_BATCH * (QUERY_TILE + head_dim); } // floats
 
-// Some of one head's keys and values, in pools of f32 or bf16.
+typedef enum { CACHE_F32, CACHE_BF16, CACHE_INT8 } CacheType; // the last as graph/byte_rows.h has it
+enum { CACHE_LINE_BYTES = 64 };
+
+static inline int64_t cached_bytes(CacheType type, int64_t channels) {
+    if (type == CACHE_INT8) return channels / PACKED_GROUP * BYTE_GROUP_WORDS * 4;
+    return channels * (type == CACHE_BF16 ? 2 : 4);
+}
+
+// Some of a sequence's rows in the cache.
 typedef struct {
-    const void *keys, *values;
-    bool is_bf16, is_seen_by_all; // the second if no query needs a mask
-    int64_t size, count;          // of a head; of keys
-    int64_t offsets[KEY_BATCH];   // in elements
+    int64_t count;
+    int64_t offsets[KEY_BATCH]; // in bytes. Those past the count may be read too, so they must lie in the pool
     int32_t positions[KEY_BATCH];
+} KeyRows;
+
+// One head's part of them.
+typedef struct {
+    CacheType type;
+    const char *keys, *values;  // its part of the pool's first row of each
+    int64_t size;               // in channels
+    const KeyRows *rows, *next; // the second will be read afterwards, and may have none
+    bool is_seen_by_all;        // so that no query needs a mask
 } KeyBatch;
 
 // Queries, with their running softmax. By rows, q and mixed are [count, size] and every key is seen. By columns they
@@ -127,8 +146,9 @@ typedef enum {
 typedef struct {
     const char *name;
     void (*gemm)(const Gemm *gemm, float *scratch);
+    void (*mirror)(int64_t n, float *square); // copies what is above the diagonal to below it
     void (*round_to_bytes)(int64_t groups, int bits, const float *x, ByteGroup *out);
-    void (*multiply_packed)(const PackedGemm *gemm);
+    void (*multiply_packed)(const PackedGemm *gemm, float *scratch);
     void (*attend_by_rows)(const KeyBatch *batch, const Queries *queries);
     void (*attend_by_columns)(const KeyBatch *batch, const Queries *queries, float *scratch);
     void (*widen)(int64_t n, float *out, const uint16_t *bf16);
@@ -147,10 +167,16 @@ typedef struct {
     void (*soft_cap)(int64_t n, float *x, float cap);
     // capped = scale * dy * the cap's slope there
     void (*soft_cap_gradient)(int64_t n, float *capped, const float *dy, float scale, float cap);
+
+    // These round their products' operands to bf16. They are NULL in a set that has no bf16 dot products.
+    void (*gemm_in_bf16)(const Gemm *gemm, float *scratch);
+    void (*attend_by_columns_in_bf16)(const KeyBatch *batch, const Queries *queries, float *scratch);
 } Kernels;
 
-extern const Kernels scalar_kernels, avx2_kernels, avx512_kernels, neon_kernels, neon_dot_kernels;
+extern const Kernels scalar_kernels;
+extern const Kernels avx2_kernels, avx2_vnni_kernels, avx512_kernels, avx512_bf16_kernels;
+extern const Kernels neon_kernels, neon_dot_kernels;
 
 // The sets that this processor can run, fastest first, then NULL.
-enum { MAX_KERNEL_SETS = 4 };
+enum { MAX_KERNEL_SETS = 6 };
 void kernels_available(const Kernels *sets[MAX_KERNEL_SETS]);

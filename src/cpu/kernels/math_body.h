@@ -39,8 +39,8 @@ INLINE Floats fill_dead_lanes(Floats x, int live, float filler) {
 INLINE Masks is_nan(Floats x) { return ((Masks)x & 0x7FFFFFFF) > 0x7F800000; }
 INLINE Floats larger(Floats a, Floats b) { return choose((a > b) | is_nan(a), a, b); }
 INLINE Floats smaller(Floats a, Floats b) { return choose((a < b) | is_nan(a), a, b); }
-INLINE Floats at_least(Floats x, float floor) { return choose(x < floor, splat(floor), x); }
-INLINE Floats at_least_each(Floats x, Floats floor) { return choose(x > floor, x, floor); } // drops a NaN in x
+INLINE Floats at_least(Floats x, float floor) { return first_if_larger(splat(floor), x); }
+INLINE Floats at_least_each(Floats x, Floats floor) { return first_if_larger(x, floor); } // drops a NaN in x
 INLINE Floats at_most(Floats x, float ceiling) { return choose(x > ceiling, splat(ceiling), x); }
 
 // Writes e^x as power * (1 + fraction), where power is a power of two. For x from -87 to 88.

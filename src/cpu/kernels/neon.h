@@ -9,10 +9,15 @@
 enum { TILE_VECTORS = 4, TRANSPOSE_SIZE = 4, EIGHT_BITS_ARE_SIGNED = 1 }; // 24 of the 32 registers hold sums
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+INLINE Floats first_if_larger(Floats a, Floats b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+INLINE Masks larger_integers(Masks a, Masks b) { return vmaxq_s32(a, b); }
+INLINE Floats load_bytes(const int8_t *from) { return (Floats){from[0], from[1], from[2], from[3]}; }
 INLINE Floats square_root(Floats x) { return vsqrtq_f32(x); }
 INLINE Floats choose(Masks test, Floats a, Floats b) { return vbslq_f32((uint32x4_t)test, a, b); }
 INLINE float sum_lanes(Floats x) { return vaddvq_f32(x); }
-INLINE int8x16_t signed_codes(Words codes, int bits) { return (int8x16_t)(bits == 8 ? codes ^ 0x80808080 : codes); }
+
+typedef int8x16_t Codes;
+INLINE Codes prepare_codes(Words codes, int bits) { return (Codes)(bits == 8 ? codes ^ 0x80808080 : codes); }
 
 INLINE Floats load_bf16(const uint16_t *from) { return (Floats)vshll_n_u16(vld1_u16(from), 16); }
 INLINE int32_t largest_lane(Masks x) { return vmaxvq_s32(x); }

@@ -9,12 +9,21 @@ static float sum(int64_t n, const float *x) {
     return sum_lanes(total);
 }
 
+// Turns floats' bits into integers that are in the same order, and back.
+INLINE Masks in_float_order(Masks bits) { return bits ^ (bits >> 31 & 0x7FFFFFFF); }
+
+INLINE float largest_of_lanes(Floats x) {
+    return ((Floats)in_float_order((Masks){0} + largest_lane(in_float_order((Masks)x))))[0];
+}
+
 static float largest(int64_t n, const float *x) {
     Floats best = splat(-INFINITY);
-    EACH_VECTOR(n, best = larger(fill_dead_lanes(GET(x), live, -INFINITY), best));
-    float result = best[0];
-    for (int lane = 1; lane < LANES; lane++) result = best[lane] > result || isnan(best[lane]) ? best[lane] : result;
-    return result;
+    Masks sizes = {0}; // as integers, a NaN is the largest
+    EACH_VECTOR(n, {
+        best = at_least_each(fill_dead_lanes(GET(x), live, -INFINITY), best);
+        sizes = larger_integers(sizes, (Masks)GET(x) & 0x7FFFFFFF);
+    });
+    return is_nan((Floats)((Masks){0} + largest_lane(sizes)))[0] ? NAN : largest_of_lanes(best);
 }
 
 static float dot(int64_t n, const float *x, const float *y) {

@@ -131,7 +131,7 @@ static void compare(const Attention *a, const Block *block, const float *like_q,
             .c = out,
             .c_stride = a->score_stride,
         };
-        a->call->kernels->gemm(&gemm, block->gemm_scratch);
+        a->call->machine->gemm(&gemm, block->gemm_scratch);
         out += span.count;
     }
 }
@@ -150,7 +150,7 @@ static void mix_keys(const Attention *a, const Block *block, const float *weight
             .c_stride = a->heads * a->head_dim,
             .accumulate = i > 0,
         };
-        a->call->kernels->gemm(&gemm, block->gemm_scratch);
+        a->call->machine->gemm(&gemm, block->gemm_scratch);
         weights += span.count;
     }
 }
@@ -170,7 +170,7 @@ static void mix_queries(const Attention *a, const Block *block, const float *wei
             .c_stride = a->parts * a->head_dim,
             .accumulate = true,
         };
-        a->call->kernels->gemm(&gemm, block->gemm_scratch);
+        a->call->machine->gemm(&gemm, block->gemm_scratch);
         weights += span.count;
     }
 }

@@ -55,14 +55,15 @@ static void run_chunk(const Chunk *chunk, int64_t count, bool first) {
     for (int64_t i = 0; i < count; i++)
         memcpy(chunk->x + i * width, input(call, 0) + chunk->rows[i] * width, width * sizeof(float));
     run_gemm(call->machine, &(Gemm){count, vocab, width, by_rows(chunk->x, width), transposed_matrix(head),
-                                    chunk->logits, stride, false});
+                                    chunk->logits, stride, .accumulate = false});
     run_ranges(call->machine, count, vocab, score_rows, chunk);
     if (!chunk->options.with_gradient) return;
     run_gemm(call->machine,
-             &(Gemm){count, width, vocab, by_rows(chunk->logits, stride), head, chunk->dx, width, false});
+             &(Gemm){count, width, vocab, by_rows(chunk->logits, stride), head, chunk->dx, width, .accumulate = false});
     if (!chunk->options.has_frozen_head)
-        run_gemm(call->machine, &(Gemm){vocab, width, count, by_columns(chunk->logits, stride),
-                                        by_rows(chunk->x, width), output(call, LOSS_DHEAD), width, !first});
+        run_gemm(call->machine,
+                 &(Gemm){vocab, width, count, by_columns(chunk->logits, stride), by_rows(chunk->x, width),
+                         output(call, LOSS_DHEAD), width, .accumulate = !first});
     for (int64_t i = 0; i < count; i++)
         memcpy(output(call, LOSS_DX) + chunk->rows[i] * width, chunk->dx + i * width, width * sizeof(float));
 }

@@ -38,7 +38,8 @@ static void multiply_piece(void *context, int64_t task, int worker) {
     piece.c += (batch * piece.m + row) * piece.c_stride + column;
     piece.m = first_row(pieces, row_part + 1) - row;
     piece.n = MIN(pieces->columns, piece.n - column);
-    pieces->machine->kernels->gemm(&piece, worker_scratch(pieces->machine, worker));
+    piece.diagonal_row = column - row;
+    pieces->machine->gemm(&piece, worker_scratch(pieces->machine, worker));
 }
 
 static void multiply(Pieces *pieces, int64_t batches) {
@@ -48,7 +49,9 @@ static void multiply(Pieces *pieces, int64_t batches) {
     if (g->m <= GEMM_FEW_ROWS) { // bound by reading b: one long stream for each thread
         pieces->columns = round_up(divide_up(g->n, divide_up(wanted, batches)), 16);
     } else {
-        pieces->columns = MIN(GEMM_BLOCK_N, round_up(divide_up(g->n, divide_up(g->n, GEMM_BLOCK_N)), 64));
+        bool is_bf16 = pieces->machine->gemm != pieces->machine->kernels->gemm;
+        int64_t widest = is_bf16 ? GEMM_BF16_BLOCK_N : GEMM_BLOCK_N;
+        pieces->columns = MIN(widest, round_up(divide_up(g->n, divide_up(g->n, widest)), 64));
     }
     pieces->column_parts = divide_up(g->n, pieces->columns);
     // A few pieces must divide evenly among the threads. Many even out by themselves.
@@ -75,6 +78,13 @@ static Matrix matrix_of(const Call *call, int index, bool transposed) {
     return transposed ? transposed_matrix(matrix) : matrix;
 }
 
+static void mirror_matrices(const void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Call *call = context;
+    int64_t n = call->step->node->type.dims[call->step->node->type.rank - 1];
+    for (int64_t at = begin; at < end; at++) call->kernels->mirror(n, output(call, 0) + at * n * n);
+}
+
 void run_matmul(const Call *call) {
     Value node = call->step->node;
     const View *a = &call->step->inputs[0], *b = &call->step->inputs[1];
@@ -89,6 +99,9 @@ void run_matmul(const Call *call) {
         .c = output(call, 0),
         .c_stride = node->type.dims[batch_rank + 1],
         .accumulate = call->step->accumulates,
+        .is_triangle = node->attributes.matmul.is_symmetric,
     };
-    multiply(&(Pieces){.machine = call->machine, .first = first, .a = a, .b = b}, type_span(node->type, 0, batch_rank));
+    int64_t batches = type_span(node->type, 0, batch_rank);
+    multiply(&(Pieces){.machine = call->machine, .first = first, .a = a, .b = b}, batches);
+    if (first.is_triangle) run_ranges(call->machine, batches, first.n * first.n, mirror_matrices, call);
 }

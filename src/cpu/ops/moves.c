@@ -1,4 +1,4 @@
-// Steps that move elements about without arithmetic, and scatter_add_rows beside its twin.
+// Steps that move elements about or change how they are stored, and scatter_add_rows beside its twin.
 #include "cpu/steps.h"
 
 Walk walk_of(const Call *call, const View *view) {
@@ -149,6 +149,20 @@ static void cast_range(const void *context, int64_t begin, int64_t end, int work
 
 void run_bf16_cast(const Call *call) {
     run_ranges(call->machine, type_count(call->step->node->type), 1, cast_range, call);
+}
+
+static void round_range(const void *context, int64_t begin, int64_t end, int worker) {
+    (void)worker;
+    const Call *call = context;
+    for (int64_t at = begin; at < end; at++) {
+        ByteGroup group; // which starts as a group of graph/byte_rows.h does
+        call->kernels->round_to_bytes(1, 8, input(call, 0) + at * PACKED_GROUP, &group);
+        memcpy(output(call, 0) + at * BYTE_GROUP_WORDS, &group, BYTE_GROUP_WORDS * sizeof(float));
+    }
+}
+
+void run_round_to_bytes(const Call *call) {
+    run_ranges(call->machine, type_count(call->step->node->type) / BYTE_GROUP_WORDS, PACKED_GROUP, round_range, call);
 }
 
 // Each task owns a range of the table's rows, so additions to a row keep their order.

@@ -1,12 +1,12 @@
-// Attention on a pool of blocks. A task takes one key head, and goes through a sequence's keys in batches. These are
+// Attention on a pool of blocks. A task takes some key heads, and goes through a sequence's keys in batches. These are
 // cut at fixed positions, so neither a query's neighbours nor the way that its keys lie in blocks changes a bit.
 #include <math.h>
 
 #include "cpu/steps.h"
-#include "graph/layers.h"
+#include "graph/paged_attention.h"
 
 enum { Q, POOL, SEQUENCES, POSITIONS, BLOCK_REFS, BLOCK_REF_COUNT };
-enum { MIN_PROMPT_TILE = 8, MAX_SEGMENTS = 8, MIN_SEGMENT = 2 * KEY_BATCH };
+enum { MIN_PROMPT_TILE = 8, MAX_SEGMENTS = 8, MIN_SEGMENT = 2 * KEY_BATCH, MAX_GROUPS_AT_ONCE = 16 };
 
 typedef struct {
     int32_t begin, end;
@@ -21,18 +21,23 @@ typedef struct {
     const Call *call;
     PagedOptions options;
     int64_t queries, heads, size, block, groups, group_size; // N, H, D, B, G, H / G
+    CacheType type;
     bool is_prompt;
+    bool multiplies_in_bf16;
     int64_t part_limit, sum_words; // the second for each worker of a prompt, or else for each part and key head
     float *sums;
     Part *parts;
-    int64_t part_count;
+    int64_t part_count, items_at_once;
     Range *block_refs_of; // each sequence
 } Paging;
 
 static Paging paging_of(Value node) {
     const int64_t *q = node->inputs[Q]->type.dims, *pool = node->inputs[POOL]->type.dims;
-    Paging p = {NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool[2] / q[2]};
+    Paging p = {
+        NULL, node->attributes.paged, q[0], q[1], q[2], pool[1], .groups = pool_channels(node->inputs[POOL]) / q[2]};
     p.group_size = p.heads / p.groups;
+    DType dtype = node->inputs[POOL]->type.dtype;
+    p.type = dtype == F32 ? CACHE_F32 : dtype == BF16 ? CACHE_BF16 : CACHE_INT8;
     p.is_prompt = p.queries / p.options.tiles >= MIN_PROMPT_TILE && p.group_size <= QUERY_TILE;
     p.part_limit = p.queries * (p.is_prompt ? 1 : MAX_SEGMENTS);
     p.sum_words = round_up(
@@ -55,52 +60,75 @@ static Range keys_seen_by(const Paging *p, int64_t query) {
     return (Range){(int32_t)MAX(0, position_of(p, query) - p->options.window), MAX(0, position_of(p, query) + 1)};
 }
 
-// The weights have pushed the cache out to memory, and its rows lie too far apart for the hardware to fetch ahead.
-// GCC drops a call that only prefetches, unless it is inlined.
-static inline __attribute__((always_inline)) void prefetch(const KeyBatch *batch, const char *pool) {
-    int64_t element = batch->is_bf16 ? 2 : 4;
-    for (int64_t key = 0; key < batch->count; key++)
-        for (int64_t at = 0; at < batch->size * element; at += 64)
-            __builtin_prefetch(pool + batch->offsets[key] * element + at, 0, 2);
-}
+// Where a walk through a part's keys has got to.
+typedef struct {
+    const BlockRef *block_ref, *end;
+    Range keys; // that are left
+} KeyWalk;
 
-static void attend_to_batch(const Paging *p, Part part, KeyBatch *batch, const Queries *queries) {
-    if (!batch->count) return;
-    prefetch(batch, batch->keys);
-    prefetch(batch, batch->values);
-    batch->is_seen_by_all = true;
-    for (int32_t query = part.queries.begin; query < part.queries.end; query++)
-        batch->is_seen_by_all &= keys_seen_by(p, query).begin <= batch->positions[0] &&
-                                 keys_seen_by(p, query).end > batch->positions[batch->count - 1];
-    if (p->is_prompt)
-        p->call->kernels->attend_by_columns(batch, queries, queries->sum + QUERY_TILE);
-    else
-        p->call->kernels->attend_by_rows(batch, queries);
-    batch->count = 0;
-}
-
-static void attend_to_keys(const Paging *p, Part part, int64_t group, const Queries *queries) {
-    DType dtype = p->call->step->node->inputs[POOL]->type.dtype;
-    const char *keys = (const char *)input(p->call, POOL);
-    const char *values = keys + p->block * p->groups * p->size * dtype_size(dtype);
-    KeyBatch batch = {keys, values, dtype == BF16, .size = p->size};
+static KeyWalk start_walk(const Paging *p, Part part) {
     Range listed = p->block_refs_of[input_ints(p->call, SEQUENCES)[part.queries.begin]];
     const BlockRef *block_refs = (const BlockRef *)input(p->call, BLOCK_REFS);
-    int64_t batch_end = 0;
-    for (const BlockRef *block_ref = block_refs + listed.begin; block_ref < block_refs + listed.end; block_ref++) {
-        int32_t end = MIN(part.keys.end, block_ref->first + block_ref->size);
-        for (int32_t position = MAX(part.keys.begin, block_ref->first); position < end; position++) {
-            if (position >= batch_end || batch.count == KEY_BATCH) {
-                attend_to_batch(p, part, &batch, queries);
-                batch_end = round_up(position + 1, KEY_BATCH);
-            }
-            batch.offsets[batch.count] =
-                ((2 * (int64_t)block_ref->block * p->block + position - block_ref->first) * p->groups + group) *
-                p->size;
-            batch.positions[batch.count++] = position;
+    return (KeyWalk){block_refs + listed.begin, block_refs + listed.end, part.keys};
+}
+
+// The rows up to the next multiple of KEY_BATCH; none at the end.
+static void take_rows(const Paging *p, KeyWalk *walk, KeyRows *rows) {
+    const int64_t row_bytes = cached_bytes(p->type, p->groups * p->size);
+    int32_t limit = walk->keys.end;
+    rows->count = 0;
+    for (; walk->block_ref < walk->end; walk->block_ref++) {
+        const BlockRef ref = *walk->block_ref;
+        int32_t position = MAX(walk->keys.begin, ref.first);
+        if (position >= ref.first + ref.size) continue;
+        if (rows->count == 0) limit = (int32_t)MIN(limit, round_up(position + 1, KEY_BATCH));
+        for (int32_t end = MIN(limit, ref.first + ref.size); position < end; position++, rows->count++) {
+            rows->offsets[rows->count] = (2 * (int64_t)ref.block * p->block + position - ref.first) * row_bytes;
+            rows->positions[rows->count] = position;
+        }
+        walk->keys.begin = position;
+        if (position >= limit) return;
+    }
+}
+
+// Of the keys that some of the part's queries see, those that all of them do.
+static Range keys_seen_by_all(const Paging *p, Part part) {
+    Range common = {0, INT32_MAX};
+    for (int32_t query = part.queries.begin; query < part.queries.end; query++) {
+        Range seen = keys_seen_by(p, query);
+        common = (Range){MAX(common.begin, seen.begin), MIN(common.end, seen.end)};
+    }
+    return common;
+}
+
+static void attend_to_batch(const Paging *p, const KeyBatch *batch, const Queries *queries) {
+    const Kernels *kernels = p->call->kernels;
+    if (!p->is_prompt)
+        kernels->attend_by_rows(batch, queries);
+    else if (p->multiplies_in_bf16)
+        kernels->attend_by_columns_in_bf16(batch, queries, queries->sum + QUERY_TILE);
+    else
+        kernels->attend_by_columns(batch, queries, queries->sum + QUERY_TILE);
+}
+
+// `queries` has an entry for each of the key heads `groups`. They take each batch in turn, so that whole rows are read.
+static void attend_to_keys(const Paging *p, Part part, Range groups, const Queries *queries) {
+    const int64_t head_bytes = cached_bytes(p->type, p->size);
+    const Range common = keys_seen_by_all(p, part);
+    KeyWalk walk = start_walk(p, part);
+    KeyRows buffers[2] = {0};
+    take_rows(p, &walk, &buffers[0]);
+    for (int now = 0; buffers[now].count > 0; now = !now) {
+        const KeyRows *rows = &buffers[now];
+        take_rows(p, &walk, &buffers[!now]);
+        KeyBatch batch = {.type = p->type, .size = p->size, .rows = rows, .next = &buffers[!now]};
+        batch.is_seen_by_all = common.begin <= rows->positions[0] && rows->positions[rows->count - 1] < common.end;
+        for (int32_t group = groups.begin; group < groups.end; group++) {
+            batch.keys = (const char *)input(p->call, POOL) + group * head_bytes;
+            batch.values = batch.keys + p->block * p->groups * head_bytes;
+            attend_to_batch(p, &batch, &queries[group - groups.begin]);
         }
     }
-    attend_to_batch(p, part, &batch, queries);
 }
 
 // `room` holds `mixed`, then `largest` and `sum`.
@@ -117,6 +145,18 @@ static float inverse_of(float sum) { return sum == 0 ? 0 : 1 / sum; }
 
 // ---- Prompts: a part is a run of neighbouring queries, with all their keys.
 
+// Writes a query down a column: as floats, or as pairs of bf16.
+static void place_query(const Paging *p, const float *query, float *column, int worker) {
+    int64_t words = p->size;
+    if (p->multiplies_in_bf16) {
+        float *pairs = worker_scratch(p->call->machine, worker);
+        p->call->kernels->narrow(p->size, (uint16_t *)pairs, query);
+        query = pairs;
+        words /= 2;
+    }
+    for (int64_t i = 0; i < words; i++) column[i * QUERY_TILE] = query[i];
+}
+
 static void attend_run(void *context, int64_t task, int worker) {
     const Paging *p = context;
     Part part = p->parts[p->part_count - 1 - task / p->groups]; // the last have the most keys, so they go first
@@ -132,10 +172,9 @@ static void attend_run(void *context, int64_t task, int worker) {
         int64_t query = part.queries.begin + i / p->group_size;
         positions[i] = position_of(p, query);
         places[i] = (query * p->heads + group * p->group_size + i % p->group_size) * size;
-        const float *own = input(p->call, Q) + places[i];
-        for (int64_t d = 0; d < size; d++) q[d * QUERY_TILE + i] = own[d];
+        place_query(p, input(p->call, Q) + places[i], q + i, worker);
     }
-    attend_to_keys(p, part, group, &queries);
+    attend_to_keys(p, part, (Range){(int32_t)group, (int32_t)group + 1}, &queries);
     for (int64_t i = 0; i < queries.count; i++) {
         float *own = output(p->call, 0) + places[i], inverse = inverse_of(queries.sum[i]);
         for (int64_t d = 0; d < size; d++) own[d] = inverse * queries.mixed[d * QUERY_TILE + i];
@@ -161,12 +200,18 @@ static void attend_to_prompts(Paging *p) {
 static void attend_segments(const void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Paging *p = context;
-    for (int64_t item = begin; item < end; item++) {
+    begin *= p->items_at_once;
+    end *= p->items_at_once;
+    for (int64_t item = begin, count; item < end; item += count) {
         Part part = p->parts[item / p->groups];
-        int64_t group = item % p->groups;
-        Queries queries = start_queries(p, p->sums + item * p->sum_words, p->group_size);
-        queries.q = input(p->call, Q) + (part.queries.begin * p->heads + group * p->group_size) * p->size;
-        attend_to_keys(p, part, group, &queries);
+        int64_t first = item % p->groups;
+        count = MIN(MIN(end - item, p->groups - first), MAX_GROUPS_AT_ONCE);
+        Queries queries[MAX_GROUPS_AT_ONCE];
+        for (int64_t i = 0; i < count; i++) {
+            queries[i] = start_queries(p, p->sums + (item + i) * p->sum_words, p->group_size);
+            queries[i].q = input(p->call, Q) + (part.queries.begin * p->heads + (first + i) * p->group_size) * p->size;
+        }
+        attend_to_keys(p, part, (Range){(int32_t)first, (int32_t)(first + count)}, queries);
     }
 }
 
@@ -198,8 +243,11 @@ static void attend_to_replies(Paging *p) {
         } while ((begin += length) < seen.end);
         keys += seen.end - seen.begin;
     }
+    // An item is a part's key head. A task takes a whole part, if there are enough of those to go round.
     int64_t cost = (1 + keys / MAX(1, p->part_count)) * 2 * p->size * p->group_size;
-    run_ranges(p->call->machine, p->part_count * p->groups, cost, attend_segments, p);
+    p->items_at_once = p->part_count >= 2 * (int64_t)pool_threads(p->call->machine->pool) ? p->groups : 1;
+    run_ranges(p->call->machine, p->part_count * p->groups / p->items_at_once, cost * p->items_at_once, attend_segments,
+               p);
     for (int64_t first = 0, end = 1; first < p->part_count; end++) {
         if (end < p->part_count && p->parts[end].queries.begin == p->parts[first].queries.begin) continue;
         for (int64_t head = 0; head < p->heads; head++) join_segments(p, first, end - first, head);
@@ -210,6 +258,8 @@ static void attend_to_replies(Paging *p) {
 void run_paged_attention(const Call *call) {
     Paging p = paging_of(call->step->node);
     p.call = call;
+    p.multiplies_in_bf16 =
+        p.options.may_round && call->kernels->attend_by_columns_in_bf16 && p.size % PACKED_GROUP == 0;
     p.sums = step_scratch(call);
     p.parts = (Part *)(p.sums + all_sum_words(&p, pool_threads(call->machine->pool)));
     p.block_refs_of = memset(p.parts + p.part_limit, 0, p.queries * sizeof(Range));

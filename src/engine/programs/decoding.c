@@ -1,7 +1,13 @@
 // Reads a decode program's inputs from its feed, and hands them to the sampler.
 #include "engine/programs/decoding.h"
 
+#include <math.h>
 #include <string.h>
+
+#include "engine/buckets.h"
+#include "model/head.h"
+
+enum { MAX_ROUGH_TOP_K = 64 };
 
 Value decoding_row_field(const Decoding *decoding, Field field) {
     return feed_field(decoding->feed, field, TYPE(I32, decoding_rows(decoding)));
@@ -26,6 +32,28 @@ Region *optional_work_begin(const Decoding *decoding, Value is_needed, Value *va
 
 void optional_work_end(Region *branch, Value *value) {
     if (branch) region_end(branch, value);
+}
+
+// Greedy and top-k sampling use only the largest logits, so they draw the same tokens from a rough head. Anything else
+// needs them all. So does a large batch, which shares the reading of the head.
+Value decoding_logits(const Decoding *decoding, const Pass *pass, Value hidden) {
+    int64_t R = hidden->type.dims[0];
+    if (!has_rough_head(decoding->model) || decoding_is_general(decoding) || R > MAX_EXACT_POSITIONS)
+        return pass_logits(pass, hidden);
+    SamplerInputs inputs = sampler_inputs(settings_of_rows(decoding, FIELD_SAMPLING, SAMPLING_SETTINGS, R), NULL);
+    Value zero = op_scalar_like(hidden, 0);
+    Value top_k = op_keep(op_less(zero, inputs.top_k), inputs.top_k, INFINITY);
+    Value wanted = op_keep(op_less(zero, inputs.temperature), top_k, 1); // [R, 1]
+    Value needs_all = op_any(op_less(op_scalar_like(hidden, MAX_ROUGH_TOP_K), wanted));
+
+    Value logits = op_constant(hidden->graph, TYPE(F32, R, decoding->model->config.vocab_size), 0);
+    Region *branch = if_begin(needs_all, &logits, 1);
+    logits = pass_logits(pass, hidden);
+    region_end(branch, &logits);
+    branch = if_begin(op_not(needs_all), &logits, 1);
+    logits = pass_likeliest_logits(pass, hidden, wanted);
+    region_end(branch, &logits);
+    return logits;
 }
 
 // The unrolled sampler does more arithmetic in order to have no loop. That pays only for a few rows on an accelerator,

@@ -31,6 +31,9 @@ Value decoding_keys(const Decoding *decoding);                   // i32 [S, N, K
 Region *optional_work_begin(const Decoding *decoding, Value is_needed, Value *value);
 void optional_work_end(Region *branch, Value *value);
 
+// As pass_logits, but those that no row's sampling can choose may be rough.
+Value decoding_logits(const Decoding *decoding, const Pass *pass, Value hidden);
+
 // With each sequence's own settings. logits [R, V] and keys [R, KEY_WORDS] -> tokens, i32 [R]
 Value decoding_sample(const Decoding *decoding, Value logits, Value keys);
 // With each sequence's key for that step. [N, V] -> i32 [N]

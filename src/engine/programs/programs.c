@@ -53,7 +53,7 @@ static Decoded decode_step_by_step(const Decoding *decoding, bool may_exit) {
     if (may_exit)
         logits = early_exit_logits(decoding, &loop, &exited);
     else
-        logits = pass_logits(&loop.pass, pass_forward(&loop.pass));
+        logits = decoding_logits(decoding, &loop.pass, pass_forward(&loop.pass));
     Value tokens = decoding_sample_step(decoding, step_loop_adjust(&loop, decoding, logits), loop.step); // [N]
 
     Value reported = may_exit ? mark_exited(exited, tokens) : tokens;

@@ -22,43 +22,10 @@ Value argmax(Value x) {
     return op_cast(op_negate(op_reduce_max(op_sub(penalty, index), 1)), I32);
 }
 
-// How the weights that a threshold keeps are measured.
-typedef enum {
-    BY_COUNT, // for top-k
-    BY_MASS,  // for top-p: their sum
-} Amount;
-
-// The bits, i32 [R, 1], of the highest threshold that keeps at least `wanted`, or 0 if none does. This is bisection:
-// from the highest bit down, each round sets one more bit, and leaves it set if enough is still kept.
-static Value bisect_threshold(Value weights, Value wanted, Amount measure) {
-    Graph *graph = weights->graph;
-    enum { GOES_ON, ROUND, THRESHOLD, STATE_COUNT };
-    Value state[STATE_COUNT];
-    state[GOES_ON] = op_constant(graph, SCALAR(BOOL), true);
-    state[ROUND] = op_constant(graph, SCALAR(I32), 0);
-    state[THRESHOLD] = op_constant(graph, with_dtype(wanted->type, I32), 0);
-
-    Region *loop = while_begin(state, STATE_COUNT);
-    loop->rounds = WEIGHT_BITS;
-    Value highest_bit = op_scalar_like(state[ROUND], 1 << (WEIGHT_BITS - 1));
-    Value trial = op_add(state[THRESHOLD], op_shift_right(highest_bit, state[ROUND])); // [R, 1]
-    Value is_kept = op_less_equal(op_bitcast(trial, F32), weights);                    // [R, V]
-    Value shares = measure == BY_MASS ? op_keep(is_kept, weights, 0) : op_cast(is_kept, F32);
-    Value amount = op_sum(shares, 1); // [R, 1]
-    // A threshold above 1 would drop even the likeliest token, as a top-p of 0 would allow.
-    Value keeps_likeliest = op_less_equal(trial, op_scalar_like(trial, BITS_OF_ONE));
-    Value keeps_enough = op_and(op_less_equal(wanted, amount), keeps_likeliest);
-    state[THRESHOLD] = op_select(keeps_enough, trial, state[THRESHOLD]);
-    state[ROUND] = op_offset(state[ROUND], 1);
-    state[GOES_ON] = op_less(state[ROUND], op_scalar_like(state[ROUND], WEIGHT_BITS));
-    region_end(loop, state);
-    return state[THRESHOLD];
-}
-
 // Zeroes all but the largest weights [R, V], in the rows that the filter `applies` to. With no such row, nothing runs.
 static Value keep_largest(Value weights, Value applies, Value wanted, Amount measure) {
     Region *branch = if_begin(op_any(applies), &weights, 1);
-    Value threshold_bits = bisect_threshold(weights, wanted, measure);
+    Value threshold_bits = op_threshold(weights, wanted, measure);
     Value threshold = op_bitcast(op_keep(applies, threshold_bits, 0), F32); // [R, 1]
     weights = op_keep(op_less_equal(threshold, weights), weights, 0);
     region_end(branch, &weights);

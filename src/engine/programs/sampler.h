@@ -6,13 +6,13 @@
 //     min-p:  zero the weights below p
 //     token = argmax(weights / exponential noise)            the Gumbel-max trick: gumbel.h
 //
-// Top-k and top-p usually sort the vocabulary, which is slow on an accelerator. Here each is a threshold, found by
-// bisection, and the weights below it are zeroed. So there is no sort, gather or scatter.
+// Top-k and top-p usually sort the vocabulary, which is slow on an accelerator. Here each is a threshold
+// (graph/threshold.h), and the weights below it are zeroed. So there is no sort, gather or scatter.
 //
 // Shapes: R rows, and V in the vocabulary.
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/threshold.h"
 
 // The settings are inputs of the graph, so rows may differ in them, and a change compiles nothing.
 typedef struct {
@@ -32,9 +32,6 @@ SamplerInputs sampler_inputs(Value settings, Value key);
 Value sample_tokens(Value logits, SamplerInputs inputs);          // skips what no row needs; little arithmetic
 Value sample_tokens_unrolled(Value logits, SamplerInputs inputs); // no loop or branch, and few ops
 
-// Floats from 0 to 1 are in the same order as their bits are when read as integers. So both forms search for a
-// threshold among the integers up to BITS_OF_ONE, which have WEIGHT_BITS bits, and find it exactly.
-enum { BITS_OF_ONE = 0x3F800000, WEIGHT_BITS = 30 };
 #define MIN_TEMPERATURE 1e-20 // keeps a greedy row from dividing by 0
 
 Value argmax(Value x); // [R, V] -> i32 [R, 1]: the first index of each row's largest element; 0 for a row of NaN

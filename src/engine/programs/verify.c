@@ -2,7 +2,6 @@
 #include "engine/programs/verify.h"
 
 #include "engine/programs/adjust_logits.h"
-#include "model/head.h"
 
 Value by_sequence(Value by_step, int64_t T) {
     const int64_t *dims = by_step->type.dims;
@@ -57,5 +56,5 @@ Decoded verify_drafts(const Decoding *decoding) {
 
     CacheView cache = cache_view_by_sequence(decoding, positions);
     Pass pass = pass_over_cache(decoding->model, inputs, previous, positions, &cache);
-    return sample_each_position(decoding, pass_logits(&pass, pass_forward(&pass)), inputs);
+    return sample_each_position(decoding, decoding_logits(decoding, &pass, pass_forward(&pass)), inputs);
 }
