@@ -96,7 +96,7 @@ def depth_12(bench: Bench) -> None:
 
 def fastest_peer(bench: Bench, model: Path, test: str, work: Workload) -> tuple[str, Callable[[], Figures]]:
     """The peer and the setting that do best in one run each."""
-    runs = {name: partial(peer.speed, model, name, test, work) for peer in bench.peers for name in peer.settings()}
+    runs = {name: partial(peer.speed, model, name, test, work) for peer in bench.peers for name in peer.settings(work)}
     found = by_turns(1, dict(runs))
     best = max(found, key=lambda name: found[name][test])
     return best, runs[best]
@@ -106,7 +106,10 @@ def compare_one_stream(bench: Bench, files: ModelFiles, work: Workload) -> None:
     sizes = [f"--prompt-tokens={work.prompt}", f"--filled-tokens={work.filled}", f"--max-tokens={work.reply}"]
     for quant in KINDS:
         peers = {test: fastest_peer(bench, files.theirs(quant), test, work) for test in ["prefill", "decode"]}
-        turns = {"prefill": peers["prefill"][1], "ours": partial(bench.infer, files.ours(quant), *sizes)}
+        turns: dict[str, Callable[[], Figures]] = {
+            "prefill": peers["prefill"][1],
+            "ours": partial(bench.infer, files.ours(quant), *sizes),
+        }
         found = by_turns(bench.args.rounds, turns | {"limits": bench.limits, "decode": peers["decode"][1]})
         model = f"{files.source.name}, {quant}"
         for test, what in [("prefill", f"prefill of {work.prompt}"), ("decode", f"decoding after {work.filled}")]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from measuring import Figures, Finished, run
 
+EIGHT_BIT_CACHE = ["-ctk", "q8_0", "-ctv", "q8_0"]
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -29,19 +31,17 @@ class Llama:
     def quantize(self, exact: Path, kind: str, result: Path) -> None:
         run([self.programs / "llama-quantize", exact, result, kind])
 
-    def settings(self) -> dict[str, list[str]]:
+    def settings(self, work: Workload) -> dict[str, list[str]]:
         """Those that may be its fastest, by name."""
-        return {
-            "llama.cpp": ["-fa", "on"],
-            "llama.cpp, no flash attention": ["-fa", "off"],
-            "llama.cpp, 8-bit cache": ["-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0"],
-        }
+        if work.filled:
+            return {"llama.cpp": ["-fa", "on"], "llama.cpp, 8-bit cache": ["-fa", "on", *EIGHT_BIT_CACHE]}
+        return {"llama.cpp": ["-fa", "on"], "llama.cpp, no flash attention": ["-fa", "off"]}
 
     def test_flags(self, test: str, work: Workload) -> list[object]:
         return ["-p", work.prompt, "-n", 0] if test == "prefill" else ["-p", 0, "-n", work.reply, "-d", work.filled]
 
     def speed(self, model: Path, setting: str, test: str, work: Workload) -> Figures:
-        flags = [*self.settings()[setting], *self.test_flags(test, work), "-r", 1, "-o", "json"]
+        flags = [*self.settings(work)[setting], *self.test_flags(test, work), "-r", 1, "-o", "json"]
         return {test: float(re.findall(r'"avg_ts": ([\d.]+)', self.call("llama-bench", model, *flags).output)[0])}
 
     def streams(self, model: Path, flash: str, count: int, tokens: int) -> Figures:
@@ -62,12 +62,11 @@ class Llama:
 class IkLlama(Llama):
     """Only its llama-bench is used. It is fastest when it repacks the weights as it loads them."""
 
-    def settings(self) -> dict[str, list[str]]:
-        return {
-            "ik_llama.cpp": ["-rtr", "1", "-fa", "1"],
-            "ik_llama.cpp, no flash attention": ["-rtr", "1", "-fa", "0"],
-            "ik_llama.cpp, 8-bit cache": ["-rtr", "1", "-fa", "1", "-ctk", "q8_0", "-ctv", "q8_0"],
-        }
+    def settings(self, work: Workload) -> dict[str, list[str]]:
+        usual = ["-rtr", "1", "-fa", "1"]
+        if work.filled:
+            return {"ik_llama.cpp": usual, "ik_llama.cpp, 8-bit cache": [*usual, *EIGHT_BIT_CACHE]}
+        return {"ik_llama.cpp": usual, "ik_llama.cpp, no flash attention": ["-rtr", "1", "-fa", "0"]}
 
     def test_flags(self, test: str, work: Workload) -> list[object]:
         if test == "prefill":

@@ -41,9 +41,10 @@ class ModelFiles:
         return path
 
     def bytes_a_token(self, quant: str, cached_tokens: float) -> float:
-        """What our decoding reads: the layers' matrices, the head at their size, and the cache."""
+        """What our greedy decoding reads: the layers' matrices, the head's rough copy, and the cache."""
         config = json.loads((self.source / "config.json").read_text())
         layers, width = config["num_hidden_layers"], config["hidden_size"]
         kv_width = width // config["num_attention_heads"] * config["num_key_value_heads"]
-        weights = width * (layers * (2 * width + 2 * kv_width + 3 * config["intermediate_size"]) + config["vocab_size"])
-        return float(weights * BYTES_A_WEIGHT[quant] + cached_tokens * layers * 2 * kv_width * BYTES_CACHED)
+        matrices = layers * width * (2 * width + 2 * kv_width + 3 * config["intermediate_size"]) * BYTES_A_WEIGHT[quant]
+        head = config["vocab_size"] * width * BYTES_A_WEIGHT["int4"]
+        return float(matrices + head + cached_tokens * layers * 2 * kv_width * BYTES_CACHED)

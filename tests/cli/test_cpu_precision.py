@@ -16,7 +16,7 @@ PROMPT = [i * 37 % 300 for i in range(83)]
 
 
 def recorded_dtype(nanochat, tag):
-    [record] = nanochat.home.glob(f"metrics/**/{tag}/run.json")
+    [record] = nanochat.home.glob(f"metrics/*/base-{tag}/run.json")
     return json.loads(record.read_text())["dtype"]
 
 

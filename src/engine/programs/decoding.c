@@ -4,10 +4,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "engine/buckets.h"
 #include "model/head.h"
 
-enum { MAX_ROUGH_TOP_K = 64 };
+enum { MAX_ROUGH_TOP_K = 64, MAX_ROUGH_ROWS = 8 };
 
 Value decoding_row_field(const Decoding *decoding, Field field) {
     return feed_field(decoding->feed, field, TYPE(I32, decoding_rows(decoding)));
@@ -38,7 +37,7 @@ void optional_work_end(Region *branch, Value *value) {
 // needs them all. So does a large batch, which shares the reading of the head.
 Value decoding_logits(const Decoding *decoding, const Pass *pass, Value hidden) {
     int64_t R = hidden->type.dims[0];
-    if (!has_rough_head(decoding->model) || decoding_is_general(decoding) || R > MAX_EXACT_POSITIONS)
+    if (!has_rough_head(decoding->model) || decoding_is_general(decoding) || R > MAX_ROUGH_ROWS)
         return pass_logits(pass, hidden);
     SamplerInputs inputs = sampler_inputs(settings_of_rows(decoding, FIELD_SAMPLING, SAMPLING_SETTINGS, R), NULL);
     Value zero = op_scalar_like(hidden, 0);
