@@ -102,19 +102,19 @@ def fastest_peer(bench: Bench, model: Path, test: str, work: Workload) -> tuple[
     return best, runs[best]
 
 
-def compare_one_stream(bench: Bench, files: ModelFiles, work: Workload) -> None:
+def compare_one_stream(bench: Bench, files: ModelFiles, work: Workload, cache: str = "bf16") -> None:
     sizes = [f"--prompt-tokens={work.prompt}", f"--filled-tokens={work.filled}", f"--max-tokens={work.reply}"]
     for quant in KINDS:
         peers = {test: fastest_peer(bench, files.theirs(quant), test, work) for test in ["prefill", "decode"]}
         turns: dict[str, Callable[[], Figures]] = {
             "prefill": peers["prefill"][1],
-            "ours": partial(bench.infer, files.ours(quant), *sizes),
+            "ours": partial(bench.infer, files.ours(quant), f"--cache-dtype={cache}", *sizes),
         }
         found = by_turns(bench.args.rounds, turns | {"limits": bench.limits, "decode": peers["decode"][1]})
         model = f"{files.source.name}, {quant}"
         for test, what in [("prefill", f"prefill of {work.prompt}"), ("decode", f"decoding after {work.filled}")]:
             print_ratio(f"{model}, {what}", peers[test][0], found["ours"][test], found[test][test], "tokens/s")
-        read = found["ours"]["decode"] * files.bytes_a_token(quant, work.filled + work.reply / 2)
+        read = found["ours"]["decode"] * files.bytes_a_token(quant, cache, work.filled + work.reply / 2)
         print_ratio("what that reads", "read bandwidth", read / 1e9, found["limits"]["bytes_per_second"] / 1e9, "GB/s")
 
 
@@ -124,7 +124,7 @@ def inference(bench: Bench) -> None:
 
 
 def long_context(bench: Bench) -> None:
-    compare_one_stream(bench, bench.files(), LONG)
+    compare_one_stream(bench, bench.files(), LONG, bench.args.long_cache)
 
 
 def billion(bench: Bench) -> None:
@@ -221,6 +221,7 @@ def main() -> None:
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's programs, built for this processor")
     parser.add_argument("--ik", type=Path, help="the same for ik_llama.cpp")
     parser.add_argument("--model", type=Path, nargs="+", help="folders with SmolLM2-135M, and then larger Llamas")
+    parser.add_argument("--long-cache", default="int8", choices=["int8", "bf16"], help="ours, for the long context")
     parser.add_argument("--keep", type=Path, help="a folder for the converted models, to use them again")
     parser.add_argument("--text", type=Path, help="WikiText-2's test set, for the quality of quantized weights")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in PARTS])

@@ -19,6 +19,7 @@ PASSAGE = (
     "begun to note the weather, then the birds, and at last the names of people who waved to him from other boats. By "
     "the time the island came into view, Marta had decided not to sell the shop after all."
 )
+EDITED_START = PASSAGE[: PASSAGE.index("Marta")] + "Ines"
 CODE = """def summarize(orders):
     totals = {}
     for order in orders:
@@ -35,7 +36,7 @@ CODE = """def summarize(orders):
 # Each has a question, the start of the reply, and a temperature. The start keeps a small model to its task.
 TASKS = {
     "copy a passage": (f"Repeat this passage word for word.\n\n{PASSAGE}", "The ferry", 0),
-    "edit a passage": (f"Repeat this passage, but change Marta to Ines.\n\n{PASSAGE}", "The ferry", 0),
+    "edit a passage": (f"Repeat this passage, but change Marta to Ines.\n\n{PASSAGE}", EDITED_START, 0),
     "edit code": (f"Rename `totals` to `sums` in this function.\n\n```python\n{CODE}```", "```python\ndef", 0),
     "free text, greedy": ("Explain at length why the sea has tides.", "The", 0),
     "free text, sampled": ("Write a long story about an owl who is afraid of the dark.", "Once", 0.8),
@@ -48,6 +49,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tokens", type=int, default=128, help="most in a reply")
     parser.add_argument("--lossless", action="store_true", help="time the early exit's drafts, not the prompt's")
+    parser.add_argument("--only", default="", help="the tasks whose names hold this")
     args, flags = parser.parse_known_args()
     drafting = ["--speculate=off", "--lossless"] if args.lossless else ["--speculate=auto"]
 
@@ -61,7 +63,7 @@ def main() -> None:
 
     print_row("task", "tokens", "plain, tokens/s", "with drafts", "ratio", "drafts accepted")
     print_row(*["---"] * 6)
-    for task in TASKS:
+    for task in [name for name in TASKS if args.only in name]:
         replies: set[tuple[int, ...]] = set()
         contenders = {"plain": ["--speculate=off"], "drafts": drafting}
         medians = by_turns(

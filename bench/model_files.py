@@ -10,7 +10,7 @@ from measuring import run
 
 KINDS = {"int8": "Q8_0", "int4": "Q4_0"}
 BYTES_A_WEIGHT = {"int8": 34 / 32, "int4": 18 / 32}
-BYTES_CACHED = 2  # for each channel of a key or a value
+BYTES_CACHED = {"bf16": 2, "int8": 36 / 32}  # for each channel of a key or a value
 
 
 @dataclass
@@ -40,11 +40,11 @@ class ModelFiles:
             os.sync()
         return path
 
-    def bytes_a_token(self, quant: str, cached_tokens: float) -> float:
+    def bytes_a_token(self, quant: str, cache: str, cached_tokens: float) -> float:
         """What our greedy decoding reads: the layers' matrices, the head's rough copy, and the cache."""
         config = json.loads((self.source / "config.json").read_text())
         layers, width = config["num_hidden_layers"], config["hidden_size"]
         kv_width = width // config["num_attention_heads"] * config["num_key_value_heads"]
         matrices = layers * width * (2 * width + 2 * kv_width + 3 * config["intermediate_size"]) * BYTES_A_WEIGHT[quant]
         head = config["vocab_size"] * width * BYTES_A_WEIGHT["int4"]
-        return float(matrices + head + cached_tokens * layers * 2 * kv_width * BYTES_CACHED)
+        return float(matrices + head + cached_tokens * layers * 2 * kv_width * BYTES_CACHED[cache])

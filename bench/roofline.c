@@ -65,17 +65,23 @@ static double now(void) {
     return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
 }
 
-static double best_seconds(void *(*work)(void *), Share *shares, long threads) {
-    double best = 1e9;
+// On a shared host the two differ, and a program that runs for seconds gets the mean.
+typedef struct {
+    double best, mean;
+} Seconds;
+
+static Seconds time_work(void *(*work)(void *), Share *shares, long threads) {
+    Seconds found = {.best = 1e9};
     for (int attempt = 0; attempt < TRIES; attempt++) {
         double started = now();
         for (int i = 0; i < threads; i++)
             if (pthread_create(&shares[i].thread, NULL, work, &shares[i])) abort();
         for (int i = 0; i < threads; i++) pthread_join(shares[i].thread, NULL);
         double seconds = now() - started;
-        if (seconds < best) best = seconds;
+        if (seconds < found.best) found.best = seconds;
+        found.mean += seconds / TRIES;
     }
-    return best;
+    return found;
 }
 
 int main(int argc, char **argv) {
@@ -93,11 +99,11 @@ int main(int argc, char **argv) {
     // A core may read several streams at once faster than it reads one.
     for (int streams = 1; streams <= MAX_STREAMS; streams *= 2) {
         for (int i = 0; i < threads; i++) shares[i] = (Share){.data = data + i * count, count, streams};
-        double seconds = best_seconds(read_all, shares, threads);
+        double seconds = time_work(read_all, shares, threads).mean;
         if (seconds < reading) reading = seconds;
     }
     double flops = 2.0 * VECTOR_BYTES / sizeof(float) * CHAINS * ROUNDS * (double)threads;
-    printf("{\"flops\": %.4g, \"bytes_per_second\": %.4g}\n", flops / best_seconds(multiply, shares, threads),
+    printf("{\"flops\": %.4g, \"bytes_per_second\": %.4g}\n", flops / time_work(multiply, shares, threads).best,
            (double)TOTAL_BYTES / reading);
     return 0;
 }

@@ -112,3 +112,26 @@ void utf8_drain(Text *pending, bool final, Text *out) {
     }
     text_remove_front(pending, at);
 }
+
+void text_add_printable(Text *out, Slice text, const char *kept_controls) {
+    AUTO(text_free) Text pending = {0};
+    AUTO(text_free) Text valid = {0};
+    text_append(&pending, text.data, text.size);
+    utf8_drain(&pending, true, &valid);
+    text_add(out, "");
+    for (size_t i = 0; i < valid.count; i++) {
+        unsigned char byte = (unsigned char)valid.items[i];
+        bool is_c0 = byte < ' ' || byte == 0x7F;
+        bool is_c1 = byte == 0xC2 && (unsigned char)valid.items[i + 1] < 0xA0; // U+0080 to U+009F
+        if (is_c1) {
+            i++;
+            text_printf(out, "\\x%02x", (unsigned char)valid.items[i]);
+        } else if (!is_c0 || (byte && strchr(kept_controls, byte))) {
+            text_append(out, &byte, 1);
+        } else if (byte == '\n') {
+            text_add(out, "\\n");
+        } else {
+            text_printf(out, "\\x%02x", byte);
+        }
+    }
+}

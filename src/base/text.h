@@ -34,3 +34,6 @@ size_t utf8_take(Slice text, size_t limit, size_t *characters);
 // Moves the whole characters of `pending` to `out`, with U+FFFD for invalid bytes. An unfinished last character
 // stays behind unless `final`.
 void utf8_drain(Text *pending, bool final, Text *out);
+// Appends valid UTF-8 in which no control character but the kept ones can act on a terminal: they become escapes, such
+// as \x1b.
+void text_add_printable(Text *out, Slice text, const char *kept_controls);

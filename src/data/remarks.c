@@ -28,10 +28,8 @@ void note_once(const char *key, const char *format, ...) {
     int size = vasprintf(&text, format, arguments);
     va_end(arguments);
     if (size < 0) return;
-    AUTO(text_free) Text printable = {0};
-    add_printable(&printable, slice_of(text));
+    note("%s", text);
     free(text);
-    note("%s", printable.items);
 }
 
 void note_unused_fields(const char *path, const json_t *unused, const char *remark) {

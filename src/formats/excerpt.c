@@ -3,34 +3,11 @@
 
 enum { MAX_NAMES = 20, MAX_NAME_CHARACTERS = 40 };
 
-static void add_escaped(Text *out, Slice text, const char *kept_controls) {
-    AUTO(text_free) Text pending = {0};
-    AUTO(text_free) Text valid = {0};
-    text_append(&pending, text.data, text.size);
-    utf8_drain(&pending, true, &valid);
-    text_add(out, "");
-    for (size_t i = 0; i < valid.count; i++) {
-        unsigned char byte = (unsigned char)valid.items[i];
-        bool is_c0 = byte < ' ' || byte == 0x7F;
-        bool is_c1 = byte == 0xC2 && (unsigned char)valid.items[i + 1] < 0xA0; // U+0080 to U+009F
-        if (is_c1) {
-            i++;
-            text_printf(out, "\\u%04x", (unsigned char)valid.items[i]);
-        } else if (!is_c0 || (byte && strchr(kept_controls, byte))) {
-            text_append(out, &byte, 1);
-        } else if (byte == '\n') {
-            text_add(out, "\\n");
-        } else {
-            text_printf(out, "\\x%02x", byte);
-        }
-    }
-}
-
-void add_printable(Text *out, Slice text) { add_escaped(out, text, "\n\t"); }
+void add_printable(Text *out, Slice text) { text_add_printable(out, text, "\n\t"); }
 
 void add_excerpt(Text *out, Slice text, size_t max_characters) {
     size_t size = utf8_take(text, max_characters, NULL);
-    add_escaped(out, (Slice){text.data, size}, "");
+    text_add_printable(out, (Slice){text.data, size}, "");
     if (size < text.size) text_add(out, "...");
 }
 

@@ -35,13 +35,13 @@ static bool read_row(Table *table, CsvRow *row) {
     Slice text = {0};
     bool is_all;
     do {
-        if (text.size > MAX_ROW_BYTES)
-            return fail("%s:%lld: the row is longer than the limit of %d bytes; is a quote never closed?", table->path,
-                        (long long)table->line, MAX_ROW_BYTES);
         size_t wanted = 2 * text.size + 1;
         if (!text_stream_peek(table->stream, wanted, &text)) return false;
         is_all = text.size < wanted;
         table_parse_row(text, is_all, table->layout.separator, row);
+        if (row->size > MAX_ROW_BYTES)
+            return fail("%s:%lld: the row is longer than the limit of %d bytes; is a quote never closed?", table->path,
+                        (long long)table->line, MAX_ROW_BYTES);
     } while (row->size == text.size && !is_all);
     bool is_one_line = row->size == first_line(text).size;
     text_stream_skip(table->stream, row->size);

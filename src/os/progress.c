@@ -22,20 +22,6 @@ static void erase_open_line(void) {
     line_is_open = false;
 }
 
-enum { DELETE = 0x7F, C1_FIRST_BYTE = 0xC2, FIRST_C1_CONTROL = 0x80, LAST_C1_CONTROL = 0x9F };
-
-// A message may quote a file, a schema or a client. A terminal would obey the control characters in those.
-static void add_without_controls(Text *out, const char *message) {
-    for (const unsigned char *at = (const unsigned char *)message; *at; at++) {
-        bool is_c1_control = at[0] == C1_FIRST_BYTE && at[1] >= FIRST_C1_CONTROL && at[1] <= LAST_C1_CONTROL;
-        if (is_c1_control) at++; // in UTF-8, its second byte is its code
-        if (is_c1_control || *at == DELETE || (*at < ' ' && *at != '\n' && *at != '\t'))
-            text_printf(out, "\\x%02x", *at);
-        else
-            text_append(out, (const char *)at, 1);
-    }
-}
-
 void note(const char *format, ...) {
     char *message;
     va_list arguments;
@@ -44,7 +30,7 @@ void note(const char *format, ...) {
     va_end(arguments);
     if (size < 0) return;
     AUTO(text_free) Text line = {0};
-    add_without_controls(&line, message);
+    text_add_printable(&line, slice_of(message), "\n\t"); // it may quote a file, a schema or a client
     free(message);
     text_add(&line, "\n");
 

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "os/progress.h"
 #include "os/system.h"
 
 enum { MAX_CONNECTIONS = 1000 };
@@ -53,7 +54,7 @@ static void *keep_time(void *context) {
 }
 
 // A process may usually open 1024 files, and may raise that limit itself.
-static size_t connections_that_fit(void) {
+static size_t connections_that_files_allow(void) {
     rlim_t wanted = MAX_CONNECTIONS * SOCKETS_PER_CONNECTION + OTHER_FILES;
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) != 0 || files.rlim_cur >= wanted) return MAX_CONNECTIONS;
@@ -62,10 +63,26 @@ static size_t connections_that_fit(void) {
     return (MAX(files.rlim_cur, (rlim_t)2 * OTHER_FILES) - OTHER_FILES) / SOCKETS_PER_CONNECTION;
 }
 
+// Each has a thread, whose whole stack counts against `ulimit -d` and `-v` though little of it is touched. With the
+// sockets that are being dropped, they may take half of such a limit.
+static size_t connections_that_stacks_allow(void) {
+    pthread_attr_t defaults;
+    size_t stack_bytes;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(&defaults, &stack_bytes);
+    pthread_attr_destroy(&defaults);
+    struct rlimit data = {RLIM_INFINITY, RLIM_INFINITY}, space = data;
+    getrlimit(RLIMIT_DATA, &data);
+    getrlimit(RLIMIT_AS, &space);
+    return MAX(1, MIN(data.rlim_cur, space.rlim_cur) / 2 / SOCKETS_PER_CONNECTION / stack_bytes);
+}
+
 Connections *connections_new(double seconds_to_wait) {
     Connections *connections = NEW(Connections, 1);
     connections->seconds_to_wait = seconds_to_wait;
-    connections->limit = connections_that_fit();
+    size_t by_files = connections_that_files_allow(), by_stacks = connections_that_stacks_allow();
+    connections->limit = MIN(by_files, by_stacks);
+    if (by_stacks < by_files) note("Under this limit on memory, the server keeps at most %zu connections", by_stacks);
     pthread_mutex_init(&connections->lock, NULL);
     errno = pthread_create(&connections->clock, NULL, keep_time, connections);
     if (errno == 0) return connections;

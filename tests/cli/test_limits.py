@@ -5,8 +5,12 @@ import json
 import os
 import resource
 import shutil
+import socket
 import struct
+import time
 import zipfile
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -393,3 +397,22 @@ def test_request_bodies(nanochat):
             assert status == 400 and words in reply["error"]["message"]
         status, reply = call(server, "/v1/completions", {"prompt": "a", "stop": ["x"], "unknown": [{}] * 99_999})
         assert status == 200 and reply["usage"]["prompt_tokens"] == 2
+
+
+def test_a_row_of_a_table_just_over_the_limit(refuses, nanochat, tmp_path):
+    (tmp_path / "long.csv").write_text('prompt,response\n"' + "a " * 8 * MB + '",b\nc,d\n')
+    refuses("chat-sft", "--model", nanochat.start, "--data", tmp_path / "long.csv", saying=["long.csv:2", 16 * MB])
+
+
+@pytest.mark.skipif(IS_SANITIZED, reason="ASan reserves terabytes")
+def test_idle_connections_leave_room_for_a_request_under_a_cap_on_memory(nanochat):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (1000 * MB, 1000 * MB))
+
+    nanochat.spawn = partial(nanochat.spawn, preexec_fn=cap)
+    with Server(nanochat, "--source=base") as server, ExitStack() as idle:
+        for _ in range(200):
+            idle.enter_context(socket.create_connection(("127.0.0.1", server.port)))
+            time.sleep(0.002)
+        assert call(server, "/v1/completions", {"prompt": "a", "max_tokens": 1})[0] == 200
+    assert "keeps at most" in server.log
