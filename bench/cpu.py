@@ -221,7 +221,7 @@ def main() -> None:
     parser.add_argument("--llama", type=Path, help="the folder of llama.cpp's programs, built for this processor")
     parser.add_argument("--ik", type=Path, help="the same for ik_llama.cpp")
     parser.add_argument("--model", type=Path, nargs="+", help="folders with SmolLM2-135M, and then larger Llamas")
-    parser.add_argument("--long-cache", default="int8", choices=["int8", "bf16"], help="ours, for the long context")
+    parser.add_argument("--long-cache", default="bf16", choices=["int8", "bf16"], help="ours, for the long context")
     parser.add_argument("--keep", type=Path, help="a folder for the converted models, to use them again")
     parser.add_argument("--text", type=Path, help="WikiText-2's test set, for the quality of quantized weights")
     parser.add_argument("--only", nargs="+", choices=[part.__name__ for part in PARTS])

@@ -88,7 +88,7 @@ bool load_unpacked(Model *model, Parameter *parameter, const TensorSet *set) {
 bool load_parameter(Model *model, Parameter *parameter, const TensorSet *set, Pool *pool) {
     const StoredTensor *tensor = tensors_find(set, parameter->name);
     if (parameter->packed && !load_packed(model, parameter, set, pool)) return false;
-    if (parameter->rough && !load_rough(parameter, set)) return false;
+    if (parameter->packed && parameter->rough && !load_rough(parameter, set)) return false;
     if (parameter->variable && !load_unpacked(model, parameter, set)) return false;
     if (tensor && is_from_files(set)) tensor_drop_pages(tensor); // so that the model is not in memory twice
     return true;

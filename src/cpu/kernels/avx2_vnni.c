@@ -1,13 +1,6 @@
 // The kernels for AVX2 with dot products of bytes, which Intel's laptops have had since Alder Lake.
 #include "cpu/kernels/avx2.h"
-
-enum { EIGHT_BITS_ARE_SIGNED = 0 };
-
-typedef Words Codes;
-INLINE Codes prepare_codes(Words codes, int bits) {
-    (void)bits;
-    return codes;
-}
+#include "cpu/kernels/unsigned_codes.h"
 
 INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
     (void)bits;

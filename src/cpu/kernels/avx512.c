@@ -1,5 +1,6 @@
 // The kernels for AVX-512.
 #define LANES 16
+#include "cpu/kernels/unsigned_codes.h"
 #include "cpu/kernels/x86_transpose.h"
 
 enum { TILE_VECTORS = 4 }; // 24 of the 32 registers hold sums
@@ -39,13 +40,6 @@ INLINE void store_low_bytes(int8_t *to, Words x) { _mm_storeu_si128((__m128i *)t
 // The first processors with AVX-512 lack VNNI.
 #define CAN_MULTIPLY_PACKED __builtin_cpu_supports("avx512vnni")
 #define PACKED_FALLBACK avx2_kernels
-enum { EIGHT_BITS_ARE_SIGNED = 0 };
-typedef Words Codes;
-INLINE Codes prepare_codes(Words codes, int bits) {
-    (void)bits;
-    return codes;
-}
-
 INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
     (void)bits;
     return (Masks)_mm512_dpbusd_epi32((__m512i)sums, (__m512i)codes, (__m512i)four);

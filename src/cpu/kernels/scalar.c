@@ -1,5 +1,6 @@
 // The kernels for any processor, one number at a time.
 #define LANES 1
+#include "cpu/kernels/unsigned_codes.h"
 #include "cpu/kernels/vector.h"
 
 enum { TILE_VECTORS = 2, TRANSPOSE_SIZE = 1 };
@@ -29,13 +30,6 @@ INLINE void store_low_bytes(int8_t *to, Words x) { *to = (int8_t)x[0]; }
 
 INLINE void store_sums_of_four(float *to, const Floats *x) {
     for (int i = 0; i < 4; i++) to[i] = x[i][0];
-}
-
-enum { EIGHT_BITS_ARE_SIGNED = 0 };
-typedef Words Codes;
-INLINE Codes prepare_codes(Words codes, int bits) {
-    (void)bits;
-    return codes;
 }
 
 INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {

@@ -206,7 +206,7 @@ static void attend_segments(const void *context, int64_t begin, int64_t end, int
         Part part = p->parts[item / p->groups];
         int64_t first = item % p->groups;
         count = MIN(MIN(end - item, p->groups - first), MAX_GROUPS_AT_ONCE);
-        Queries queries[MAX_GROUPS_AT_ONCE];
+        Queries queries[MAX_GROUPS_AT_ONCE] = {0};
         for (int64_t i = 0; i < count; i++) {
             queries[i] = start_queries(p, p->sums + (item + i) * p->sum_words, p->group_size);
             queries[i].q = input(p->call, Q) + (part.queries.begin * p->heads + (first + i) * p->group_size) * p->size;
