@@ -16,7 +16,7 @@ train() {
 train plain
 train exit --train-exit
 
-for setting in 1 0.2 0.12 "0.2 --lossless"; do
+for setting in 1 0.2 0.12 "0.3 --lossless" "0.2 --lossless" "0.05 --lossless"; do
     echo "--early-exit $setting"
     # shellcheck disable=SC2086 # a setting may be several arguments
     "$program" bench infer --device cpu --threads 1 --model-tag exit --data "$held_out" --prompts 114 --max-tokens 64 \
