@@ -1,5 +1,5 @@
 // A region of a graph, compiled for the cpu: a list of steps over storage that was laid out beforehand.
-// Every element is a 32-bit word, bools included. Nothing is computed in bf16, but it can be stored: a view of it has
+// Every element is a 32-bit word, bools included. No result is computed in bf16, but it can be stored: a view of it has
 // half the last dimension, in words.
 #pragma once
 

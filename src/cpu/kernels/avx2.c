@@ -29,4 +29,5 @@ INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels avx2_kernels = {.name = "avx2", USUAL_KERNELS};
+const Kernels avx2_kernels = {.name = "avx2", USUAL_KERNELS(multiply_packed)};
+const Kernels avx2_vnni_kernels = {.name = "avx2-vnni", USUAL_KERNELS(multiply_packed_with_avx2_vnni)};

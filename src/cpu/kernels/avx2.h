@@ -45,3 +45,5 @@ INLINE void store_low_bytes(int8_t *to, Words x) {
     _mm_storel_epi64((__m128i *)to,
                      _mm_unpacklo_epi32(_mm256_castsi256_si128(fours), _mm256_extracti128_si256(fours, 1)));
 }
+
+void multiply_packed_with_avx2_vnni(const PackedGemm *gemm, float *scratch);

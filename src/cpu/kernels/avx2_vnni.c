@@ -1,4 +1,4 @@
-// The kernels for AVX2 with dot products of bytes, which Intel's laptops have had since Alder Lake.
+// The one kernel that differs for AVX2 with dot products of bytes, which Intel's laptops have had since Alder Lake.
 #include "cpu/kernels/avx2.h"
 #include "cpu/kernels/unsigned_codes.h"
 
@@ -7,6 +7,7 @@ INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
     return (Masks)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)codes, (__m256i)four);
 }
 
-#include "cpu/kernels/bodies.h"
+#pragma GCC diagnostic ignored "-Wunused-function" // the other kernels that this brings in
+#include "cpu/kernels/packed_blocks_body.h"
 
-const Kernels avx2_vnni_kernels = {.name = "avx2-vnni", USUAL_KERNELS};
+void multiply_packed_with_avx2_vnni(const PackedGemm *gemm, float *scratch) { multiply_packed(gemm, scratch); }

@@ -57,5 +57,5 @@ INLINE Floats pair_up(Floats low, Floats high) {
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels avx512_kernels = {.name = "avx512", USUAL_KERNELS};
-const Kernels avx512_bf16_kernels = {.name = "avx512-bf16", USUAL_KERNELS, BF16_KERNELS};
+const Kernels avx512_kernels = {.name = "avx512", USUAL_KERNELS(multiply_packed)};
+const Kernels avx512_bf16_kernels = {.name = "avx512-bf16", USUAL_KERNELS(multiply_packed), BF16_KERNELS};

@@ -8,12 +8,12 @@
 #include "cpu/kernels/prompt_attention_body.h"
 #include "cpu/kernels/rows_body.h"
 
-// Members of a Kernels.
-#define USUAL_KERNELS                                                                                                  \
+// Members of a Kernels, given its product with packed matrices.
+#define USUAL_KERNELS(packed)                                                                                          \
     .gemm = gemm, .mirror = mirror, .map = map, .fill = fill, .sum = sum, .largest = largest, .dot = dot,              \
     .scale = scale, .combine = combine, .rope = rope, .exp_sum = exp_sum, .softmax_gradient = softmax_gradient,        \
     .soft_cap = soft_cap, .soft_cap_gradient = soft_cap_gradient, .round_to_bytes = round_to_bytes,                    \
-    .multiply_packed = multiply_packed, .attend_by_rows = attend_by_rows, .attend_by_columns = attend_by_columns,      \
+    .multiply_packed = (packed), .attend_by_rows = attend_by_rows, .attend_by_columns = attend_by_columns,             \
     .widen = widen, .narrow = narrow
 
 #ifdef HAS_BF16_DOTS

@@ -6,14 +6,18 @@
 
 enum { TILE_ROWS = 6, PANEL = TILE_VECTORS * LANES, LINE = 16 };
 
+#if LANES == 1
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 INLINE float *aligned_to_line(float *scratch) { return scratch + -((uintptr_t)scratch / sizeof(float)) % LINE; }
 
 typedef Floats (*MultiplyAdd)(Floats a, Floats b, Floats sums);
 
 // `product`, `rows` and `vectors` are constants at each call. `live` is the lanes in use in the last vector.
-INLINE void multiply_tile(MultiplyAdd product, int rows, int vectors, int live, const Gemm *tile) {
+ALWAYS_INLINE void multiply_tile(MultiplyAdd product, int rows, int vectors, int live, const Gemm *tile) {
     const float *a = tile->a.data, *b = tile->b.data;
     const int64_t a_row = tile->a.row_stride, a_step = tile->a.column_stride, b_step = tile->b.row_stride;
     float *c = tile->c;
@@ -43,7 +47,7 @@ INLINE void multiply_tile(MultiplyAdd product, int rows, int vectors, int live, 
     }
 }
 
-INLINE void multiply_rows(MultiplyAdd product, int rows, Gemm *tile) {
+ALWAYS_INLINE void multiply_rows(MultiplyAdd product, int rows, Gemm *tile) {
     int64_t whole = tile->n / LANES;
     if (whole == TILE_VECTORS)
         multiply_tile(product, rows, TILE_VECTORS, LANES, tile);
@@ -58,7 +62,7 @@ INLINE void multiply_rows(MultiplyAdd product, int rows, Gemm *tile) {
 }
 
 // At most TILE_ROWS rows and PANEL columns, with b's columns adjacent.
-INLINE void multiply_panel_by(MultiplyAdd product, Gemm *tile) {
+ALWAYS_INLINE void multiply_panel_by(MultiplyAdd product, Gemm *tile) {
     switch (tile->m) {
     case 1: multiply_rows(product, 1, tile); break;
     case 2: multiply_rows(product, 2, tile); break;

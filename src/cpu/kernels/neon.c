@@ -9,4 +9,4 @@ INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels neon_kernels = {.name = "neon", USUAL_KERNELS};
+const Kernels neon_kernels = {.name = "neon", USUAL_KERNELS(multiply_packed)};

@@ -8,4 +8,4 @@ INLINE Masks dot_bytes(Masks sums, Codes codes, Masks four, int bits) {
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels neon_dot_kernels = {.name = "neon-dot", USUAL_KERNELS};
+const Kernels neon_dot_kernels = {.name = "neon-dot", USUAL_KERNELS(multiply_packed)};

@@ -132,8 +132,8 @@ INLINE Lookahead lookahead_after(int bits, const PackedGemm *g, int64_t column, 
     const int64_t row_words = g->spans * packed_lines(bits);
     const int64_t tiles = divide_up(g->rows, tile_rows) * (PACKED_ROW_GRAIN / PACKED_TILE_COLUMNS);
     bool is_last = column + PACKED_ROW_GRAIN == g->end_column;
+    if (is_last && !g->next_words) return (Lookahead){0};
     const float *next = is_last ? g->next_words : g->words + (column + PACKED_ROW_GRAIN) * row_words;
-    if (!next) return (Lookahead){0};
     return (Lookahead){next, next + PACKED_ROW_GRAIN * row_words, divide_up(packed_lines(bits), tiles)};
 }
 

@@ -53,4 +53,4 @@ INLINE Floats narrow_pairs(Floats first, Floats second) { return pair_up(first, 
 
 #include "cpu/kernels/bodies.h"
 
-const Kernels scalar_kernels = {.name = "scalar", USUAL_KERNELS, BF16_KERNELS};
+const Kernels scalar_kernels = {.name = "scalar", USUAL_KERNELS(multiply_packed), BF16_KERNELS};
