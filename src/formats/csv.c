@@ -46,7 +46,6 @@ void csv_parse_row(Slice text, CsvDialect dialect, CsvRow *row) {
     csv_row_free(row);
     struct csv_parser parser;
     csv_init(&parser, OPTIONS);
-    csv_set_blk_size(&parser, CELL_GROWTH_BYTES);
     csv_set_delim(&parser, (unsigned char)dialect.separator);
     if (dialect.quotes_are_text) csv_set_quote(&parser, NEVER_IN_UTF8);
 
@@ -54,6 +53,8 @@ void csv_parse_row(Slice text, CsvDialect dialect, CsvRow *row) {
     RowParse parse = {.row = row};
     while (row->size < text.size && !parse.has_ended && row->status == CSV_ROW_WHOLE) {
         Slice line = first_line((Slice){text.data + row->size, text.size - row->size});
+        // libcsv grows a cell by a fixed step, which would copy a long one over and over.
+        csv_set_blk_size(&parser, MAX(CELL_GROWTH_BYTES, row->size + line.size));
         parse_line(&parser, line, &parse);
         row->size += line.size;
     }
