@@ -252,8 +252,10 @@ static bool calibrate_layer(Calibration *calibration, int index) {
 // With everything but its packed matrices. The exact model has those in bf16, as most models are stored.
 static bool open_model(Calibration *calibration, int which) {
     const Checkpoint *checkpoint = calibration->checkpoint;
-    ModelOptions options = {
-        .inference_only = true, .weight_bits = which == EXACT ? 16 : 4, .context = calibration->rows->length};
+    ModelOptions options = {.inference_only = true,
+                            .only_scores = true,
+                            .weight_bits = which == EXACT ? 16 : 4,
+                            .context = calibration->rows->length};
     Model *model = model_outline(&checkpoint->config, calibration->device, options);
     calibration->models[which] = model;
     if (!checkpoint_fits(checkpoint, model) || !rope_write_tables(model)) return false;

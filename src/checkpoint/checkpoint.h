@@ -68,5 +68,6 @@ const char *half_precision_of(const TensorSet *weights);
 // Tells one checkpoint's weights from another's, by a hash of a corner of every tensor.
 Fingerprint checkpoint_fingerprint(const Checkpoint *checkpoint);
 
+char *checkpoint_folder(const Checkpoint *checkpoint); // that holds its weights
 // The file of the same step: beside model_<step>.safetensors lie meta_<step>.json and optim_<step>.safetensors.
 char *checkpoint_sibling(const Checkpoint *checkpoint, const char *part, const char *ending);

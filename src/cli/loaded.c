@@ -73,6 +73,7 @@ bool loaded_open_device(Loaded *loaded) {
 
 bool loaded_open_model(Loaded *loaded) {
     ModelOptions options = inference_options(loaded->storage, &loaded->device_options);
+    options.only_scores = loaded->only_scores;
     if (loaded->has_no_cache) options.context = loaded->storage.context;
     loaded->model = checkpoint_model(&loaded->checkpoint, &loaded->checkpoint.config, loaded->device, options);
     return loaded->model != NULL;

@@ -14,6 +14,7 @@ typedef enum {
 // Start from {.source, .chips}, declare the flags, parse them, and then open it. Close it even if opening fails.
 typedef struct {
     ChipUse chips;
+    bool only_scores;          // and never generates
     bool has_no_cache;         // so its context need not shrink to fit one
     bool has_work_for_threads; // besides the model's, such as reading data
 

@@ -137,6 +137,7 @@ Device *cpu_open(int threads, const char *kernels) {
                            .halves_symmetric_products = true};
     cpu->machine = (Machine){.kernels = chosen,
                              .gemm = chosen->gemm,
+                             .gemm_block_n = GEMM_BLOCK_N,
                              .pool = pool_new(threads),
                              .profiles = environment("NANOCHAT_OP_PROFILE")};
     cpu->machine.scratch = take_memory(cpu, scratch_bytes(cpu), false);
@@ -151,6 +152,7 @@ bool cpu_multiply_in_bf16(Device *device) {
     Machine *machine = &((Cpu *)device)->machine;
     if (!machine->kernels->gemm_in_bf16) return false;
     machine->gemm = machine->kernels->gemm_in_bf16;
+    machine->gemm_block_n = GEMM_BF16_BLOCK_N;
     device->rounds_products = true;
     return true;
 }

@@ -9,6 +9,7 @@ typedef struct {
     Pool *pool;
     float *scratch;                                 // [threads, GEMM_SCRATCH]
     void (*gemm)(const Gemm *gemm, float *scratch); // one of the kernels', by the precision that was asked for
+    int64_t gemm_block_n;                           // the columns of b that it packs at once
     bool profiles;
 } Machine;
 

@@ -10,8 +10,7 @@ typedef ARRAY(int64_t) Buckets; // ascending. Free `items`
 Buckets size_buckets(const Device *device, const EngineOptions *options, LaunchKind kind);
 Buckets verified_steps_buckets(const Device *device); // for LAUNCH_VERIFY, whose time grows with its steps
 
-// The cpu device multiplies more rows than this by another kernel, whose last bits differ. Drafts must change none.
-enum { MAX_EXACT_POSITIONS = 8 };
+// Drafts must change no bit of the logits.
 static inline bool can_check_exactly(const Device *device, int64_t rows, int64_t steps) {
     return !device->multiplies_packed || rows * steps <= MAX_EXACT_POSITIONS;
 }

@@ -68,6 +68,9 @@ typedef enum {
 } Field;
 enum { NO_POSITION = -1 };
 
+// The cpu device multiplies more positions than this by another kernel, whose last bits differ.
+enum { MAX_EXACT_POSITIONS = 8 };
+
 // Each shape is a program of its own.
 //
 // Usually the rows share one list of block refs, which attention loops over. Dense attention, for decoding a few rows,

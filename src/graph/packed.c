@@ -7,20 +7,28 @@ Type packed_type(int64_t out, int64_t in, int bits) {
     return TYPE(I32, out / PACKED_ROWS, in / PACKED_COLUMNS, packed_lines(bits), PACKED_ROWS);
 }
 
+static bool can_multiply(Type x, Type packed) {
+    int64_t out = packed.dims[0] * PACKED_ROWS, in = x.dims[1];
+    int bits = packed_bits(packed);
+    if (x.rank != 2 || !is_float(x.dtype) || !can_pack(out, in)) return false;
+    return (bits == 4 || bits == 8 || bits == 16) && same_type(packed, packed_type(out, in, bits));
+}
+
+static Type product_type(Type x, Type packed) { return TYPE(F32, x.dims[0], packed.dims[0] * PACKED_ROWS); }
+
 Value op_packed_matmul(Value x, Value packed) {
-    int64_t out = packed->type.dims[0] * PACKED_ROWS, in = x->type.dims[1];
-    int bits = packed_bits(packed->type);
-    if (x->type.rank != 2 || !is_float(x->type.dtype) || !can_pack(out, in) || (bits != 4 && bits != 8 && bits != 16) ||
-        !same_type(packed->type, packed_type(out, in, bits)))
+    if (!can_multiply(x->type, packed->type))
         return graph_fail(x->graph, "cannot multiply %s by the packed matrix %s", shape_name(x->type).text,
                           shape_name(packed->type).text);
-    return graph_add(x->graph, OP_PACKED_MATMUL, TYPE(F32, x->type.dims[0], out), INPUTS(x, packed), NO_ATTRIBUTES);
+    Type product = product_type(x->type, packed->type);
+    return graph_add(x->graph, OP_PACKED_MATMUL, product, INPUTS(x, packed), NO_ATTRIBUTES);
 }
 
 Value op_refine_product(Value rough, Value x, Value packed, Value chosen) {
-    Value whole = op_packed_matmul(x, packed); // only for its checks and its type
-    Type stripes = TYPE(BOOL, x->type.dims[0], whole->type.dims[1] / PACKED_ROW_GRAIN);
-    if (!same_type(rough->type, whole->type) || !same_type(chosen->type, stripes) || packed_bits(packed->type) == 16)
+    Type product = product_type(x->type, packed->type);
+    Type stripes = TYPE(BOOL, product.dims[0], product.dims[1] / PACKED_ROW_GRAIN);
+    bool has_codes = can_multiply(x->type, packed->type) && packed_bits(packed->type) != 16;
+    if (!has_codes || !same_type(rough->type, product) || !same_type(chosen->type, stripes))
         return graph_fail(x->graph, "cannot refine the stripes %s of %s", shape_name(chosen->type).text,
                           shape_name(rough->type).text);
     return graph_add(x->graph, OP_REFINE_PRODUCT, rough->type, INPUTS(rough, x, packed, chosen), NO_ATTRIBUTES);

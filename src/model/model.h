@@ -51,6 +51,7 @@ typedef struct {
 // How a model is to be held. {0} is for training.
 typedef struct {
     bool inference_only; // so weights need no master copy in f32, and may stay in their mapped file
+    bool only_scores;    // and never generates, so it has no use for a rough head
     int weight_bits;     // 16, 8 or 4 to quantize them, for inference only; else 0
     int cache_bits;      // 32, 16 or 8 for the KV cache's type; 0 to choose
     int64_t context;     // in tokens, at most the model's own; 0 for all of that; or CONTEXT_TO_FIT

@@ -6,9 +6,8 @@
 #include "graph/ops.h"
 #include "graph/packed.h"
 
-enum {
-    SLAB_WEIGHTS = 1 << 16
-}; // a slab is the rows that are converted and packed at once, few enough to stay in cache
+// A slab is the rows that are converted and packed at once, few enough to stay in cache.
+enum { SLAB_WEIGHTS = 1 << 16 };
 enum { MIN_HEAD_BITS = 8 };
 enum { MIN_ROUGH_VOCAB = 1 << 15 }; // in a smaller one, too many of the stripes would have to be refined
 
@@ -50,6 +49,7 @@ Type quantized_type(const Model *model, const Parameter *parameter) {
 
 static bool wants_rough_copy(const Model *model, const Parameter *parameter) {
     if (parameter->role != ROLE_HEAD || !model->device || !model->device->multiplies_packed) return false;
+    if (model->options.only_scores) return false;
     return model->options.weight_bits <= MIN_HEAD_BITS && model->config.vocab_size >= MIN_ROUGH_VOCAB;
 }
 

@@ -211,6 +211,7 @@ static bool run(Flags *flags) {
     if (!flags_parse(flags)) return false;
     if (!parse_measures(&eval)) return false;
     note_flags_of_other_measures(flags, eval.is_wanted);
+    eval.loaded.only_scores = !eval.is_wanted[SAMPLE];
 
     if (!open_model(&eval.loaded)) return false;
     if (!take_measures(&eval)) return false;

@@ -34,6 +34,7 @@ static bool run(Flags *flags) {
     declare_prompt(flags, &prompt);
     declare_inference(flags, &loaded);
     if (!flags_parse(flags)) return false;
+    loaded.only_scores = true;
     loaded.has_no_cache = true;
 
     AUTO(ints_free) Ints ids = {0};

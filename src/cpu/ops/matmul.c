@@ -49,8 +49,7 @@ static void multiply(Pieces *pieces, int64_t batches) {
     if (g->m <= GEMM_FEW_ROWS) { // bound by reading b: one long stream for each thread
         pieces->columns = round_up(divide_up(g->n, divide_up(wanted, batches)), 16);
     } else {
-        bool is_bf16 = pieces->machine->gemm != pieces->machine->kernels->gemm;
-        int64_t widest = is_bf16 ? GEMM_BF16_BLOCK_N : GEMM_BLOCK_N;
+        int64_t widest = pieces->machine->gemm_block_n;
         pieces->columns = MIN(widest, round_up(divide_up(g->n, divide_up(g->n, widest)), 64));
     }
     pieces->column_parts = divide_up(g->n, pieces->columns);

@@ -1,4 +1,6 @@
 // Steps that move elements about or change how they are stored, and scatter_add_rows beside its twin.
+#include <assert.h>
+
 #include "cpu/steps.h"
 
 Walk walk_of(const Call *call, const View *view) {
@@ -151,11 +153,14 @@ void run_bf16_cast(const Call *call) {
     run_ranges(call->machine, type_count(call->step->node->type), 1, cast_range, call);
 }
 
+static_assert(offsetof(ByteGroup, start) == BYTE_GROUP_WORDS * sizeof(float),
+              "a ByteGroup must begin as a group of graph/byte_rows.h does");
+
 static void round_range(const void *context, int64_t begin, int64_t end, int worker) {
     (void)worker;
     const Call *call = context;
     for (int64_t at = begin; at < end; at++) {
-        ByteGroup group; // which starts as a group of graph/byte_rows.h does
+        ByteGroup group;
         call->kernels->round_to_bytes(1, 8, input(call, 0) + at * PACKED_GROUP, &group);
         memcpy(output(call, 0) + at * BYTE_GROUP_WORDS, &group, BYTE_GROUP_WORDS * sizeof(float));
     }

@@ -6,7 +6,7 @@
 
 #include "model/head.h"
 
-enum { MAX_ROUGH_TOP_K = 64, MAX_ROUGH_ROWS = 8 };
+enum { MAX_ROUGH_TOP_K = 64 };
 
 Value decoding_row_field(const Decoding *decoding, Field field) {
     return feed_field(decoding->feed, field, TYPE(I32, decoding_rows(decoding)));
@@ -37,7 +37,7 @@ void optional_work_end(Region *branch, Value *value) {
 // needs them all. So does a large batch, which shares the reading of the head.
 Value decoding_logits(const Decoding *decoding, const Pass *pass, Value hidden) {
     int64_t R = hidden->type.dims[0];
-    if (!has_rough_head(decoding->model) || decoding_is_general(decoding) || R > MAX_ROUGH_ROWS)
+    if (!has_rough_head(decoding->model) || decoding_is_general(decoding) || R > MAX_EXACT_POSITIONS)
         return pass_logits(pass, hidden);
     SamplerInputs inputs = sampler_inputs(settings_of_rows(decoding, FIELD_SAMPLING, SAMPLING_SETTINGS, R), NULL);
     Value zero = op_scalar_like(hidden, 0);

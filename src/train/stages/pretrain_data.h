@@ -1,9 +1,9 @@
 // The text of a pretraining run, as rows to train and to validate on. It is read in one of two ways:
 //
-//     shuffled   The user's own text. It is tokenized first, and passages of every file are held out
-//     (data/tokenized.h). in order   Upstream's shards, which are shuffled already; any text with --no-shuffle or
-//     --packing crop; and a run
-//                that began that way. It is tokenized as it is needed (data/packing.h), and its end is held out.
+//     shuffled   The user's own text. It is tokenized first (data/tokenized.h), and passages of every file are
+//                held out.
+//     in order   Upstream's shards, which are shuffled already; any text with --no-shuffle or --packing crop; and a
+//                run that began that way. It is tokenized as it is needed (data/packing.h), and its end is held out.
 #pragma once
 
 #include "data/corpus.h"
