@@ -28,7 +28,9 @@ def test_blank_members_ask_for_nothing(model):
 
     names = ["tools", "tool_choice", "functions", "logit_bias", "presence_penalty", "reasoning_effort", "guided_choice"]
     for blank in "", [], {}, False:
-        assert reply(**dict.fromkeys(names, blank)) == reply()
+        assert reply(**dict.fromkeys(names, blank), response_format=blank) == reply()
+    for blank in "", [], False:
+        assert reply(json_schema=blank, guided_json=blank) == reply()
     assert reply(repetition_penalty=0, n_predict=-2) == reply()
 
 

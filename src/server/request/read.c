@@ -17,15 +17,22 @@ static bool parse_body(Request *request, Slice body) {
     return json_is_object(request->body) || fail("the body must be a JSON object");
 }
 
+static bool is_blank(const json_t *value) {
+    bool has_content = json_string_length(value) + json_array_size(value) + json_object_size(value) > 0;
+    return !has_content && !json_is_number(value) && !json_is_true(value);
+}
+
 // Clients leave a setting blank in many ways: Lua writes an empty list as {}, and a form an unset field as "".
 static void drop_blank_members(json_t *body) {
-    static const char *const names[] = {
-        "tools",  "tool_choice", "functions",        "logit_bias",    "presence_penalty",  "frequency_penalty",
-        "suffix", "audio",       "reasoning_effort", "guided_choice", "structured_outputs"};
-    for (int i = 0; i < COUNT_OF(names); i++) {
-        const json_t *value = json_object_get(body, names[i]);
-        bool has_content = json_string_length(value) + json_array_size(value) + json_object_size(value) > 0;
-        if (!has_content && !json_is_number(value) && !json_is_true(value)) json_object_del(body, names[i]);
+    static const char *const settings[] = {
+        "tools",  "tool_choice", "functions",        "logit_bias",    "presence_penalty",   "frequency_penalty",
+        "suffix", "audio",       "reasoning_effort", "guided_choice", "structured_outputs", "response_format"};
+    static const char *const schemas[] = {"json_schema", "guided_json"};
+    for (int i = 0; i < COUNT_OF(settings); i++)
+        if (is_blank(json_object_get(body, settings[i]))) json_object_del(body, settings[i]);
+    for (int i = 0; i < COUNT_OF(schemas); i++) {
+        const json_t *value = json_object_get(body, schemas[i]);
+        if (is_blank(value) && !json_is_object(value)) json_object_del(body, schemas[i]); // {} asks for any JSON
     }
 }
 
