@@ -4,6 +4,8 @@
 #include "checkpoint/transformers.h"
 #include "net/hub.h"
 
+enum { PEFT_RANK = 8, PEFT_ALPHA = 8 }; // its defaults
+
 // Settings that say how the adapter was trained, or which tensors it has. The tensors themselves tell us enough.
 static const char *const HARMLESS_SETTINGS[] = {
     "auto_mapping",
@@ -21,8 +23,6 @@ static const char *const HARMLESS_SETTINGS[] = {
     "modules_to_save",
     "peft_version",
     "qalora_group_size",
-    "r",
-    "rank_pattern",
     "runtime_config",
     "target_modules",
     "task_type",
@@ -30,7 +30,10 @@ static const char *const HARMLESS_SETTINGS[] = {
 // These ways of starting A and B leave the base as it is. The others, such as PiSSA, train against a changed one.
 static const char *const HARMLESS_INITIALIZATIONS[] = {"gaussian", "eva", "orthogonal"};
 
-static void adapter_free(Adapter *adapter) { tensors_free(&adapter->tensors); }
+static void adapter_free(Adapter *adapter) {
+    tensors_free(&adapter->tensors);
+    ints_free(&adapter->ranks);
+}
 
 bool has_adapter(const char *folder) {
     AUTO_FREE char *path = path_join(folder, ADAPTER_CONFIG_FILE);
@@ -66,6 +69,22 @@ static bool is_switched_off(const json_t *value) {
     return is_empty || json_is_null(value) || json_is_false(value);
 }
 
+static bool read_rank(Adapter *adapter, const json_t *value) {
+    json_int_t rank = json_integer_value(value);
+    if (rank < 1 || rank > INT32_MAX) return fail("r and rank_pattern must hold whole numbers above 0");
+    PUSH(&adapter->ranks, (int32_t)rank);
+    return true;
+}
+
+static bool read_rank_pattern(Adapter *adapter, const json_t *ranks) {
+    const char *pattern;
+    const json_t *rank;
+    json_object_foreach((json_t *)ranks, pattern, rank) {
+        if (!read_rank(adapter, rank)) return false;
+    }
+    return true;
+}
+
 // PEFT gains variants of LoRA all the time. Each is off by default, so any other setting that is on is refused.
 static bool read_setting(Adapter *adapter, const char *key, const json_t *value) {
     const char *text = json_is_string(value) ? json_string_value(value) : "";
@@ -73,6 +92,8 @@ static bool read_setting(Adapter *adapter, const char *key, const json_t *value)
         adapter->alpha = json_number_value(value);
         return true;
     }
+    if (!strcmp(key, "r")) return read_rank(adapter, value);
+    if (!strcmp(key, "rank_pattern") && json_is_object(value)) return read_rank_pattern(adapter, value);
     if (!strcmp(key, "use_rslora") && json_is_true(value)) {
         adapter->is_rank_stabilized = true;
         return true;
@@ -92,7 +113,8 @@ static bool adapter_open(Adapter *adapter, const char *folder) {
     AUTO_FREE char *path = path_join(folder, ADAPTER_CONFIG_FILE);
     AUTO_JSON json_t *settings = json_read_object(path);
     if (!settings) return false;
-    adapter->alpha = 8; // PEFT's default
+    adapter->alpha = PEFT_ALPHA;
+    if (!json_object_get(settings, "r")) PUSH(&adapter->ranks, PEFT_RANK);
     const char *key;
     const json_t *value;
     json_object_foreach(settings, key, value) {

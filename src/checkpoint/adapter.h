@@ -23,6 +23,7 @@ typedef struct {
     double alpha;
     bool is_rank_stabilized; // rsLoRA: the scale is alpha / sqrt(rank), and not alpha / rank
     bool has_our_names;      // for its modules, as a LoRA run saves them, and not Transformers'
+    Ints ranks;              // those that its settings name; empty if it has no settings
     TensorSet tensors;
 } Adapter;
 

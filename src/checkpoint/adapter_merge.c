@@ -104,6 +104,16 @@ static bool check_change(const Change *change, const Config *config, const Tenso
                 shape_name(b).text, change->name, shape_name(base->shape).text);
 }
 
+// The scale depends on the rank, so settings that belong to another adapter would give the wrong model.
+static bool check_rank(const Change *change, const Adapter *adapter) {
+    if (!change->a || !adapter->ranks.count) return true;
+    int64_t rank = change->a->shape.dims[0];
+    for (size_t i = 0; i < adapter->ranks.count; i++)
+        if (adapter->ranks.items[i] == rank) return true;
+    return fail("its matrices for %s have rank %lld, which is not the r or rank_pattern of its " ADAPTER_CONFIG_FILE,
+                change->name, (long long)rank);
+}
+
 // row += factor * other. In blocks of a fixed size, which the compiler vectorizes.
 static void add_scaled(float *restrict row, const float *restrict other, float factor, int64_t size) {
     enum { BLOCK = 8 };
@@ -197,8 +207,10 @@ static bool list_changes(const Adapter *adapter, Config *config, TensorSet *weig
     for (size_t i = 0; i < adapter->tensors.tensors.count; i++)
         if (!note_tensor(changes, adapter, config, &adapter->tensors.tensors.items[i])) return false;
     untie_if_changed(changes, config, weights);
-    for (size_t i = 0; i < changes->count; i++)
+    for (size_t i = 0; i < changes->count; i++) {
         if (!check_change(&changes->items[i], config, weights)) return false;
+        if (!check_rank(&changes->items[i], adapter)) return false;
+    }
     return true;
 }
 

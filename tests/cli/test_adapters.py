@@ -110,6 +110,9 @@ def test_the_tokenizer_is_the_adapters_or_else_its_bases(nanochat, tmp_path):
         ({"init_lora_weights": "pissa"}, "pissa"),
         ({"peft_type": "IA3"}, "IA3"),
         ({"lora_alpha": "8"}, "lora_alpha"),
+        ({"r": 16}, "have rank 3"),
+        ({"r": 16, "rank_pattern": {"q_proj": 4}}, "have rank 3"),
+        ({"r": "3"}, "whole numbers"),
         ({"a_later_variant": {"x": 1}}, "a_later_variant"),
         ({"revision": "abc"}, "revision"),
         ({"base_model_name_or_path": None}, "base_model_name_or_path"),
@@ -120,6 +123,12 @@ def test_a_setting_that_we_lack_is_refused_by_name(nanochat, adapter, setting, s
     path = adapter / "adapter_config.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | setting))
     nanochat.refuses("score", "--model", adapter, "--ids=1,2", saying=[adapter, saying])
+
+
+def test_a_rank_pattern_may_give_the_rank(nanochat, adapter):
+    expected, path = scores(nanochat, adapter), adapter / "adapter_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"r": 16, "rank_pattern": {"q_proj": 3, "v_proj": 3}}))
+    assert scores(nanochat, adapter) == expected
 
 
 def test_tensors_that_do_not_fit_the_base_are_refused_by_name(nanochat, adapter):
