@@ -24,6 +24,11 @@ void declare_device(Flags *flags, DeviceOptions *device) {
     declare_threads(flags, &device->threads);
 }
 
+void note_idle_threads(const Flags *flags, const Device *device) {
+    if (strcmp(device->name, "cpu") != 0)
+        flags_note_ignored(flags, "threads", "on an XLA device, which chooses its own");
+}
+
 void declare_storage(Flags *flags, StorageFlags *given) {
     flag_choice(flags, "quant", &given->quant, "bf16|int8|int4", "round the weights to this as they are loaded");
     flag_choice(flags, "cache-dtype", &given->cache_dtype, "f32|bf16|int8",

@@ -11,6 +11,9 @@ void declare_seed(Flags *flags, int64_t *seed);
 void declare_threads(Flags *flags, int64_t *threads);
 void declare_device(Flags *flags, DeviceOptions *device); // --threads among them
 
+// For a command that has no other work for --threads.
+void note_idle_threads(const Flags *flags, const Device *device);
+
 // Each is NULL or 0 if it was not given.
 typedef struct {
     const char *quant;

@@ -66,8 +66,7 @@ bool loaded_open_device(Loaded *loaded) {
     options->inference_only = true;
     loaded->device = device_open(*options);
     if (!loaded->device) return false;
-    bool uses_threads = !strcmp(loaded->device->name, "cpu") || loaded->has_work_for_threads || loaded->storage.quant;
-    if (!uses_threads) flags_note_ignored(loaded->flags, "threads", "on an XLA device, which chooses its own");
+    if (!loaded->has_work_for_threads && !loaded->storage.quant) note_idle_threads(loaded->flags, loaded->device);
     return true;
 }
 

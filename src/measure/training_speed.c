@@ -57,19 +57,11 @@ static bool time_model(const Recipe *recipe, Model *model, double *tokens_per_se
     return ok;
 }
 
-static bool time_device(const Recipe *recipe, Device *device, double *tokens_per_second) {
+bool measure_training(const Recipe *recipe, Device *device, double *tokens_per_second) {
     if (!check_training_memory(&recipe->config, (TrainMethod){0}, device, recipe->shape)) return false;
     Model *model = model_new(&recipe->config, device, (ModelOptions){0});
     if (!model) return false;
     bool ok = time_model(recipe, model, tokens_per_second);
     model_free(model);
-    return ok;
-}
-
-bool measure_training(const Recipe *recipe, double *tokens_per_second) {
-    Device *device = device_open(recipe->options.train.device);
-    if (!device) return false;
-    bool ok = time_device(recipe, device, tokens_per_second);
-    device_close(device);
     return ok;
 }

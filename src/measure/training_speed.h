@@ -4,4 +4,4 @@
 #include "train/stages/recipe.h"
 
 // The median over the recipe's steps. One more step comes first, as a warm-up, and is not counted.
-bool measure_training(const Recipe *recipe, double *tokens_per_second);
+bool measure_training(const Recipe *recipe, Device *device, double *tokens_per_second);

@@ -71,6 +71,10 @@ def test_a_model_with_no_steps_or_revisions(nanochat):
 def test_threads_on_xla(nanochat):
     nanochat.refuses("score", "--ids=999", "--device=xla-cpu", "--threads=1", saying=["--ids"], status=2)
     assert ignored_flags(nanochat) == ["threads"]
+    nanochat.run("devices", "--check-attention", "--device=xla-cpu", "--threads=1")
+    assert ignored_flags(nanochat) == ["threads"]
+    nanochat.run("bench", "train", "--depth=1", "--max-seq-len=2048", "--device-batch-size=1000000", "--device=xla-cpu", "--threads=1", "--total-batch-size=2048000000", status=1)
+    assert ignored_flags(nanochat) == ["threads"]
 
 
 def test_random_weights_have_no_tokenizer_for_data(nanochat):

@@ -22,8 +22,13 @@ static bool bench_train(Flags *flags) {
 
     Recipe recipe;
     if (!recipe_decide(&recipe, &options, vocab_size, NULL)) return false;
+    Device *device = device_open(recipe.options.train.device);
+    if (!device) return false;
+    note_idle_threads(flags, device);
     double tokens_per_second;
-    if (!measure_training(&recipe, &tokens_per_second)) return false;
+    bool is_measured = measure_training(&recipe, device, &tokens_per_second);
+    device_close(device);
+    if (!is_measured) return false;
     double flops_per_second = tokens_per_second * model_stats(&recipe.config).flops_per_token;
     json_int_t peak_bytes = (json_int_t)system_peak_memory();
 

@@ -127,6 +127,7 @@ static bool run(Flags *flags) {
     }
     Device *device = device_open(options);
     if (!device) return false;
+    note_idle_threads(flags, device);
     bool ok = checks_device ? check_device(flags, device) : check_attention(flags, device);
     device_close(device);
     return ok;
