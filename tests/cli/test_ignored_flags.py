@@ -73,7 +73,7 @@ def test_threads_on_xla(nanochat):
     assert ignored_flags(nanochat) == ["threads"]
     nanochat.run("devices", "--check-attention", "--device=xla-cpu", "--threads=1")
     assert ignored_flags(nanochat) == ["threads"]
-    nanochat.run("bench", "train", "--depth=1", "--max-seq-len=2048", "--device-batch-size=1000000", "--device=xla-cpu", "--threads=1", "--total-batch-size=2048000000", status=1)
+    nanochat.run(*"bench train --depth=1 --max-seq-len=8 --total-batch-size=8 --device=xla-cpu --threads=1".split())
     assert ignored_flags(nanochat) == ["threads"]
 
 
