@@ -17,6 +17,8 @@ static Fingerprint in_hex(XXH128_hash_t hash) {
 
 Fingerprint fingerprint_of(Slice data) { return in_hex(XXH3_128bits(data.data, data.size)); }
 
+uint64_t short_hash(Slice data) { return XXH3_64bits(data.data, data.size); }
+
 Hasher *hasher_new(void) {
     Hasher *hasher = XXH3_createState();
     if (!hasher) abort(); // as any small allocation does
@@ -30,7 +32,7 @@ Fingerprint hasher_result(const Hasher *hasher) { return in_hex(XXH3_128bits_dig
 
 void hasher_free(Hasher *hasher) { XXH3_freeState(hasher); }
 
-static uint32_t hash_of(Slice key) { return (uint32_t)XXH3_64bits(key.data, key.size); }
+static uint32_t hash_of(Slice key) { return (uint32_t)short_hash(key); }
 
 // The slot that holds the key, or the empty one where it belongs.
 static struct StringSlot *probe(const StringTable *table, Slice key, uint32_t hash) {

@@ -8,6 +8,7 @@ typedef struct {
     char hex[33];
 } Fingerprint;
 Fingerprint fingerprint_of(Slice data);
+uint64_t short_hash(Slice data); // 64 bits of it
 
 // The same, for data that comes in pieces.
 typedef struct XXH3_state_s Hasher;

@@ -29,6 +29,7 @@ static bool find_files(Corpus *corpus, const Strings *paths, const Strings *vali
     bool validates_on_last_shard = corpus->is_shards && corpus->files.count > 1 && !validation_paths->count;
     if (validates_on_last_shard) corpus->training_files--;
     move_files(&splits.validation, &corpus->files);
+    move_files(&splits.test, &corpus->test_files);
     return true;
 }
 
@@ -47,7 +48,11 @@ bool corpus_open_for_validation(Corpus *corpus, const Strings *paths, DataReadin
     return find_files(corpus, &(Strings){0}, paths, EVALUATE_ON_TEXT, reading);
 }
 
-void corpus_close(Corpus *corpus) { strings_free(&corpus->files); }
+void corpus_close(Corpus *corpus) {
+    strings_free(&corpus->files);
+    strings_free(&corpus->test_files);
+    shared_text_free(&corpus->shared);
+}
 
 Strings corpus_training_files(const Corpus *corpus) {
     return (Strings){.items = corpus->files.items, .count = corpus->training_files};
@@ -59,7 +64,11 @@ static Span corpus_span(const Corpus *corpus, size_t first, size_t end) {
     return span;
 }
 
-Span corpus_training_text(const Corpus *corpus) { return corpus_span(corpus, 0, corpus->training_files); }
+Span corpus_training_text(const Corpus *corpus) {
+    Span span = corpus_span(corpus, 0, corpus->training_files);
+    if (corpus->shared_bytes) span.shared = &corpus->shared;
+    return span;
+}
 
 Span corpus_validation_text(const Corpus *corpus) {
     return corpus_span(corpus, corpus->training_files, corpus->files.count);

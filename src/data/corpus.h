@@ -11,6 +11,9 @@ typedef struct {
     size_t training_files; // how many of them are for training
     bool is_shards;        // upstream's, as opposed to the user's own
     DataReading training_reading, validation_reading;
+    Strings test_files;   // which are only compared with
+    SharedText shared;    // what is cut out of the training text, after corpus_keep_apart
+    int64_t shared_bytes; // how much that is
 } Corpus;
 
 // With no `paths` it takes upstream's shards, of which the last is for validation unless there are `validation_paths`.
@@ -19,6 +22,10 @@ bool corpus_open_as(Corpus *corpus, const Strings *paths, const Strings *validat
 bool corpus_open(Corpus *corpus, const Strings *paths, const Strings *validation_paths); // to train on, read as usual
 bool corpus_open_for_validation(Corpus *corpus, const Strings *paths, DataReading reading); // it has no training files
 void corpus_close(Corpus *corpus);
+
+// Leaves out of the training text what the validation and test files have too, and says so. If the validation files
+// have nearly all of it, they are dropped instead. Upstream's shards, and a run of release 0.1.0, stay as they are.
+bool corpus_keep_apart(Corpus *corpus);
 
 // These borrow the corpus.
 Strings corpus_training_files(const Corpus *corpus);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "data/reading.h"
+#include "data/shared_text.h"
 #include "os/file.h"
 
 enum {
@@ -19,11 +20,14 @@ typedef struct {
     int64_t byte;     // within the document; 0 except where training and validation share one
 } DataPosition;
 
-// The text from `begin` up to, but not including, `end`. It borrows the list of files, and `reading`.
+// The text from `begin` up to, but not including, `end`. It borrows all that it points to.
 typedef struct {
     const Strings *files;
     DataPosition begin, end;
     const DataReading *reading; // may be NULL
+    // NULL, or what to cut out as the text is tokenized. Until then it is there, so that positions and what is held out
+    // depend on the training files alone.
+    const SharedText *shared;
 } Span;
 
 // The whole of files[first] up to, but not including, files[end].

@@ -74,10 +74,24 @@ static bool start_next_epoch(Packer *packer) {
     return true;
 }
 
+// Documents of which nothing is left are dropped.
+static void cut_shared_text(const SharedText *shared, DocumentBatch *batch) {
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        Slice document = batch->documents[i];
+        document.size = shared_text_cut(shared, (char *)document.data, document.size);
+        if (!document.size) continue;
+        batch->documents[kept] = document;
+        kept++;
+    }
+    batch->count = kept;
+}
+
 // Adds the next batch of documents to the stream or the buffer. At the end of the span it adds nothing, and rewinds.
 static bool read_more(Packer *packer) {
     if (!documents_read(packer->documents, &packer->batch)) return false;
     if (!packer->batch.count) return start_next_epoch(packer);
+    if (packer->span.shared) cut_shared_text(packer->span.shared, &packer->batch);
 
     const char *path = packer->span.files->items[packer->batch.file];
     if (!tokenizer_check_memory((double)packer->batch.bytes.count)) return fail_in("%s", path);

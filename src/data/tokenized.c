@@ -49,6 +49,7 @@ typedef struct {
 
 typedef struct {
     const Survey *survey;
+    const SharedText *shared;
     Shares shares;
     const Tokenizer *tokenizer;
     Pool *pool;
@@ -86,6 +87,9 @@ static void divide_document(Tokenizing *work, Slice rest) {
         Piece piece = {0};
         piece.text = hold_out_next(&work->hold_out, &rest, &piece.is_held_out);
         if (!piece.is_held_out && random_uniform(&work->for_pieces) >= work->shares.used) continue;
+        if (!piece.is_held_out) // it lies in our own batch
+            piece.text.size = shared_text_cut(work->shared, (char *)piece.text.data, piece.text.size);
+        if (!piece.text.size) continue;
         PUSH(&work->pieces, piece);
         if (piece.is_held_out || work->shares.held_out <= 0) consider_opening(work, piece.text);
         if (!piece.is_held_out) continue;
@@ -145,6 +149,7 @@ bool tokenize_text(Span span, const Survey *survey, Shares shares, const Tokeniz
     *tokenized = (Tokenized){.openings = json_array()};
     Tokenizing work = {
         .survey = survey,
+        .shared = span.shared,
         .shares = shares,
         .tokenizer = tokenizer,
         .pool = pool_new(threads),

@@ -95,6 +95,7 @@ def test_every_file_is_validated_on_and_trained_on_throughout(nanochat, prose, d
 
 def test_a_sorted_file_is_learned_as_a_whole(nanochat, tmp_path, digits):
     (tmp_path / "sorted.txt").write_text(words(8000) + digits.read_text() * 2)
+    digits.write_text("0123456789\n" * 800)  # no whole document of the training text, which would be left out
     flags = [*SHORT, "--data", tmp_path / "sorted.txt", "--val-data", digits, "--eval-tokens=256", "--overwrite"]
     flags += ["--num-iterations=40", "--warmup-steps=1", "--unembedding-lr=0.3"]
     assert nanochat.json(*flags)["val_bpb"] < nanochat.json(*flags, "--no-shuffle")["val_bpb"] / 2

@@ -16,6 +16,7 @@ bool pretrain_data_open(PretrainData *data, const TrainOptions *options, const j
     DataReading reading = options->reading;
     keep_older_reading(saved, &options->data, &reading);
     if (!corpus_open_as(corpus, &options->data, &options->validation_data, TRAIN_ON_TEXT, reading)) return false;
+    if (!corpus_keep_apart(corpus)) return false;
     data->training = corpus_training_text(corpus);
     data->validation = corpus_validation_text(corpus);
     Strings training_files = corpus_training_files(corpus);
@@ -177,6 +178,8 @@ json_t *pretrain_data_recipe(const PretrainData *data) {
     Division division = {
         .is_shuffled = data->shuffles, .shares = data->shares, .packing = data->packing, .end = data->training.end};
     division_to_json(division, recipe);
+    if (data->corpus.shared_bytes) // so that other held-out files, which would change the batches, count as other data
+        json_object_set_new(recipe, "shared_bytes", json_integer(data->corpus.shared_bytes));
     return recipe;
 }
 

@@ -30,7 +30,8 @@ typedef struct {
     Tokenized text, validation_text; // the second is for validation files
 } PretrainData;
 
-// It only finds the files. `saved` is the recipe of the run that is resumed, or NULL.
+// It finds the files, and compares them with any that are held out. `saved` is the recipe of the run that is resumed,
+// or NULL.
 bool pretrain_data_open(PretrainData *data, const TrainOptions *options, const json_t *saved);
 void pretrain_data_close(PretrainData *data);
 bool has_same_files(const json_t *recipe, const json_t *identity);
