@@ -9,8 +9,7 @@
 
 enum {
     // Masks are made on the engine's thread, and every other reply waits meanwhile. So a matcher may spend many steps
-    // of
-    // deriving now and then, but not on token after token.
+    // of deriving now and then, but not on token after token.
     MAX_STEPS = 5000000,         // it starts with these, and can save up no more
     STEPS_EARNED = 100000,       // with each mask that it makes, and each token that it takes
     MAX_CACHE_BYTES = 8 << 20,   // past this, a matcher forgets all but its state before it goes on

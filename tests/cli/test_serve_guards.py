@@ -4,7 +4,7 @@ import json
 
 import pytest
 from serving import ASK, golden, scripted
-from test_serve import metrics, send
+from test_serve import metrics, send, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +72,17 @@ def test_echoed_logprobs_have_a_limit(tmp_path):
     with scripted(tmp_path, "plain") as model:
         body = {"prompt": [1] * 1000, "echo": True, "logprobs": 20, "max_tokens": 0}
         assert model.post("completions", 400, **body, n=50)["param"] == "logprobs"
+
+
+def test_a_stream_that_nobody_reads_ends_with_an_error(tmp_path):
+    with scripted(tmp_path, "plain", "--request-timeout=600") as model:
+        body = {"messages": ASK, "stream": True, "n": 128, "logprobs": True, "top_logprobs": 20, "temperature": 0}
+        unread = send(model.server, "/v1/chat/completions", body | {"logit_bias": {str(ord("a")): 100}})
+        response = unread.getresponse()
+        wait_for(model.server, "sequences_running", 0)
+        assert b"64 MiB of the stream are unread" in response.read()[-1000:]
+        unread.close()
+        assert model.chat(max_tokens=1)
 
 
 def test_a_message_shows_control_characters_as_text(nanochat, tmp_path):
