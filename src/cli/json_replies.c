@@ -72,5 +72,5 @@ const char *json_replies_fault(const JsonReplies *json, const Job *job) {
     if (!json->is_on || job->finish == FINISH_STOP || job->finish == FINISH_CANCELLED) return NULL;
     if (job->finish == FINISH_LENGTH) return "the JSON was cut short by --max-tokens";
     if (job->finish == FINISH_CONTEXT) return "the JSON was cut short by the end of the context";
-    return "the JSON was cut short: the model has no token that the schema allows next";
+    return "the JSON was cut short: no token could be found that the schema allows next";
 }

@@ -85,8 +85,8 @@ static bool keep_apart(Corpus *corpus) {
         }
     }
     if (corpus->shared_bytes)
-        note("Not training on %.3g kB (%.2g%% of the text), since that is in the validation or test data too",
-             (double)corpus->shared_bytes / 1e3, 100 * share);
+        note("Not training on %s kB (%.2g%% of the text), since that is in the validation or test data too",
+             figure_of((double)corpus->shared_bytes / 1e3).text, 100 * share);
     return true;
 }
 

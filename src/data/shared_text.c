@@ -39,7 +39,7 @@ static Slice passage_at(Slice text, size_t start) {
 }
 
 bool shared_text_add(SharedText *shared, Slice held_out) {
-    shared->budget.what = "comparing the training text with so much validation and test text";
+    shared->budget.what = "the index of the validation and test text so far";
     if (!budget_take(&shared->budget, BYTES_PER_ENTRY)) return false;
     add_lines(&shared->documents, held_out);
     for (size_t start = 0; start + MIN_SHARED_BYTES <= held_out.size; start = line_end(held_out, start)) {

@@ -22,6 +22,12 @@ static void erase_open_line(void) {
     line_is_open = false;
 }
 
+Figure figure_of(double value) {
+    Figure figure;
+    snprintf(figure.text, sizeof figure.text, value < 100 ? "%.3g" : "%.0f", value);
+    return figure;
+}
+
 void note(const char *format, ...) {
     char *message;
     va_list arguments;

@@ -7,6 +7,12 @@
 
 void note(const char *format, ...) PRINTF_LIKE(1); // one line, with control characters shown as \x1b; for any thread
 
+// A quantity for a note, to three digits. Unlike "%.3g", it gives a large one in full, and not as 1.55e+03.
+typedef struct {
+    char text[32];
+} Figure;
+Figure figure_of(double value);
+
 // A note that is printed only if it is not cancelled within that time. `text` must outlive it.
 typedef struct LateNote LateNote;
 LateNote *late_note_start(int seconds, const char *text);

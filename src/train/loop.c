@@ -26,9 +26,9 @@ static void note_time_estimate(const Loop *loop) {
     double seconds_each = loop->timed_seconds / (STEPS_BEFORE_ESTIMATE - 1);
     double minutes = seconds_each * (double)(loop->options->steps - loop->step) / 60;
     if (minutes >= 120)
-        note("At %.3g seconds a step, the rest will take about %.1f hours", seconds_each, minutes / 60);
+        note("At %s seconds a step, the rest will take about %.1f hours", figure_of(seconds_each).text, minutes / 60);
     else if (minutes >= 0.5)
-        note("At %.3g seconds a step, the rest will take about %.1f minutes", seconds_each, minutes);
+        note("At %s seconds a step, the rest will take about %.1f minutes", figure_of(seconds_each).text, minutes);
 }
 
 static void report_step(Loop *loop, Progress *progress, const StepBatch *batch, float loss, double seconds,

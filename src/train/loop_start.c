@@ -257,8 +257,8 @@ static char *describe_trained_parameters(const Loop *loop) {
     int64_t in_adapter = 0;
     for (size_t i = model_first_trained(model); i < model->parameters.count; i++)
         in_adapter += type_count(model->parameters.items[i].type);
-    return format_string("an adapter of %.3gM parameters, beside %.2fM frozen ones,", (double)in_adapter / 1e6,
-                         millions);
+    return format_string("an adapter of %sM parameters, beside %.2fM frozen ones,",
+                         figure_of((double)in_adapter / 1e6).text, millions);
 }
 
 static void announce(const Loop *loop) {

@@ -78,3 +78,10 @@ def test_pydantic_takes_what_its_schema_gives(nanochat):
         options = {"response_format": Owner, "n": 6, "seed": 1, "logit_bias": CLOSES_SOON}
         choices = client_of(server).chat.completions.parse(**ASK, **options).choices
     assert {type(choice.message.parsed.pet) for choice in choices} == {Cat, Dog}
+
+
+def test_a_reply_that_meets_the_limit_on_its_masks_says_so(nanochat, tmp_path):
+    branches = [{"type": "string", "minLength": 99, "maxLength": 100000 + i} for i in range(1500)]
+    (tmp_path / "schema.json").write_text(json.dumps({"anyOf": branches}))
+    nanochat.run("generate", "-p", "a", "--schema", tmp_path / "schema.json", "--max-tokens=60")
+    assert nanochat.log.count("too many alternatives") == 1 and "cut short" in nanochat.log

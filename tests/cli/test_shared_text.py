@@ -45,6 +45,13 @@ def test_lines_that_were_copied_out_of_a_plain_file_are_not_trained_on(nanochat,
     assert losses(nanochat, "--data", train, "--val-data", valid, *order) == expected
 
 
+def test_a_large_figure_is_given_in_full(nanochat, tmp_path):
+    write_records(tmp_path / "set/train.jsonl", ["a" * 1000] * 1234 + ["b " * 500] * 300)
+    write_records(tmp_path / "set/test.jsonl", ["a" * 1000])
+    nanochat.run(*RUN, "--data", tmp_path / "set", "--no-shuffle", "--eval-every=-1")
+    assert "Not training on 1234 kB (80% of the text)" in nanochat.log
+
+
 @pytest.mark.parametrize(("copies", "is_cut"), [(10, True), (11, False)])
 def test_boilerplate_stays(nanochat, tmp_path, copies, is_cut):
     licence = words(55, "lmnop") + "\n"

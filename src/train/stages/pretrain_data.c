@@ -123,9 +123,9 @@ static void note_held_out(const PretrainData *data) {
         text_printf(&files, "each of the %zu files", sampled);
     else
         text_printf(&files, "%zu of the %zu files", sampled, corpus->training_files);
-    note("Held out for validation: %.3g kB (%.2g%% of the text), in passages from all through %s",
-         (double)data->text.held_out_bytes / 1e3, 100 * (double)data->text.held_out_bytes / (double)data->survey.bytes,
-         files.items);
+    note("Held out for validation: %s kB (%.2g%% of the text), in passages from all through %s",
+         figure_of((double)data->text.held_out_bytes / 1e3).text,
+         100 * (double)data->text.held_out_bytes / (double)data->survey.bytes, files.items);
 }
 
 static const TokenFile *validation_file(const PretrainData *data) {

@@ -101,9 +101,10 @@ void announce_plan(const Pretraining *stage) {
     const char *basis = recipe->options.minutes > 0 ? "to the time" : "to the text";
     if (stage->keeps_saved_steps) basis = "as the saved run was";
     double tokens = (double)train->steps * (double)train->step_tokens;
-    note("Sized %s: depth %lld, width %lld, rows of %lld tokens; %s%.3g epochs of the text's %.3gM tokens", basis,
+    note("Sized %s: depth %lld, width %lld, rows of %lld tokens; %s%s epochs of the text's %sM tokens", basis,
          (long long)recipe->config.layers, (long long)recipe->config.width, (long long)train->length,
-         stage->run.pace ? "about " : "", tokens / stage->budget.corpus_tokens, stage->budget.corpus_tokens / 1e6);
+         stage->run.pace ? "about " : "", figure_of(tokens / stage->budget.corpus_tokens).text,
+         figure_of(stage->budget.corpus_tokens / 1e6).text);
     if (recipe->options.minutes <= 0 && !stage->keeps_saved_steps && !has_horizon(stage->given))
         note("To size it to a time instead, pass --minutes");
 }
@@ -139,6 +140,7 @@ void explain_missed_time(const Pretraining *stage) {
     if (left > tolerance * seconds && stage->run.options->steps >= stage->pace.most_steps)
         note("The run ended early, since more epochs of so little text would only teach the model to recite it");
     if (left < -tolerance * seconds)
-        note("The run took %.3g minutes, of which reading the text and compiling took %.3g", (seconds - left) / 60,
-             (stage->pace.first_step_at - stage->given->started_at) / 60);
+        note("The run took %s minutes, of which reading the text and compiling took %s",
+             figure_of((seconds - left) / 60).text,
+             figure_of((stage->pace.first_step_at - stage->given->started_at) / 60).text);
 }
