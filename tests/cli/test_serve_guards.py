@@ -75,10 +75,12 @@ def test_echoed_logprobs_have_a_limit(tmp_path):
 
 
 def test_a_stream_that_nobody_reads_ends_with_an_error(tmp_path):
-    with scripted(tmp_path, "plain", "--request-timeout=600") as model:
-        body = {"messages": ASK, "stream": True, "n": 128, "logprobs": True, "top_logprobs": 20, "temperature": 0}
-        unread = send(model.server, "/v1/chat/completions", body | {"logit_bias": {str(ord("a")): 100}})
+    """Every event has the model's name, so a long one fills the stream with few tokens."""
+    with scripted(tmp_path, "plain", "--request-timeout=600", "--name", "m" * 20000) as model:
+        body = {"messages": ASK, "stream": True, "n": 8, "logit_bias": {str(ord("a")): 100}}
+        unread = send(model.server, "/v1/chat/completions", body)
         response = unread.getresponse()
+        wait_for(model.server, "first_token_seconds_count", 1)
         wait_for(model.server, "sequences_running", 0)
         assert b"64 MiB of the stream are unread" in response.read()[-1000:]
         unread.close()
