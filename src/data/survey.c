@@ -56,12 +56,16 @@ static bool read_all(Documents *documents, Survey *survey) {
         for (size_t i = 0; i < batch.count; i++) sample_document(&sampler, batch.documents[i]);
         survey->file_bytes[batch.file] += (int64_t)batch.bytes.count;
         survey->bytes += (int64_t)batch.bytes.count;
+        uint64_t so_far[] = {survey->file_hashes[batch.file], short_hash(text_slice(&batch.bytes))};
+        survey->file_hashes[batch.file] = short_hash((Slice){(const char *)so_far, sizeof so_far});
         progress_show(&progress, survey->bytes + 1, "read %.0f MB of text", (double)survey->bytes / 1e6);
     }
 }
 
 bool survey_text(Span span, Survey *survey) {
-    *survey = (Survey){.file_bytes = NEW(int64_t, span.files->count), .sample_share = 1};
+    *survey = (Survey){.file_bytes = NEW(int64_t, span.files->count),
+                       .file_hashes = NEW(uint64_t, span.files->count),
+                       .sample_share = 1};
     Documents *documents = documents_open(span, DOCUMENT_CAP);
     bool ok = read_all(documents, survey);
     documents_close(documents);
@@ -73,6 +77,7 @@ void survey_free(Survey *survey) {
     for (size_t i = 0; i < survey->sample.count; i++) text_free(&survey->sample.items[i].text);
     free(survey->sample.items);
     free(survey->file_bytes);
+    free(survey->file_hashes);
     *survey = (Survey){0};
 }
 

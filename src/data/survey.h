@@ -11,8 +11,9 @@ typedef struct {
 
 // Start from {0}.
 typedef struct {
-    int64_t bytes;       // of text, which differs from the files' size on disk
-    int64_t *file_bytes; // for each of the span's list of files
+    int64_t bytes;         // of text, which differs from the files' size on disk
+    int64_t *file_bytes;   // for each of the span's list of files
+    uint64_t *file_hashes; // of each one's text
     ARRAY(SampledPassage) sample;
     double sample_share; // every passage of a lower rank is in the sample, which is kept to some tens of megabytes
 } Survey;

@@ -56,6 +56,9 @@ typedef struct {
     Tokenized *out;
 
     HoldOut hold_out;
+    StringTable texts;              // the hash of each different file so far
+    ARRAY(HoldOut) starts_of_texts; // and `hold_out` as it began
+    bool file_is_a_copy;
     Random for_pieces, for_openings;
     int64_t file, last_held_out_file;
     uint64_t openings_seen;
@@ -86,6 +89,7 @@ static void divide_document(Tokenizing *work, Slice rest) {
     while (rest.size) {
         Piece piece = {0};
         piece.text = hold_out_next(&work->hold_out, &rest, &piece.is_held_out);
+        if (piece.is_held_out && work->file_is_a_copy) continue;
         if (!piece.is_held_out && random_uniform(&work->for_pieces) >= work->shares.used) continue;
         if (!piece.is_held_out) // it lies in our own batch
             piece.text.size = shared_text_cut(work->shared, (char *)piece.text.data, piece.text.size);
@@ -110,9 +114,22 @@ static void encode_piece(void *context, int64_t index, int worker) {
     piece->ids = ids;
 }
 
+// A copy of an earlier file loses the same passages, or those would be validated on and trained on too.
+static void begin_file(Tokenizing *work, int64_t file) {
+    Slice hash = {(const char *)&work->survey->file_hashes[file], sizeof(uint64_t)};
+    size_t text = (size_t)string_table_add(&work->texts, hash);
+    work->file = file;
+    work->file_is_a_copy = text < work->starts_of_texts.count;
+    if (work->file_is_a_copy) {
+        work->hold_out = work->starts_of_texts.items[text];
+        return;
+    }
+    hold_out_begin_file(&work->hold_out, work->survey->file_bytes[file]);
+    PUSH(&work->starts_of_texts, work->hold_out);
+}
+
 static bool tokenize_batch(Tokenizing *work, const DocumentBatch *batch, const char *path) {
-    if (batch->file != work->file) hold_out_begin_file(&work->hold_out, work->survey->file_bytes[batch->file]);
-    work->file = batch->file;
+    if (batch->file != work->file) begin_file(work, batch->file);
     clear_pieces(work);
     for (size_t i = 0; i < batch->count; i++) divide_document(work, batch->documents[i]);
 
@@ -165,6 +182,8 @@ bool tokenize_text(Span span, const Survey *survey, Shares shares, const Tokeniz
     documents_close(documents);
     clear_pieces(&work);
     free(work.pieces.items);
+    string_table_free(&work.texts);
+    free(work.starts_of_texts.items);
     pool_free(work.pool);
     return ok;
 }

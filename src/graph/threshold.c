@@ -12,8 +12,7 @@ Value op_threshold(Value weights, Value wanted, Amount measure) {
                      (Attributes){.measure = measure});
 }
 
-// This is bisection: from the highest bit down, each round sets one more bit, and leaves it set if enough is still
-// kept.
+// Bisection: from the highest bit down, each round sets one more bit, and leaves it set if enough is still kept.
 void define_threshold(Value node, Value *results) {
     Value weights = node->inputs[0], wanted = node->inputs[1];
     Amount measure = node->attributes.measure;

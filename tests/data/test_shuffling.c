@@ -2,7 +2,7 @@
 #include "support/support.h"
 
 #include "data/held_out.h"
-#include "data/token_file.h"
+#include "data/tokenized.h"
 
 enum { LENGTH = 4 };
 
@@ -83,5 +83,36 @@ TEST(every_file_gives_its_share_in_whole_characters) {
     }
 }
 
+static Tokenized tokenized_files(const Strings *files, size_t count, const Tokenizer *tokenizer) {
+    Span span = span_of_files(files, 0, count);
+    AUTO(survey_free) Survey survey = {0};
+    Tokenized tokenized = {0};
+    OK(survey_text(span, &survey));
+    OK(tokenize_text(span, &survey, (Shares){.held_out = 0.05, .used = 1}, tokenizer, 1, &tokenized));
+    return tokenized;
+}
+
+TEST(a_copy_of_a_file_is_trained_on_without_the_same_passages) {
+    AUTO(text_free) Text book = {0};
+    for (int line = 0; line < 9000; line++) text_printf(&book, "This is line %d.\n", line);
+    AUTO(strings_free) Strings files = {0};
+    PUSH(&files, temporary_file("book.txt", text_slice(&book)));
+    PUSH(&files, temporary_file("book (1).txt", text_slice(&book)));
+    Tokenizer *tokenizer = golden_tokenizer();
+    AUTO(tokenized_free) Tokenized once = tokenized_files(&files, 1, tokenizer);
+    AUTO(tokenized_free) Tokenized twice = tokenized_files(&files, 2, tokenizer);
+    tokenizer_free(tokenizer);
+
+    assert_true(once.held_out.count > 0);
+    assert_int_equal(twice.held_out.count, once.held_out.count);
+    assert_int_equal(twice.kept.count, 2 * once.kept.count);
+    size_t count = (size_t)once.kept.count;
+    AUTO_FREE int32_t *kept = NEW(int32_t, 2 * count);
+    rewind(twice.kept.stream);
+    assert_int_equal(fread(kept, sizeof *kept, 2 * count, twice.kept.stream), 2 * count);
+    assert_memory_equal(kept, kept + count, count * sizeof *kept);
+}
+
 RUN_TESTS(ONCE(one_pass_has_every_target_once), ONCE(any_stretch_of_rows_is_from_all_over_and_can_be_resumed),
-          ONCE(every_file_gives_its_share_in_whole_characters))
+          ONCE(every_file_gives_its_share_in_whole_characters),
+          ONCE(a_copy_of_a_file_is_trained_on_without_the_same_passages))
