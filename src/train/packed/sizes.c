@@ -12,8 +12,9 @@ enum { CPU_LENGTH_GRAIN = 8, CPU_TARGETS_GRAIN = 32 }; // so that programs get u
 enum { ACCELERATOR_GRAIN = 128, XLA_CPU_GRAIN = 32 };
 
 // XLA's attention on a packed row scores the keys of every sequence in it, so rows stay short: up to USUAL_LENGTH, or
-// up to MAX_LENGTH where that takes several examples to fill without much padding.
-enum { USUAL_LENGTH = 1024, MAX_LENGTH = 2048, EXAMPLES_TO_FILL = 4 };
+// up to MAX_LENGTH where that takes several examples to fill without much padding. A narrow model's are shorter still:
+// in a row of twice its width, attention is a third of the arithmetic of a layer's other products.
+enum { SHORT_LENGTH = 256, USUAL_LENGTH = 1024, MAX_LENGTH = 2048, TOKENS_PER_CHANNEL = 2, EXAMPLES_TO_FILL = 4 };
 static const double SLACK = 1.2;     // room beyond what the mean step needs, so that few steps need more
 enum { SPARSE_TARGETS_DIVISOR = 4 }; // a long row has room for a target at every token, or at one in so many
 
@@ -59,12 +60,14 @@ static int64_t most_targets_within(const ExampleList *all, int64_t length) {
 static int64_t grain_of(const Device *device) { return device->is_accelerator ? ACCELERATOR_GRAIN : XLA_CPU_GRAIN; }
 
 // `examples` is how many each device takes at a time.
-static PackedShape fixed_shape(const Device *device, const ExampleList *all, int64_t examples, int64_t micro_tokens) {
+static PackedShape fixed_shape(const Model *model, const ExampleList *all, int64_t examples, int64_t micro_tokens) {
     Lengths lengths = measure(all);
-    int64_t grain = grain_of(device);
+    int64_t grain = grain_of(model->device);
     int64_t tokens = MIN(micro_tokens, lengths.shared + (int64_t)(SLACK * lengths.length * (double)examples));
     int64_t to_fill = lengths.shared + (int64_t)(EXAMPLES_TO_FILL * lengths.length);
-    int64_t length = MIN(tokens, MAX(USUAL_LENGTH, MIN(to_fill, MAX_LENGTH)));
+    int64_t usual = MIN(USUAL_LENGTH, MAX(SHORT_LENGTH, TOKENS_PER_CHANNEL * model->config.width));
+    if (tokens <= USUAL_LENGTH) usual = tokens; // a few short rows would waste more in padding than they save
+    int64_t length = MIN(tokens, MAX(usual, MIN(to_fill, MAX_LENGTH)));
     length = round_up(MAX(length, MIN(lengths.longest, USUAL_LENGTH)), grain);
     length = MAX(length, grain);
 
@@ -86,7 +89,7 @@ PackedShape usual_shape(const Model *model, const PackingOptions *options, int64
         return (PackedShape){.rows = 1,
                              .room = {.length = micro_tokens, .targets = micro_tokens, .examples = examples}};
     examples = MIN(examples, divide_up(options->per_step, device->replicas));
-    return fixed_shape(device, options->all, examples, micro_tokens);
+    return fixed_shape(model, options->all, examples, micro_tokens);
 }
 
 PackedShape shape_for_row(const Model *model, const PackingOptions *options, PackedShape usual, RowSize row) {
