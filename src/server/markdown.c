@@ -28,7 +28,8 @@ typedef struct {
 
     json_t *open[MAX_DEPTH]; // the list of blocks, and the nodes that lead from it to the current one
     int depth;
-    Text unwritten; // text for the current node. md4c gives it in pieces
+    int block_depth; // of the innermost block. The nodes after it are spans
+    Text unwritten;  // text for the current node. md4c gives it in pieces
     size_t nodes, link_bytes;
 } Tree;
 
@@ -111,6 +112,11 @@ static int close_node(Tree *tree) {
     return GO_ON;
 }
 
+// Where a bare link runs into emphasis, as in www.a.test*b*, md4c 0.4 ends spans that it never began, or the reverse.
+static void close_spans(Tree *tree) {
+    while (tree->depth > tree->block_depth) close_node(tree);
+}
+
 static json_t *cell_attributes(const MD_BLOCK_TD_DETAIL *cell) {
     if (cell->align == MD_ALIGN_DEFAULT || cell->align == MD_ALIGN_LEFT) return NULL;
     return json_pack("{s:s}", "align", cell->align == MD_ALIGN_CENTER ? "center" : "right");
@@ -120,9 +126,8 @@ static json_t *item_attributes(const MD_BLOCK_LI_DETAIL *item) {
     return item->is_task ? json_pack("{s:b}", "checked", item->task_mark != ' ') : NULL;
 }
 
-static int enter_block(MD_BLOCKTYPE type, void *detail, void *context) {
+static int open_block(Tree *tree, MD_BLOCKTYPE type, const void *detail) {
     static const char *const HEADINGS[] = {"h1", "h2", "h3", "h4", "h5", "h6"};
-    Tree *tree = context;
     const MD_BLOCK_OL_DETAIL *list = detail;
     const MD_BLOCK_H_DETAIL *heading = detail;
     const MD_BLOCK_CODE_DETAIL *code = detail;
@@ -146,9 +151,22 @@ static int enter_block(MD_BLOCKTYPE type, void *detail, void *context) {
     }
 }
 
+static int enter_block(MD_BLOCKTYPE type, void *detail, void *context) {
+    Tree *tree = context;
+    close_spans(tree);
+    int result = open_block(tree, type, detail);
+    tree->block_depth = tree->depth;
+    return result;
+}
+
 static int leave_block(MD_BLOCKTYPE type, void *detail, void *context) {
     (void)detail;
-    return type == MD_BLOCK_DOC ? GO_ON : close_node(context);
+    Tree *tree = context;
+    close_spans(tree);
+    if (type == MD_BLOCK_DOC) return GO_ON;
+    if (tree->depth == 0) return GIVE_UP;
+    tree->block_depth--;
+    return close_node(tree);
 }
 
 static int enter_span(MD_SPANTYPE type, void *detail, void *context) {
@@ -168,7 +186,8 @@ static int enter_span(MD_SPANTYPE type, void *detail, void *context) {
 static int leave_span(MD_SPANTYPE type, void *detail, void *context) {
     (void)type;
     (void)detail;
-    return close_node(context);
+    Tree *tree = context;
+    return tree->depth > tree->block_depth ? close_node(tree) : GO_ON;
 }
 
 static int add_call(Tree *tree, const Call *call) {

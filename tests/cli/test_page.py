@@ -378,6 +378,9 @@ def test_the_routes_of_the_page(server):
         "[a](http://a.test/2*3)\nb &lt;": [["p", {}, ["a", {"href": "http://a.test/2*3"}, "a"], "\nb &lt;"]],
     }.items():
         assert json.load(fetch(server, "/page/markdown", text.encode())) == tree
+    for tangle in "www.a.test*b* " * 3, "*www.a.test*> " * 3:  # some versions of md4c leave their spans unbalanced
+        first, *others = json.load(fetch(server, "/page/markdown", f"{tangle}\n\nnext".encode()))
+        assert first[0] == "p" and others == [["p", {}, "next"]]
     wide_table = b"|a" * 120 + b"\n" + b"|---" * 120 + b"\n" + b"|x\n" * 10_000
     long_links = b"[a]: " + b"x" * 100_000 + b"\n\n" + b"[a] " * 1000
     for text in [b"\xff", wide_table, long_links]:

@@ -347,6 +347,7 @@ def jinja():
 def markdown():
     yield "# Ж <<2*3=6>>\n\n*a* **<<1+1=2>>** ~~b~~ `<<2*3=6>>` 2*3 &amp; \\* www.a.test <b@c.test>\0  \nd".encode()
     yield b"> 1. [x] a\n>    - [b][r] ![c](d&lt; 'e')\n\n[r]: <f\\>>\n\n---\n\n    g\n~~~c x\n\th\n"
+    yield b"www.a.test*b* www.a.test~~c~~\n\n- *www.a.test*>\n  - d\n"
     yield b"| a | b |\n| :-- | --: |\n| <<7*8=56>> | `\\|` | c |\n| d\n"
 
 
