@@ -1,6 +1,8 @@
 // Slides a passage over a document a line at a time, and looks each one up by its hash.
 #include "data/shared_text.h"
 
+#include "formats/text_stream.h"
+
 enum { BYTES_PER_ENTRY = 100 }; // in a table that has just grown, at most
 
 void shared_text_free(SharedText *shared) {
@@ -10,11 +12,8 @@ void shared_text_free(SharedText *shared) {
     *shared = (SharedText){0};
 }
 
-// The last line's end is left out, as a file has one where a record has none.
-static uint64_t hash_of_lines(Slice lines) {
-    while (lines.size && lines.data[lines.size - 1] == '\n') lines.size--;
-    return short_hash(lines);
-}
+// Space at either end is left out: a text file ends its line where a record does not, and a table trims its cells.
+static uint64_t hash_of_lines(Slice lines) { return short_hash(trim_blanks(lines)); }
 
 static int32_t find_lines(const StringTable *table, Slice lines) {
     uint64_t hash = hash_of_lines(lines);

@@ -25,7 +25,7 @@ def losses(nanochat, *flags):
 @pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("split", ["valid", "test"])
 def test_shared_documents_are_not_trained_on(nanochat, tmp_path, order, split):
-    write_records(tmp_path / f"set/{split}.jsonl", HELD_OUT)
+    write_records(tmp_path / f"set/{split}.jsonl", [f" {document}\n" for document in HELD_OUT])
     flags = ["--data", tmp_path / "set", "--eval-every=-1", *order]
     write_records(tmp_path / "set/train.jsonl", KEPT)
     expected = losses(nanochat, *flags)
