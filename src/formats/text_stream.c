@@ -156,6 +156,7 @@ Slice first_line(Slice text) {
 static size_t blank_size(Slice text) {
     static const char *const blanks[] = {" ", "\t", "\n", "\r", "\u00A0", "\u200B", "\uFEFF"};
     for (int i = 0; i < COUNT_OF(blanks); i++) {
+        if (!text.size || text.data[0] != blanks[i][0]) continue; // which settles nearly every case
         size_t size = strlen(blanks[i]);
         if (size <= text.size && !memcmp(text.data, blanks[i], size)) return size;
     }
