@@ -76,7 +76,8 @@ static bool keep_apart(Corpus *corpus) {
     double share;
     if (!compare(corpus, &corpus->test_files, &share)) return false;
     if (share >= NEARLY_ALL) {
-        if (!compare(corpus, &(Strings){0}, &share)) return false;
+        // Without the test files, to see which of the two has it.
+        if (corpus->test_files.count && !compare(corpus, &(Strings){0}, &share)) return false;
         bool is_in_validation = share >= NEARLY_ALL;
         note_overlap(1, 1, is_in_validation ? PURPOSE_VALIDATION : PURPOSE_TESTING);
         if (is_in_validation) {

@@ -27,8 +27,7 @@ static void add_lines(StringTable *table, Slice lines) {
 
 // Where the line that has the byte at `offset` ends, after its newline.
 static size_t line_end(Slice text, size_t offset) {
-    const char *newline = memchr(text.data + offset, '\n', text.size - offset);
-    return newline ? (size_t)(newline - text.data) + 1 : text.size;
+    return offset + first_line((Slice){text.data + offset, text.size - offset}).size;
 }
 
 // The passage that begins with the line at `start`. It is empty if too little text is left.
